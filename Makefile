@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+TORCH := $(shell grep '^torch==' constraints.txt)
+
+.PHONY: setup demo test lint format pins
+
+setup: .venv/.ready
+
+# The default Linux build of PyTorch brings gigabytes of CUDA libraries. Take a CPU build from a
+# local wheel or from PyTorch's own index where there is one; the last line installs it otherwise.
+.venv/.ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	@$(PIP) --no-deps --no-index $(TORCH) 2>/dev/null \
+	  || $(PIP) --no-deps --retries 1 --index-url https://download.pytorch.org/whl/cpu $(TORCH) \
+	  || echo "No CPU-only PyTorch found; installing the default build."
+	$(PIP) --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+demo: setup
+	$(BIN)/surefoot demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: setup
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+# Pins what .venv holds now.
+pins:
+	{ echo '# Versions that `make setup` installs. Written by `make pins`.'; \
+	  $(BIN)/python -m pip list --format freeze --exclude surefoot --exclude pip --exclude setuptools \
+	  | sed 's/+cpu$$//'; } > constraints.txt

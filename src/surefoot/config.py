@@ -1,0 +1,220 @@
+"""Settings: from arguments, then SUREFOOT_* variables, then surefoot.toml."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import pkgutil
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings.sources import InitSettingsSource
+
+from surefoot.errors import InputError
+from surefoot.records import DEFAULT_AGENT, Json, Mode, Placement
+from surefoot.text import suggestion
+
+PREFIX = "SUREFOOT_"
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class ProbeSettings(Section):
+    rate: Share = 0.02
+    """Share of live steps that are probed in the background."""
+    samples: int = Field(5, ge=2, le=100)
+    """Fresh samples in one probe."""
+    temperature: float = Field(0.5, ge=0, le=2)
+    """A step's lower temperature is raised to this, where the model allows."""
+    daily_calls: int = Field(2000, ge=0)
+    """Most samples a day (UTC) for probes, learning and trials together, across processes."""
+    daily_cost: float | None = Field(10.0, ge=0)
+    """Most dollars a day for the same, counting models whose prices are known."""
+    concurrency: int = Field(2, ge=1, le=64)
+    """Steps probed at once."""
+    queue: int = Field(100, ge=1)
+    """Live steps that may wait for a probe. Further ones are skipped and counted."""
+    timeout: float = Field(120.0, gt=0)
+    """Seconds allowed for one call."""
+
+
+class CompareSettings(Section):
+    ignore: tuple[str, ...] = ()
+    """Arguments that are no part of a decision, as `name` or `tool.name`."""
+    prose: tuple[str, ...] = ()
+    """Arguments that are compared by meaning, as `name` or `tool.name`."""
+    same: Callable[[Json, Json], bool] | None = None
+    """Your own comparison: given two assistant messages, whether they make the same decision."""
+
+    @field_validator("same", mode="before")
+    @classmethod
+    def _import_by_name(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        try:
+            return pkgutil.resolve_name(value)
+        except (ImportError, AttributeError) as error:
+            raise ValueError(f"cannot import {value!r} ({error}); write it as module:function") from None
+
+
+class LearnSettings(Section):
+    auto: bool = False
+    """Learn in the background from live steps that a probe finds unstable."""
+    model: str | None = None
+    """Model that writes guidelines. By default, the step's own."""
+    forms: tuple[Literal["evidence", "written"], ...] = Field(("written", "evidence"), min_length=1)
+    """Forms of a guideline to try, in order."""
+    placements: tuple[Placement, ...] = Field(("system", "step"), min_length=1)
+    """Places to try it, in order: after the system text, or after the newest message."""
+    trial_samples: int = Field(10, ge=4, le=500)
+    """Fresh samples for each side of a trial."""
+
+
+class InjectSettings(Section):
+    mode: Mode = "on"
+    """`off`: every run is control. `on`: every run is guided. `ab`: each run's arm is drawn."""
+    share: Share = 0.5
+    """Chance that a run is guided in `ab` mode."""
+    max_guidelines: int = Field(3, ge=1)
+    """Most guidelines added at one step."""
+    max_tokens: int = Field(600, ge=1)
+    """Most tokens that guidelines add to one conversation, estimated from their length."""
+    min_similarity: Share = 0.3
+    """Least cosine similarity between a step and a guideline's situation."""
+    unverified: Literal["never", "compared", "always"] = "compared"
+    """Where guidelines with no outcome or approval behind them are injected. `compared` means in
+    `ab` mode and in runs whose arm is named, where a control arm can expose them."""
+
+
+class ModelEntry(Section):
+    name: str
+    """What clients and recorded steps call the model."""
+    model: str
+    """LiteLLM's name for it."""
+    api_base: str | None = None
+    """The provider's address, where it is not the usual one."""
+    api_key_env: str | None = None
+    """Environment variable that holds its key, where it is not the usual one."""
+    options: Json = {}
+    """Further LiteLLM arguments, such as `api_version`."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX,
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    data: Path = Field(Path(".surefoot"), validate_default=True)
+    """Folder that holds the store."""
+    agent: str = Field(DEFAULT_AGENT, min_length=1)
+    """Agent of the runs that name none."""
+    upstream: str | None = None
+    """Base URL, such as `http://127.0.0.1:8080/v1`, that commands call in place of LiteLLM."""
+    upstream_key: SecretStr | None = None
+    """Key for `upstream`, where there is no caller's key."""
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """Name or folder of the sentence-transformers model."""
+    models: tuple[ModelEntry, ...] = ()
+    """Models reached through LiteLLM."""
+    probe: ProbeSettings = ProbeSettings()
+    compare: CompareSettings = CompareSettings()
+    learn: LearnSettings = LearnSettings()
+    inject: InjectSettings = InjectSettings()
+
+    @field_validator("data")
+    @classmethod
+    def _anchor(cls, folder: Path) -> Path:
+        # An agent may change its working directory later.
+        return folder.expanduser().absolute()
+
+    @field_validator("upstream")
+    @classmethod
+    def _base_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("expected a base URL such as http://127.0.0.1:8080/v1")
+        return url.rstrip("/")
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, InitSettingsSource(settings_cls, _read_file())
+
+
+def load_settings(**arguments: Any) -> Settings:
+    """Read and check the settings. An argument that is None is left to the other sources."""
+    _check_variables()
+    try:
+        return Settings(**{name: value for name, value in arguments.items() if value is not None})
+    except ValidationError as error:
+        raise InputError(" ".join(map(_explain, error.errors()))) from None
+    except SettingsError as error:
+        raise InputError(f"A {PREFIX}* variable is not valid JSON: {error}.") from None
+
+
+def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[str]:
+    """Every setting and section, dotted."""
+    for name, about in section.model_fields.items():
+        yield prefix + name
+        if isinstance(about.default, Section):
+            yield from setting_names(type(about.default), f"{prefix}{name}.")
+
+
+def _read_file() -> Json:
+    named = os.environ.get(f"{PREFIX}CONFIG")
+    path = Path(named or "surefoot.toml")
+    if not named and not path.exists():
+        return {}
+    try:
+        raw = path.read_bytes()
+        encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        return tomllib.loads(raw.decode(encoding))
+    except OSError as error:
+        raise InputError(f"Cannot read the settings file {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"The settings file {path} is not valid TOML in UTF-8: {error}.") from None
+
+
+def _check_variables() -> None:
+    """Refuse near misses. Other SUREFOOT_* variables, such as an eval's input, are not settings."""
+    known = {PREFIX + name.upper().replace(".", "__") for name in setting_names()} | {f"{PREFIX}CONFIG"}
+    for variable in os.environ:
+        name = variable.upper()
+        if name.startswith(PREFIX) and name not in known:
+            bare = [candidate.removeprefix(PREFIX) for candidate in known]
+            if near := difflib.get_close_matches(name.removeprefix(PREFIX), bare, n=1, cutoff=0.74):
+                raise InputError(f"Unknown variable {variable}. Did you mean {PREFIX}{near[0]}?")
+
+
+def _explain(error: ErrorDetails) -> str:
+    name = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        if error["loc"][0] == "models":
+            return f"Unknown setting {name!r}. {suggestion(str(error['loc'][-1]), ModelEntry.model_fields)}"
+        return f"Unknown setting {name!r}. {suggestion(name, setting_names())}"
+    # A value is shown only where it cannot be a credential.
+    secret = error["loc"][0] in ("upstream", "upstream_key", "models") or "token" in error["loc"]
+    given = "" if secret or isinstance(error["input"], Mapping) else f" (got {error['input']!r})"
+    return f"Setting {name!r}: {error['msg'].removeprefix('Value error, ')}{given}."

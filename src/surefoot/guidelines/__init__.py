@@ -1,0 +1,1 @@
+"""Guidelines: learning them, trying them, and choosing which to inject."""

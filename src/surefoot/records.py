@@ -1,0 +1,210 @@
+"""The records that every layer shares. Times are Unix seconds and money is US dollars."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Json = dict[str, Any]
+
+ProtocolName = Literal["chat", "responses", "messages"]
+StepStatus = Literal["ok", "error", "incomplete"]
+Shape = Literal["stable", "split", "scattered", "unknown"]
+Mode = Literal["off", "on", "ab"]
+Placement = Literal["system", "step"]
+Purpose = Literal["probe", "learn", "trial", "judge"]
+GuidelineStatus = Literal["candidate", "active", "rejected", "retired"]
+Form = Literal["written", "evidence", "manual"]
+# How a run got its arm: drawn in `ab` mode, set by mode `on` or `off`, named by the caller, or
+# read from a file.
+Assignment = Literal["random", "mode", "named", "imported"]
+
+CONTROL = "control"
+GUIDED = "guided"
+DEFAULT_AGENT = "default"
+
+
+def new_id() -> str:
+    """A random id that starts with the time, so that inserts land at the end of an index."""
+    return f"{int(time.time()):08x}{os.urandom(6).hex()}"
+
+
+@dataclass(slots=True)
+class Request:
+    """A model call as the agent made it, in its protocol's own form, split so that parts can be shared."""
+
+    protocol: ProtocolName
+    model: str
+    # Chat: the leading system and developer messages. Messages: `system`. Responses: `instructions`.
+    system: Any = None
+    messages: list[Json] = field(default_factory=list)
+    tools: list[Json] | None = None
+    params: Json = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Usage:
+    """Tokens as the provider counted them. `input` includes the `cached` ones."""
+
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+
+
+@dataclass(slots=True)
+class Response:
+    """What came back from a model call, in chat form whatever the protocol."""
+
+    status: StepStatus = "ok"
+    replies: list[Json] = field(default_factory=list)  # assistant messages, one a choice
+    finish_reasons: list[str | None] = field(default_factory=list)  # chat's words, one a reply
+    usage: Usage | None = None
+    cost: float | None = None
+    id: str | None = None  # the provider's
+    error: str | None = None
+    replayed: bool = False  # a response cache answered, not the model
+
+
+@dataclass(frozen=True, slots=True)
+class Injection:
+    """Text added to a request, after the system text or after `messages[after]`."""
+
+    text: str
+    guidelines: tuple[str, ...] = ()
+    after: int | None = None
+
+
+@dataclass(slots=True)
+class Probe:
+    """Fresh samples of one step. Only usable ones are kept; the rest are counted in `discarded`."""
+
+    samples: list[Json] = field(default_factory=list)
+    groups: list[list[int]] = field(default_factory=list)  # indexes into `samples`, largest first
+    agreement: float | None = None
+    shape: Shape = "unknown"
+    temperature: float | None = None  # None is the provider's default
+    discarded: dict[str, int] = field(default_factory=dict)  # empty, cut_off, failed, replayed
+    skipped: str | None = None  # why the step may not be resampled
+    created_at: float = field(default_factory=time.time)
+
+
+@dataclass(slots=True)
+class Route:
+    """How a recorded call reached its provider, so that it can be replayed. Holds no credentials."""
+
+    litellm: bool = False  # the model's name is LiteLLM's, provider prefix included
+    options: Json = field(default_factory=dict)  # api_base, api_version and the like
+    headers: dict[str, str] = field(default_factory=dict)  # those that change a reply: anthropic-beta
+    own_key: bool = False  # the caller brought a key, so the environment's must not go to its api_base
+
+
+@dataclass(slots=True)
+class Step:
+    """One model call. A run's steps are ordered by `started_at`, then `id`."""
+
+    run_id: str
+    request: Request
+    response: Response
+    id: str = field(default_factory=new_id)
+    started_at: float = field(default_factory=time.time)
+    seconds: float | None = None
+    injections: tuple[Injection, ...] = ()  # all that were sent, those pinned earlier included
+    route: Route = field(default_factory=Route)
+    parent: str | None = None  # the step that this one continues or retries
+    probe: Probe | None = None
+
+    @property
+    def guidelines(self) -> list[str]:
+        return list(dict.fromkeys(name for added in self.injections for name in added.guidelines))
+
+
+@dataclass(slots=True)
+class Outcome:
+    passed: bool
+    score: float | None = None
+    note: str | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    reported_at: float = field(default_factory=time.time)
+
+
+@dataclass(slots=True)
+class Run:
+    """One attempt at a task. With an `error` it counts as a failure, whatever its outcome."""
+
+    id: str
+    task: str | None = None  # None until the first call, where the caller named none
+    arm: str = CONTROL
+    agent: str = DEFAULT_AGENT
+    experiment: str | None = None
+    tags: tuple[str, ...] = ()
+    assignment: Assignment = "named"
+    share: float | None = None  # the chance of `guided`, where the arm was drawn
+    revision: int | None = None  # of the set of guidelines when the run began
+    started_at: float = field(default_factory=time.time)
+    ended_at: float | None = None
+    error: str | None = None
+    outcome: Outcome | None = None
+    ambiguous: bool = False  # its history also fitted a run of another arm
+    degraded: bool = False  # its pinned text could not be read
+    # Stated by whoever ran it. Where one is None, it is worked out from the steps.
+    model: str | None = None
+    answer: str | None = None
+    cost: float | None = None
+    seconds: float | None = None
+
+    @property
+    def passed(self) -> bool | None:
+        if self.error is not None:
+            return False
+        return self.outcome.passed if self.outcome else None
+
+
+@dataclass(slots=True)
+class Trajectory:
+    run: Run
+    steps: list[Step] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    """Injected text that was committed before it was first sent."""
+
+    run_id: str
+    anchor: bytes  # fingerprint of the history that it was chosen for
+    placement: Placement
+    text: str
+    guidelines: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class Situation:
+    """An example of where a guideline applies or, with `applies` false, of where it must not."""
+
+    text: str
+    applies: bool = True
+    step_id: str | None = None
+    vector: bytes | None = None  # float32, from the model named in `embedder`
+    embedder: str | None = None
+
+
+@dataclass(slots=True)
+class Guideline:
+    text: str
+    situations: list[Situation]
+    id: str = field(default_factory=lambda: "g" + os.urandom(4).hex())
+    agent: str = DEFAULT_AGENT
+    status: GuidelineStatus = "candidate"
+    form: Form = "manual"
+    placement: Placement = "system"
+    verified: bool = False  # an outcome or a person stands behind it
+    decision: Json | None = None  # the reply that it favours
+    sources: list[Json] = field(default_factory=list)  # {"run": id, "step": id}
+    trial: Json | None = None
+    reason: str | None = None  # why it has its status
+    created_at: float = field(default_factory=time.time)
+
+    @property
+    def when(self) -> str:
+        return next(situation.text for situation in self.situations if situation.applies)

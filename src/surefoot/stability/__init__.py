@@ -1,0 +1,1 @@
+"""Whether a decision holds: reading decisions, comparing them, and probing steps."""

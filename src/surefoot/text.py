@@ -1,0 +1,34 @@
+"""Small helpers for text that came from users and models."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates and NUL, which databases and tokenizers refuse."""
+    return text.encode(errors="replace").decode().replace("\x00", "?")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that the text cannot drive a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.encode(errors="replace").decode())
+
+
+def shorten(text: str, width: int) -> str:
+    """One line of at most `width` characters."""
+    line = " ".join(text.split(maxsplit=width)[:width])
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or lists them all."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(word, choices, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."

@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["LITELLM_OFFLINE_MODE"] = "true"
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+SAMPLES = os.environ.get("SUREFOOT_TEST_DATA")
+SAMPLES = Path(SAMPLES).absolute() if SAMPLES else None
+
+
+@pytest.fixture(autouse=True)
+def data(tmp_path, monkeypatch):
+    """Each test gets its own working directory and data folder, and no provider's key."""
+    for name in list(os.environ):
+        if name.startswith("SUREFOOT_") or name.endswith(("_API_KEY", "_BASE_URL", "_API_BASE")):
+            monkeypatch.delenv(name)
+    folder = tmp_path / "data"
+    monkeypatch.setenv("SUREFOOT_DATA", str(folder))
+    monkeypatch.chdir(tmp_path)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of public sample files, which are not ours to ship."""
+    if SAMPLES is None:
+        pytest.skip("set SUREFOOT_TEST_DATA to the folder of public sample files")
+    return SAMPLES
