@@ -1,0 +1,109 @@
+"""What request bodies of all protocols have in common."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from surefoot.errors import InputError
+from surefoot.protocols.content import SYSTEM_ROLES
+from surefoot.protocols.values import as_object
+from surefoot.records import Injection, Json, ProtocolName, Request
+from surefoot.text import shorten
+
+NO_TOKENS = "it asks for no tokens, only to warm a cache"
+SEARCH_MODEL = "the model runs searches at the provider"
+
+_SEARCH_MODEL = re.compile(r"-search(?:-|$)|deep-research|:online\b|(?:^|/)(?:sonar|compound)(?:[-:]|$)")
+_NOT_FOR_SAMPLING = ("stream", "stream_options", "seed", "random_seed", "n")
+
+
+def split_body(protocol: ProtocolName, body: Any) -> Request:
+    """Take out the model and the tools. A null stays among the parameters, so that it is sent again."""
+    if not isinstance(body, dict):
+        raise InputError("The request body must be a JSON object.")
+    params = dict(body)
+    model = params.get("model")
+    if model is not None and not isinstance(model, str):
+        raise InputError("'model' must be a string.")
+    if model:
+        del params["model"]
+    tools = None if params.get("tools") is None else object_list(params.pop("tools"), "tools")
+    return Request(protocol, model or "", tools=tools, params=params)
+
+
+def object_list(value: Any, name: str) -> list[Json]:
+    if not isinstance(value, list | tuple):
+        raise InputError(f"{name!r} must be a list of objects.")
+    for index, item in enumerate(value):
+        if not isinstance(item, dict):
+            raise InputError(f"'{name}[{index}]' must be an object.")
+    return list(value)
+
+
+def leading_system(messages: list[Json]) -> int:
+    """How many system and developer messages open the list."""
+    count = 0
+    while count < len(messages) and messages[count].get("role") in SYSTEM_ROLES:
+        count += 1
+    return count
+
+
+def placeable(request: Request, injections: Iterable[Injection]) -> list[Injection]:
+    """Leave out blank text, which Anthropic refuses, and text for a message that is not there."""
+    return [
+        injection
+        for injection in injections
+        if injection.text.strip()
+        and (injection.after is None or 0 <= injection.after < len(request.messages))
+    ]
+
+
+def join_body(request: Request, **parts: Any) -> Json:
+    """The reverse of `split_body`, with the protocol's own parts. Those that are None are left out."""
+    body = dict(request.params)
+    if request.model:
+        body["model"] = request.model
+    for name, part in parts.items():
+        if part is not None:
+            body[name] = part
+    if request.tools is not None:
+        body["tools"] = request.tools
+    return body
+
+
+def sent_params(request: Request) -> Json:
+    """The parameters that reach the provider: SDKs merge `extra_body` into the body."""
+    extra = as_object(request.params.get("extra_body"))
+    return {**request.params, **extra} if extra else request.params
+
+
+def all_tools(request: Request) -> list[Any]:
+    extra = sent_params(request).get("tools")
+    return [*(request.tools or ()), *(extra if isinstance(extra, list) else ())]
+
+
+def first_set(params: Json, names: Iterable[str]) -> str | None:
+    """The first of these parameters that is switched on. An empty object switches a feature on."""
+    return next((name for name in names if params.get(name) not in (None, False, "", [])), None)
+
+
+def searches(model: str) -> bool:
+    return _SEARCH_MODEL.search(model.lower()) is not None
+
+
+def provider_tool(kind: str) -> str:
+    return f"the provider may run its {shorten(kind, 60) or 'unnamed'} tool"
+
+
+def provider_feature(name: str) -> str:
+    return f"its {name!r} acts or keeps state at the provider"
+
+
+def for_one_sample(request: Request, *, drop: Iterable[str] = (), **changes: Any) -> Request:
+    """The request without what streams, seeds or multiplies its reply, and with `changes`."""
+    dropped = {*_NOT_FOR_SAMPLING, *drop, *changes}
+    params = {name: value for name, value in request.params.items() if name not in dropped}
+    if extra := as_object(params.get("extra_body")):
+        params["extra_body"] = {name: value for name, value in extra.items() if name not in dropped}
+    return replace(request, params=params | changes)

@@ -1,0 +1,94 @@
+"""Message content, which every protocol gives as a string or as a list of typed parts."""
+
+from hashlib import blake2b
+from typing import Any
+
+from surefoot.protocols.base import Turn
+from surefoot.protocols.values import as_objects, as_text, json_text, type_of
+from surefoot.records import Json
+
+SYSTEM_ROLES = ("system", "developer")
+BILLING_HEADER = "x-anthropic-billing-header"
+PARAGRAPH = "\n\n"
+
+_TEXT_PARTS = frozenset({"text", "input_text", "output_text", ""})
+_MEDIA_PARTS = frozenset(
+    {
+        "audio_url",
+        "computer_screenshot",
+        "container_upload",
+        "document",
+        "file",
+        "image",
+        "image_url",
+        "input_audio",
+        "input_file",
+        "input_image",
+        "search_result",
+        "video_url",
+    }
+)
+# Says how to treat a part, not what it holds.
+_HINTS = frozenset({"type", "cache_control", "prompt_cache_breakpoint", "detail", "citations"})
+
+
+def text_of(content: Any, separator: str = "\n") -> str:
+    if isinstance(content, str):
+        return content
+    if not isinstance(content, list | tuple):
+        return ""
+    return separator.join(filter(None, map(_part_text, content)))
+
+
+def _part_text(part: Any) -> str:
+    if not isinstance(part, dict):
+        return as_text(part)
+    kind = type_of(part)
+    if kind == "refusal":
+        return as_text(part.get("refusal"))
+    return as_text(part.get("text")) if kind in _TEXT_PARTS else ""
+
+
+def media_of(content: Any) -> tuple[str, ...]:
+    """A short name for each part that is not text: its type and a digest of its source."""
+    if isinstance(content, str):
+        return ()
+    return tuple(_media_name(part) for part in as_objects(content) if type_of(part) in _MEDIA_PARTS)
+
+
+def _media_name(part: Json) -> str:
+    source = {}
+    for key, value in part.items():
+        source.update(value if isinstance(value, dict) and key not in _HINTS else {key: value})
+    # `image_url` holds either the address or an object with it.
+    values = sorted(
+        as_text(value) or json_text(value)
+        for key, value in source.items()
+        if key not in _HINTS and value is not None
+    )
+    digest = blake2b("\0".join(values).encode(errors="replace"), digest_size=8).hexdigest()
+    return f"{part['type']}:{digest}"
+
+
+def without_billing(system: Any) -> Any:
+    """System content without Claude Code's billing header, which changes from request to request."""
+    if isinstance(system, str):
+        return system.partition("\n")[2].lstrip("\n") if system.startswith(BILLING_HEADER) else system
+    if isinstance(system, list | tuple):
+        return [without_billing(_part_text(part)) for part in system]
+    return system
+
+
+def with_text(content: Any, text: str, part_type: str = "text") -> Any:
+    """The content with `text` at its end. A string stays a string, and a list's parts stay as they are."""
+    if isinstance(content, list | tuple):
+        return [*content, {"type": part_type, "text": text}]
+    if isinstance(content, dict):
+        return [content, {"type": part_type, "text": text}]
+    return f"{content}{PARAGRAPH}{text}" if content not in (None, "") else text
+
+
+def readable(turn: Turn) -> str:
+    """A turn's text, with a placeholder for each image, file or sound."""
+    placeholders = [f"[{name.partition(':')[0]}]" for name in turn.media]
+    return "\n".join(filter(None, [turn.text, *placeholders]))
