@@ -1,8 +1,13 @@
+import json
 import os
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+
+from tests.upstream import Upstream
 
 os.environ["LITELLM_OFFLINE_MODE"] = "true"
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
@@ -32,3 +37,45 @@ def samples():
     if SAMPLES is None:
         pytest.skip("set SUREFOOT_TEST_DATA to the folder of public sample files")
     return SAMPLES
+
+
+@pytest.fixture
+def store(data):
+    from surefoot.store import Store
+
+    opened = Store(data)
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def upstream():
+    server = Upstream()
+    yield server
+    server.close()
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch):
+    """Runs the `surefoot` command in this process, which spares each call the heavy imports."""
+    from surefoot.cli import main
+
+    def run(*arguments):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["surefoot", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Result(stop.value.code or 0, *capfd.readouterr())
+
+    return run

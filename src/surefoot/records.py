@@ -113,6 +113,9 @@ class Step:
     injections: tuple[Injection, ...] = ()  # all that were sent, those pinned earlier included
     route: Route = field(default_factory=Route)
     parent: str | None = None  # the step that this one continues or retries
+    # Fingerprints by which the conversation's next request finds this step. Live steps only.
+    history_key: bytes | None = None
+    reply_key: bytes | None = None
     probe: Probe | None = None
 
     @property
@@ -168,6 +171,24 @@ class Trajectory:
 
 
 @dataclass(frozen=True, slots=True)
+class Switch:
+    """What `surefoot inject` last set, and the revision of the guidelines. None defers to the settings."""
+
+    mode: Mode | None = None
+    share: float | None = None
+    revision: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    """Surefoot's own model calls. Each sample counts as a call; `cost` covers those that had a price."""
+
+    calls: int = 0
+    tokens: int = 0
+    cost: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Pin:
     """Injected text that was committed before it was first sent."""
 
@@ -200,7 +221,7 @@ class Guideline:
     placement: Placement = "system"
     verified: bool = False  # an outcome or a person stands behind it
     decision: Json | None = None  # the reply that it favours
-    sources: list[Json] = field(default_factory=list)  # {"run": id, "step": id}
+    sources: list[Json] = field(default_factory=list)  # {"run": id, "step": id, "task": name}
     trial: Json | None = None
     reason: str | None = None  # why it has its status
     created_at: float = field(default_factory=time.time)

@@ -1,0 +1,86 @@
+"""Guidelines, with their situations and vectors. The search index is built from these rows."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+from sqlalchemy import ColumnElement, delete, insert, select, true
+
+from surefoot.errors import InputError
+from surefoot.records import Guideline, GuidelineStatus, Situation
+from surefoot.store.database import Database
+from surefoot.store.switch import advance_revision
+from surefoot.store.tables import guidelines, situations
+from surefoot.text import shorten, well_formed
+
+
+class Guidelines:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, guideline_id: str) -> Guideline:
+        found = self._load(guidelines.c.id == well_formed(guideline_id))
+        if not found:
+            raise InputError(
+                f"There is no guideline {shorten(guideline_id, 80)!r}. `surefoot guidelines list` shows them."
+            )
+        return found[0]
+
+    def all(self, *, agent: str | None = None, status: GuidelineStatus | None = None) -> list[Guideline]:
+        """Oldest first."""
+        return self._load(
+            true() if agent is None else guidelines.c.agent == well_formed(agent),
+            true() if status is None else guidelines.c.status == status,
+        )
+
+    def source_tasks(self) -> set[tuple[str, str]]:
+        """The agent and task of every run that an injected guideline, now or once, was learned from."""
+        query = select(guidelines.c.agent, guidelines.c.sources)
+        with self._database.read() as connection:
+            rows = connection.execute(query.where(guidelines.c.status.in_(["active", "retired"])))
+            return {
+                (agent, source["task"]) for agent, sources in rows for source in sources if source["task"]
+            }
+
+    def save(self, *batch: Guideline) -> None:
+        """Add or replace guidelines, all or none, and tell running processes if what they inject changed."""
+        with self._database.write(durable=True) as connection:
+            affects_injection = False
+            for guideline in batch:
+                row = {column.name: getattr(guideline, column.name) for column in guidelines.c}
+                row["text"] = well_formed(guideline.text)
+                this = guidelines.c.id == guideline.id
+                was = connection.scalar(delete(guidelines).where(this).returning(guidelines.c.status))
+                affects_injection |= "active" in (was, guideline.status)
+                connection.execute(delete(situations).where(situations.c.guideline_id == guideline.id))
+                connection.execute(insert(guidelines), row)
+                connection.execute(
+                    insert(situations),
+                    [
+                        asdict(situation)
+                        | {"guideline_id": guideline.id, "position": at, "text": well_formed(situation.text)}
+                        for at, situation in enumerate(guideline.situations)
+                    ],
+                )
+            if affects_injection:
+                advance_revision(connection)
+
+    def _load(self, *conditions: ColumnElement[bool]) -> list[Guideline]:
+        # One statement, so that a concurrent edit is seen whole or not at all.
+        query = (
+            select(guidelines, situations)
+            .join(situations, situations.c.guideline_id == guidelines.c.id)
+            .where(*conditions)
+            .order_by(guidelines.c.created_at, guidelines.c.id, situations.c.position)
+        )
+        found: dict[str, Guideline] = {}
+        with self._database.read() as connection:
+            for row in connection.execute(query).mappings():
+                guideline_id = row[guidelines.c.id]
+                if guideline_id not in found:
+                    fields = {column.name: row[column] for column in guidelines.c}
+                    found[guideline_id] = Guideline(situations=[], **fields)
+                found[guideline_id].situations.append(
+                    Situation(**{name: row[situations.c[name]] for name in Situation.__slots__})
+                )
+        return list(found.values())

@@ -1,0 +1,259 @@
+"""Steps and their probes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, exists, or_, select, union_all
+
+from surefoot.credentials import scrub, scrub_fields
+from surefoot.records import Injection, Json, Probe, Request, Response, Route, Step, Usage
+from surefoot.store.contents import ContentReader, ContentWriter, split_ids
+from surefoot.store.database import Database, chunks, insert_new, upsert
+from surefoot.store.runs import RunFilter
+from surefoot.store.tables import probes, runs, steps
+from surefoot.text import well_formed
+
+# How many steps with one fingerprint are considered as what a request continues, newest first.
+MAX_CANDIDATES = 32
+
+_ADD_STEP = insert_new(steps)
+_WITH_PROBES = select(steps, probes).outerjoin(probes, probes.c.step_id == steps.c.id)
+_IN_ORDER = (steps.c.started_at, steps.c.id)
+
+
+def _open_steps(key: str) -> Select[Any]:
+    later = steps.alias()
+    newest = (
+        select(steps.c.id, steps.c.run_id)
+        .where(steps.c[key] == bindparam(key))
+        .order_by(steps.c.started_at.desc())
+        .limit(MAX_CANDIDATES)
+        .subquery()
+    )
+    return select(newest.c.id).where(
+        ~exists().where(later.c.run_id == newest.c.run_id, later.c.parent == newest.c.id)
+    )
+
+
+_OPEN_BY_KEYS = union_all(_open_steps("history_key"), _open_steps("reply_key"))
+_IN_RUN_BY_KEYS = (
+    select(steps.c.id)
+    .where(steps.c.run_id == bindparam("run_id"))
+    .where(or_(steps.c.history_key == bindparam("history_key"), steps.c.reply_key == bindparam("reply_key")))
+    .order_by(steps.c.started_at.desc())
+    .limit(MAX_CANDIDATES)
+)
+
+
+class Steps:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, ids: Sequence[str]) -> list[Step]:
+        """The steps that exist, in the order asked for."""
+        found = {step.id: step for chunk in chunks(ids) for step in self._load(steps.c.id.in_(chunk))}
+        return [found[step_id] for step_id in ids if step_id in found]
+
+    def each(self, ids: Sequence[str]) -> Iterator[Step]:
+        """As `get`, holding few in memory."""
+        for chunk in chunks(ids, 50):
+            yield from self.get(chunk)
+
+    def of_runs(self, run_ids: Sequence[str]) -> list[Step]:
+        """Each run's steps in order."""
+        return [step for chunk in chunks(run_ids) for step in self._load(steps.c.run_id.in_(chunk))]
+
+    def by_response(self, response_id: str) -> Step | None:
+        found = self._load(steps.c.response_id == well_formed(response_id))
+        return found[-1] if found else None
+
+    def by_keys(self, history_key: bytes, reply_key: bytes | None, run_id: str | None) -> list[Step]:
+        """Steps with either fingerprint: those of one run, or those anywhere that nothing continues yet."""
+        keys = {"history_key": history_key, "reply_key": reply_key}
+        with self._database.read() as connection:
+            if run_id is None:
+                ids = connection.scalars(_OPEN_BY_KEYS, keys).all()
+            else:
+                ids = connection.scalars(_IN_RUN_BY_KEYS, keys | {"run_id": run_id}).all()
+        return self._load(steps.c.id.in_(ids)) if ids else []
+
+    def unprobed(self, only: RunFilter, *, again: bool = False) -> list[str]:
+        """Ids of answered steps with no probe, or only one whose calls all failed; with `again`, of all."""
+        query = self._ids(only).where(steps.c.status == "ok")
+        if not again:
+            failed = probes.c.discarded["failed"].as_integer() > 0
+            query = query.where(probes.c.step_id.is_(None) | (probes.c.agreement.is_(None) & failed))
+        return self._scalars(query.order_by(runs.c.started_at, runs.c.id, *_IN_ORDER))
+
+    def unstable(self, only: RunFilter, *, limit: int | None = None) -> list[str]:
+        """Ids of steps whose probe found competing decisions, shakiest first."""
+        query = self._ids(only).where(probes.c.agreement < 1)
+        return self._scalars(query.order_by(probes.c.agreement, *_IN_ORDER).limit(limit))
+
+    def newest(self, only: RunFilter, *, limit: int) -> list[str]:
+        """Ids of the latest answered steps."""
+        query = self._ids(only).where(steps.c.status == "ok")
+        return self._scalars(query.order_by(runs.c.started_at.desc(), *_IN_ORDER).limit(limit))
+
+    def position(self, step: Step) -> int:
+        """The step's number within its run, from 1."""
+        ids = self._scalars(select(steps.c.id).where(steps.c.run_id == step.run_id).order_by(*_IN_ORDER))
+        return ids.index(step.id) + 1
+
+    def save_probe(self, step_id: str, probe: Probe) -> None:
+        contents = ContentWriter()
+        row = _probe_row(step_id, probe, contents)
+        with self._database.write() as connection:
+            contents.save(connection)
+            connection.execute(upsert(probes).values(row).on_conflict_do_update(["step_id"], set_=row))
+
+    @staticmethod
+    def _ids(only: RunFilter) -> Select[Any]:
+        joined = steps.join(runs, runs.c.id == steps.c.run_id).outerjoin(
+            probes, probes.c.step_id == steps.c.id
+        )
+        return select(steps.c.id).select_from(joined).where(*only.conditions())
+
+    def _scalars(self, query: Select[Any]) -> list[str]:
+        with self._database.read() as connection:
+            return list(connection.scalars(query))
+
+    def _load(self, condition: ColumnElement[bool]) -> list[Step]:
+        with self._database.read() as connection:
+            rows = connection.execute(_WITH_PROBES.where(condition).order_by(*_IN_ORDER)).all()
+            ids = [
+                content_id
+                for row in rows
+                for content_id in (
+                    *(row.setup, row.system, row.tools, row.injections),
+                    *split_ids(row.replies + (row.samples or b"")),
+                )
+            ]
+            contents = ContentReader(connection, ids, (row.history for row in rows))
+        return [_step(row, contents) for row in rows]
+
+
+class StepBatch:
+    """Steps made ready for writing, before the write lock is taken."""
+
+    def __init__(self, batch: Sequence[Step]) -> None:
+        self._contents = ContentWriter()
+        self._steps = [_step_row(step, self._contents) for step in batch]
+        self._probes = [_probe_row(step.id, step.probe, self._contents) for step in batch if step.probe]
+
+    def save(self, connection: Connection) -> None:
+        self._contents.save(connection)
+        if self._steps:
+            connection.execute(_ADD_STEP, self._steps)
+        if self._probes:
+            connection.execute(insert_new(probes), self._probes)
+
+
+def _step_row(step: Step, contents: ContentWriter) -> Json:
+    request, response, route, usage = step.request, step.response, step.route, step.response.usage
+    setup = [
+        scrub_fields(request.params),
+        route.litellm,
+        scrub_fields(route.options),
+        route.headers,
+        route.own_key,
+    ]
+    injections = [[added.text, added.guidelines, added.after] for added in step.injections]
+    return {
+        "id": step.id,
+        "run_id": step.run_id,
+        "parent": step.parent,
+        "started_at": step.started_at,
+        "seconds": step.seconds,
+        "protocol": request.protocol,
+        "model": well_formed(request.model),
+        "setup": contents.add(setup),
+        "system": None if request.system is None else contents.add(request.system),
+        "tools": None if request.tools is None else contents.add(list(map(_without_secrets, request.tools))),
+        "history": contents.add_history(request.messages),
+        "injections": contents.add(injections) if injections else None,
+        "status": response.status,
+        "replies": contents.add_each(response.replies),
+        "finish_reasons": response.finish_reasons or None,
+        "input_tokens": usage and usage.input,
+        "output_tokens": usage and usage.output,
+        "cached_tokens": usage and usage.cached,
+        "cost": response.cost,
+        "error": response.error and scrub(well_formed(response.error)),
+        "replayed": response.replayed,
+        "response_id": response.id and well_formed(response.id),
+        "history_key": step.history_key,
+        "reply_key": step.reply_key,
+    }
+
+
+def _without_secrets(tool: Json) -> Json:
+    """Only tools that the provider runs carry credentials; walking the others would be wasted time."""
+    client_run = not isinstance(tool, dict) or tool.get("type") in (None, "function", "custom")
+    return tool if client_run else scrub_fields(tool)
+
+
+def _probe_row(step_id: str, probe: Probe, contents: ContentWriter) -> Json:
+    return {
+        "step_id": step_id,
+        "created_at": probe.created_at,
+        "samples": contents.add_each(probe.samples),
+        "groups": probe.groups,
+        "agreement": probe.agreement,
+        "shape": probe.shape,
+        "temperature": probe.temperature,
+        "discarded": probe.discarded,
+        "skipped": probe.skipped,
+    }
+
+
+def _step(row: Row[Any], contents: ContentReader) -> Step:
+    params, *route = contents.get(row.setup)
+    counted = row.input_tokens is not None
+    return Step(
+        id=row.id,
+        run_id=row.run_id,
+        parent=row.parent,
+        started_at=row.started_at,
+        seconds=row.seconds,
+        request=Request(
+            protocol=row.protocol,
+            model=row.model,
+            system=contents.get(row.system),
+            messages=contents.history(row.history),
+            tools=contents.get(row.tools),
+            params=params,
+        ),
+        response=Response(
+            status=row.status,
+            replies=contents.get_each(row.replies),
+            finish_reasons=row.finish_reasons or [],
+            usage=Usage(row.input_tokens, row.output_tokens, row.cached_tokens) if counted else None,
+            cost=row.cost,
+            id=row.response_id,
+            error=row.error,
+            replayed=row.replayed,
+        ),
+        injections=tuple(
+            Injection(text, tuple(names), after) for text, names, after in contents.get(row.injections) or ()
+        ),
+        route=Route(*route),
+        history_key=row.history_key,
+        reply_key=row.reply_key,
+        probe=None if row.step_id is None else _probe(row, contents),
+    )
+
+
+def _probe(row: Row[Any], contents: ContentReader) -> Probe:
+    return Probe(
+        samples=contents.get_each(row.samples),
+        groups=row.groups,
+        agreement=row.agreement,
+        shape=row.shape,
+        temperature=row.temperature,
+        discarded=row.discarded,
+        skipped=row.skipped,
+        created_at=row.created_at,
+    )

@@ -1,0 +1,180 @@
+"""The current schema. A change here needs a migration; a test compares the two."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+Document = JSON(none_as_null=True)
+
+
+def _sparse_index(table: str, column: str, *rest: str) -> Index:
+    present = text(f"{column} IS NOT NULL")
+    return Index(f"{table}_by_{column}", column, *rest, sqlite_where=present, postgresql_where=present)
+
+
+# Every distinct message, system text, tool list and parameter set, once, under its hash.
+contents = Table(
+    "contents",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+# A list of messages is its last message and the list before it, so a step that adds two messages
+# to a long conversation costs two rows.
+histories = Table(
+    "histories",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),
+    Column("before", LargeBinary),
+    Column("message", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("task", Text),
+    Column("arm", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("experiment", Text),
+    Column("tags", Document),
+    Column("assignment", Text, nullable=False),
+    Column("share", Double),
+    Column("revision", Integer),
+    Column("started_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("error", Text),
+    Column("ambiguous", Boolean, nullable=False),
+    Column("degraded", Boolean, nullable=False),
+    Column("model", Text),
+    Column("answer", Text),
+    Column("cost", Double),
+    Column("seconds", Double),
+    Column("passed", Boolean),
+    Column("score", Double),
+    Column("note", Text),
+    Column("metrics", Document),
+    Column("reported_at", Double),
+    Index("runs_by_time", "started_at", "id"),
+    Index("runs_by_task", "task"),
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run_id", Text, nullable=False),
+    Column("parent", Text),
+    Column("started_at", Double, nullable=False),
+    Column("seconds", Double),
+    Column("protocol", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("setup", LargeBinary, nullable=False),  # content: parameters and route
+    Column("system", LargeBinary),  # content
+    Column("tools", LargeBinary),  # content
+    Column("history", LargeBinary),
+    Column("injections", LargeBinary),  # content
+    Column("status", Text, nullable=False),
+    Column("replies", LargeBinary, nullable=False),  # content ids, end to end
+    Column("finish_reasons", Document),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cached_tokens", BigInteger),
+    Column("cost", Double),
+    Column("error", Text),
+    Column("replayed", Boolean, nullable=False),
+    Column("response_id", Text),
+    Column("history_key", LargeBinary),
+    Column("reply_key", LargeBinary),
+    Index("steps_by_run", "run_id", "started_at"),
+    _sparse_index("steps", "response_id"),
+    _sparse_index("steps", "history_key", "started_at"),
+    _sparse_index("steps", "reply_key", "started_at"),
+)
+
+probes = Table(
+    "probes",
+    metadata,
+    Column("step_id", Text, primary_key=True),
+    Column("created_at", Double, nullable=False),
+    Column("samples", LargeBinary, nullable=False),  # content ids, end to end
+    Column("groups", Document, nullable=False),
+    Column("agreement", Double),
+    Column("shape", Text, nullable=False),
+    Column("temperature", Double),
+    Column("discarded", Document, nullable=False),
+    Column("skipped", Text),
+)
+
+pins = Table(
+    "pins",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("anchor", LargeBinary, primary_key=True),
+    Column("placement", Text, primary_key=True),
+    Column("text", Text, nullable=False),
+    Column("guidelines", Document, nullable=False),
+)
+
+guidelines = Table(
+    "guidelines",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("agent", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("form", Text, nullable=False),
+    Column("placement", Text, nullable=False),
+    Column("verified", Boolean, nullable=False),
+    Column("decision", Document),
+    Column("sources", Document, nullable=False),
+    Column("trial", Document),
+    Column("reason", Text),
+    Column("created_at", Double, nullable=False),
+)
+
+situations = Table(
+    "situations",
+    metadata,
+    Column("guideline_id", Text, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("text", Text, nullable=False),
+    Column("applies", Boolean, nullable=False),
+    Column("step_id", Text),
+    Column("vector", LargeBinary),
+    Column("embedder", Text),
+)
+
+spending = Table(
+    "spending",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("purpose", Text, primary_key=True),
+    Column("calls", BigInteger, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
+    Column("cost", Double),
+)
+
+# One row, which every new run reads.
+switch = Table(
+    "switch",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("mode", Text),
+    Column("share", Double),
+    Column("revision", Integer, nullable=False),
+)
