@@ -98,6 +98,7 @@ class Route:
     options: Json = field(default_factory=dict)  # api_base, api_version and the like
     headers: dict[str, str] = field(default_factory=dict)  # those that change a reply: anthropic-beta
     own_key: bool = False  # the caller brought a key, so the environment's must not go to its api_base
+    imported: bool = False  # read from a file, so nothing in it may say where a replay goes
 
 
 @dataclass(slots=True)

@@ -159,6 +159,7 @@ def _step_row(step: Step, contents: ContentWriter) -> Json:
         scrub_fields(route.options),
         route.headers,
         route.own_key,
+        route.imported,
     ]
     injections = [[added.text, added.guidelines, added.after] for added in step.injections]
     return {
