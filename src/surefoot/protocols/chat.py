@@ -6,7 +6,14 @@ from typing import Any
 from surefoot.protocols import bodies, chat_reply, replies
 from surefoot.protocols.base import Assembler, Call, Protocol, Turn
 from surefoot.protocols.chat_stream import ChatAssembler
-from surefoot.protocols.content import PARAGRAPH, SYSTEM_ROLES, media_of, text_of, with_text, without_billing
+from surefoot.protocols.content import (
+    PARAGRAPH,
+    SYSTEM_ROLES,
+    media_of,
+    text_of,
+    with_text_in,
+    without_billing,
+)
 from surefoot.protocols.values import as_object, as_objects, canonical_arguments, type_of
 from surefoot.records import Injection, Json, Request, Response
 
@@ -40,11 +47,11 @@ class Chat(Protocol):
         system, messages = list(request.system or ()), list(request.messages)
         for injection in bodies.placeable(request, injections):
             if injection.after is not None:
-                _append(messages, injection.after, injection.text)
+                messages[injection.after] = with_text_in(messages[injection.after], injection.text)
             elif system:
-                _append(system, -1, injection.text)
+                system[-1] = with_text_in(system[-1], injection.text)
             elif (late := _first_system(messages)) is not None:
-                _append(messages, late, injection.text)
+                messages[late] = with_text_in(messages[late], injection.text)
             else:
                 system.append({"role": "system", "content": injection.text})
         return bodies.join_body(request, messages=system + messages)
@@ -116,7 +123,3 @@ def assistant_turn(message: Json) -> Turn:
 
 def _first_system(messages: list[Json]) -> int | None:
     return next((i for i, message in enumerate(messages) if message.get("role") in SYSTEM_ROLES), None)
-
-
-def _append(messages: list[Json], index: int, text: str) -> None:
-    messages[index] = {**messages[index], "content": with_text(messages[index].get("content"), text)}

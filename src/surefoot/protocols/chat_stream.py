@@ -82,9 +82,7 @@ class _Blocks:
         fields, texts = self._blocks[-1]
         for name, value in fragment.items():
             if name in ("thinking", "text", "summary") and isinstance(value, str):
-                # LiteLLM repeats a block's whole text beside its signature.
-                if not (fragment.get("signature") and value == "".join(texts[name])):
-                    texts[name].append(value)
+                texts[name].append(value)
             elif value not in (None, ""):
                 fields[name] = value
 

@@ -8,9 +8,9 @@ from surefoot.protocols.values import as_objects, as_text, json_text, type_of
 from surefoot.records import Json
 
 SYSTEM_ROLES = ("system", "developer")
-BILLING_HEADER = "x-anthropic-billing-header"
 PARAGRAPH = "\n\n"
 
+_BILLING_HEADER = "x-anthropic-billing-header"
 _TEXT_PARTS = frozenset({"text", "input_text", "output_text", ""})
 _MEDIA_PARTS = frozenset(
     {
@@ -57,7 +57,7 @@ def media_of(content: Any) -> tuple[str, ...]:
 
 
 def _media_name(part: Json) -> str:
-    source = {}
+    source: Json = {}
     for key, value in part.items():
         source.update(value if isinstance(value, dict) and key not in _HINTS else {key: value})
     # `image_url` holds either the address or an object with it.
@@ -73,7 +73,7 @@ def _media_name(part: Json) -> str:
 def without_billing(system: Any) -> Any:
     """System content without Claude Code's billing header, which changes from request to request."""
     if isinstance(system, str):
-        return system.partition("\n")[2].lstrip("\n") if system.startswith(BILLING_HEADER) else system
+        return system.partition("\n")[2].lstrip("\n") if system.startswith(_BILLING_HEADER) else system
     if isinstance(system, list | tuple):
         return [without_billing(_part_text(part)) for part in system]
     return system
@@ -86,6 +86,19 @@ def with_text(content: Any, text: str, part_type: str = "text") -> Any:
     if isinstance(content, dict):
         return [content, {"type": part_type, "text": text}]
     return f"{content}{PARAGRAPH}{text}" if content not in (None, "") else text
+
+
+def with_system_text(system: Any, text: str) -> Any:
+    """As `with_text`, but never in the billing header's own block, which gateways drop whole."""
+    if as_text(system).startswith(_BILLING_HEADER):
+        system = [{"type": "text", "text": system}]
+    return with_text(system, text)
+
+
+def with_text_in(message: Json, text: str) -> Json:
+    """A copy of a chat or Anthropic message with `text` at the end of its content."""
+    extend = with_system_text if message.get("role") in SYSTEM_ROLES else with_text
+    return {**message, "content": extend(message.get("content"), text)}
 
 
 def readable(turn: Turn) -> str:

@@ -8,11 +8,11 @@ from surefoot.protocols import bodies, messages_reply, replies
 from surefoot.protocols.base import Assembler, Protocol, Turn
 from surefoot.protocols.chat import assistant_turn
 from surefoot.protocols.content import (
-    BILLING_HEADER,
     media_of,
     readable,
     text_of,
-    with_text,
+    with_system_text,
+    with_text_in,
     without_billing,
 )
 from surefoot.protocols.messages_stream import MessagesAssembler
@@ -20,8 +20,15 @@ from surefoot.protocols.values import as_object, as_objects, as_text, type_of
 from surefoot.records import Injection, Json, Request, Response
 
 # A tool with no type is the caller's own. The dated ones are defined by Anthropic but run by the client.
-_CLIENT_TOOL = re.compile(r"|custom|(?:bash|computer|memory|text_editor)_\d{8}")
-_PROVIDER_FEATURES = ("mcp_servers", "container", "thread")
+_CLIENT_TOOL = re.compile(r"|custom|(?:bash|computer|computer_toolset|memory|text_editor|wait)_\d{8}")
+_PROVIDER_FEATURES = (
+    "mcp_servers",
+    "container",
+    "thread",
+    "resumption",
+    "compaction",
+    "fallback_credit_token",
+)
 _ERROR_TYPES = {
     401: "authentication_error",
     402: "billing_error",
@@ -48,14 +55,10 @@ class Messages(Protocol):
     def body(self, request: Request, injections: Sequence[Injection] = ()) -> Json:
         system, messages = request.system, list(request.messages)
         for injection in bodies.placeable(request, injections):
-            if injection.after is not None:
-                message = messages[injection.after]
-                content = with_text(message.get("content"), injection.text)
-                messages[injection.after] = {**message, "content": content}
-                continue
-            if as_text(system).startswith(BILLING_HEADER):  # the provider drops that block whole
-                system = [{"type": "text", "text": system}]
-            system = with_text(system, injection.text)
+            if injection.after is None:
+                system = with_system_text(system, injection.text)
+            else:
+                messages[injection.after] = with_text_in(messages[injection.after], injection.text)
         return bodies.join_body(request, system=system, messages=messages)
 
     def turn(self, message: Json) -> Turn:

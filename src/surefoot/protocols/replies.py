@@ -1,18 +1,15 @@
 """The chat form in which replies and failures of all protocols are recorded."""
 
-import re
 from typing import Any
 
 from surefoot import jsonio
+from surefoot.credentials import scrub
 from surefoot.protocols.values import arguments_text, as_object, as_text, json_text
 from surefoot.records import Json, Response
 from surefoot.text import shorten
 
 EMPTY_STREAM = "The stream ended with no reply."
 MAX_ERROR_LENGTH = 2_000
-
-# Some servers quote the key that they refuse.
-_KEY = re.compile(r"\b(?:sk-|gsk_|xai-|hf_|AIza)[\w*.-]{12,}|(?<=Bearer )[\w*.~+/=-]{12,}")
 
 _FINISH_REASONS = {
     "end_turn": "stop",
@@ -74,7 +71,7 @@ def error_text(body: Any) -> str:
     # OpenRouter's own message says only that the provider failed.
     if cause := as_text(as_object(fields.get("metadata")).get("raw")):
         message = f"{message}: {cause}"
-    return _KEY.sub("[key]", shorten(message, MAX_ERROR_LENGTH)) or "no reason was given"
+    return scrub(shorten(message, MAX_ERROR_LENGTH)) or "no reason was given"
 
 
 def failure(body: Any, status: int) -> Response:

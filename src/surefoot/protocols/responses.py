@@ -17,6 +17,7 @@ _CLIENT_TOOLS = frozenset(
 # A stored `prompt` may bring tools of its own, which the request does not show.
 _PROVIDER_FEATURES = ("conversation", "background", "prompt")
 
+_SETTINGS = frozenset({"additional_tools", "compaction_trigger", "configuration_update"})
 _RESULTS = frozenset(
     {
         "function_call_output",
@@ -92,7 +93,7 @@ class Responses(Protocol):
         kind, role = type_of(item), item.get("role")
         if _is_result(item):
             return _result_turn(item)
-        if role in SYSTEM_ROLES or kind == "additional_tools":
+        if role in SYSTEM_ROLES or kind in _SETTINGS:
             return Turn("system", text_of(item.get("content")))
         if role == "user":
             return Turn("user", text_of(item.get("content")), (), media_of(item.get("content")))
@@ -150,7 +151,9 @@ class Responses(Protocol):
                     return bodies.provider_tool(type_of(member))
         if bodies.searches(request.model):
             return bodies.SEARCH_MODEL
-        if params.get("max_output_tokens") == 0 or params.get("generate") is False:
+        if params.get("max_output_tokens") == 0 or as_object(params.get("prompt_cache_options")).get(
+            "prewarm"
+        ):
             return bodies.NO_TOKENS
         return None
 

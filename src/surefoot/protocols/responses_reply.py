@@ -44,7 +44,9 @@ def read_response(body: Json) -> Response:
 
 
 def reply_of(items: list[Json]) -> Json:
-    texts, refusals, calls, reasoning = [], [], [], []
+    texts: list[str] = []
+    refusals: list[str] = []
+    calls, reasoning = [], []
     for item in items:
         kind = type_of(item)
         if kind in ("message", ""):
