@@ -185,3 +185,10 @@ def test_client_tools_may_be_probed():
     tools = [{"type": kind} for kind in ("function", "custom", "local_shell", "apply_patch", "computer")]
     tools += [{"type": "namespace", "tools": tools[:2]}, {"type": "shell", "environment": {"type": "local"}}]
     assert RESPONSES.why_not_probe(request(USER, tools=tools, background=False)) is None
+
+
+def test_usage_is_read_after_litellm_has_renamed_it():
+    usage = RESPONSES.read_response(
+        {"output": [], "usage": {"prompt_tokens": 5, "completion_tokens": 2}}
+    ).usage
+    assert (usage.input, usage.output) == (5, 2)

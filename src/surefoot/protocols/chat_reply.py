@@ -22,7 +22,7 @@ _SERVER_CALL_PREFIX = "srvtoolu_"
 def read_completion(body: Json) -> Response:
     usage = as_object(body.get("usage"))
     response = Response(
-        usage=_usage(usage), cost=as_amount(usage.get("cost")), id=as_text(body.get("id")) or None
+        usage=read_usage(usage), cost=as_amount(usage.get("cost")), id=as_text(body.get("id")) or None
     )
     for choice in as_objects(body.get("choices")):
         response.replies.append(_reply(as_object(choice.get("message"))))
@@ -88,7 +88,7 @@ def _compact(items: Any) -> list[Json]:
     return [without_nulls(item) for item in as_objects(items)]
 
 
-def _usage(usage: Json) -> Usage | None:
+def read_usage(usage: Json) -> Usage | None:
     if usage.get("prompt_tokens") is None and usage.get("completion_tokens") is None:
         return None
     cached = (

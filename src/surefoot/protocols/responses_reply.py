@@ -1,6 +1,6 @@
 """The output items of OpenAI's Responses, in chat form."""
 
-from surefoot.protocols import replies
+from surefoot.protocols import chat_reply, replies
 from surefoot.protocols.content import text_of
 from surefoot.protocols.values import (
     as_amount,
@@ -82,6 +82,6 @@ def _client_call(item: Json) -> Json | None:
 
 def _usage(usage: Json) -> Usage | None:
     if usage.get("input_tokens") is None and usage.get("output_tokens") is None:
-        return None
+        return chat_reply.read_usage(usage)  # LiteLLM rewrites a stream's last event in chat's words
     cached = as_object(usage.get("input_tokens_details")).get("cached_tokens")
     return Usage(as_count(usage.get("input_tokens")), as_count(usage.get("output_tokens")), as_count(cached))
