@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from surefoot.cli.report import report
 from surefoot.errors import SurefootError
 from surefoot.text import printable
 
@@ -27,6 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(report)
 
 
 @app.callback()

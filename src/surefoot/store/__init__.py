@@ -21,6 +21,7 @@ from surefoot.store.runs import (
     save_runs,
 )
 from surefoot.store.steps import StepBatch, Steps
+from surefoot.store.summaries import Summaries
 from surefoot.store.switch import Switchboard
 from surefoot.store.writer import Record, Writer
 
@@ -38,6 +39,7 @@ class Store:
         self.guidelines = Guidelines(self.database)
         self.ledger = Ledger(self.database)
         self.switch = Switchboard(self.database)
+        self.summaries = Summaries(self.database)
 
     def save(self, records: Sequence[Record]) -> None:
         """Write records in one transaction. Writing one again changes nothing."""

@@ -1,0 +1,78 @@
+"""`surefoot report`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from surefoot.cli.common import (
+    Agent,
+    AsJson,
+    Data,
+    Experiment,
+    Since,
+    Tags,
+    Task,
+    Until,
+    moment,
+    open_store,
+    print_json,
+)
+
+
+def report(
+    k: Annotated[int, typer.Option("--k", help="How many runs of a task must all pass.")] = 5,
+    baseline: Annotated[str | None, typer.Option(help="The arm to compare against.", metavar="ARM")] = None,
+    candidate: Annotated[str | None, typer.Option(help="The arm to judge.", metavar="ARM")] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(help="Also split by agent, experiment, model, tag, day or week.", metavar="FIELD"),
+    ] = None,
+    fail_under: Annotated[
+        float | None, typer.Option(help="Exit 1 if Pass^k is under this rate, from 0 to 1.", metavar="RATE")
+    ] = None,
+    fail_if_worse: Annotated[
+        bool, typer.Option("--fail-if-worse", help="Exit 1 if the candidate is worse, or cannot be judged.")
+    ] = False,
+    agent: Agent = None,
+    experiment: Experiment = None,
+    model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
+    task: Task = None,
+    tags: Tags = None,
+    since: Since = None,
+    until: Until = None,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """Show how consistent the agent is, which tasks to look at, and which arm is better."""
+    from surefoot.reports import build_report
+    from surefoot.reports.gates import check_gates
+    from surefoot.reports.terminal import print_report
+    from surefoot.store import RunFilter
+    from surefoot.terminal import note
+
+    only = RunFilter(
+        agent=agent,
+        experiment=experiment,
+        model=model,
+        task=task,
+        tags=tuple(tags or ()),
+        since=moment(since),
+        until=moment(until),
+    )
+    _, store = open_store(data)
+    try:
+        built = build_report(store, k=k, only=only, baseline=baseline, candidate=candidate, by=by)
+    finally:
+        store.close()
+    built.gates = check_gates(built, fail_under=fail_under, fail_if_worse=fail_if_worse)
+    failed = [gate for gate in built.gates if not gate.passed]
+    if as_json:
+        print_json(built.model_dump(mode="json"))
+        for gate in failed:
+            note(f"Gate failed: {gate.text}")
+    else:
+        print_report(built)
+    if failed:
+        raise typer.Exit(1)

@@ -1,0 +1,114 @@
+"""One arm's figures."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from operator import attrgetter
+from typing import TypeVar
+
+import numpy as np
+
+from surefoot.reports.model import Amount, Interval, Intervals, Rates, Triage
+from surefoot.stats.estimators import Floats, pass_at, pass_hat
+from surefoot.stats.intervals import rate_bounds
+from surefoot.store.summaries import RunSummary
+
+Key = TypeVar("Key", bound=Hashable)
+Runs = Sequence[RunSummary]
+
+MEASURES = ("cost", "seconds", "steps", "tokens", "score")
+
+
+def task_of(run: RunSummary) -> Hashable:
+    """Tasks of different agents are different tasks, and a run with no task is one of its own."""
+    return run.id if run.task is None else (run.agent, run.task)
+
+
+def grouped(runs: Iterable[RunSummary], key: Callable[[RunSummary], Key]) -> dict[Key, list[RunSummary]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[key(run)].append(run)
+    return dict(groups)
+
+
+def task_numbers(runs: Runs) -> np.typing.NDArray[np.intp]:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(task_of(run), len(numbers)) for run in runs], dtype=np.intp)
+
+
+def column(runs: Runs, name: str) -> Floats:
+    """One field of every run, with NaN where it is unknown."""
+    return np.array(list(map(attrgetter(name), runs)), dtype=float)
+
+
+def own_metrics(runs: Runs) -> dict[str, tuple[list[int], list[float]]]:
+    """For each of the user's metrics, the positions of the runs that have it, and their values."""
+    found: dict[str, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
+    for position, run in enumerate(runs):
+        for name, value in run.metrics.items() if run.metrics else ():
+            if isinstance(value, int | float) and math.isfinite(value):
+                positions, values = found[name]
+                positions.append(position)
+                values.append(value)
+    return dict(sorted(found.items()))
+
+
+def amount(values: Floats) -> Amount:
+    known = values[np.isfinite(values)]
+    if not known.size:
+        return Amount()
+    with np.errstate(all="ignore"):
+        return Amount(mean=known.mean(), total=known.sum(), runs=known.size)
+
+
+def rates(runs: Runs, k: int) -> Rates:
+    task, outcome = task_numbers(runs), column(runs, "passed")
+    graded, passes = np.bincount(task, ~np.isnan(outcome)), np.bincount(task, outcome == 1)
+    errored = sum(run.error is not None for run in runs)
+    passed, judged = int(passes.sum()), int(graded.sum()) - errored
+
+    hat: dict[str, float | None] = dict.fromkeys(map(str, range(1, k + 1)))
+    at, bands = dict(hat), {key: Interval() for key in hat}
+    for power in range(1, min(k, int(graded.max())) + 1):
+        enough = graded >= power
+        chances = pass_hat(passes[enough], graded[enough], power)
+        low, high = rate_bounds(chances)
+        hat[str(power)] = chances.mean()
+        at[str(power)] = pass_at(passes[enough], graded[enough], power).mean()
+        bands[str(power)] = Interval(low=float(low), high=float(high))
+
+    at_k, repeated, top = graded >= k, graded >= 2, hat[str(k)]
+    probed = column(runs, "probed")
+    return Rates(
+        tasks=len(graded),
+        runs=len(runs),
+        passed=passed,
+        errored=errored,
+        ungraded=len(runs) - judged - errored,
+        ambiguous=sum(run.ambiguous for run in runs),
+        degraded=sum(run.degraded for run in runs),
+        error_rate=errored / len(runs),
+        graded_share=_ratio(judged, len(runs) - errored),
+        graded_success=_ratio(passed, judged),
+        mean=hat["1"],
+        tasks_graded=int((graded > 0).sum()),
+        tasks_at_k=int(at_k.sum()),
+        tasks_left_out=int((~at_k).sum()),
+        gap=None if top is None else (passes[at_k] / graded[at_k]).mean() - top,
+        pass_hat=hat,
+        pass_at=at,
+        intervals=Intervals(mean=bands["1"], pass_hat=bands),
+        triage=Triage(
+            always_pass=int((repeated & (passes == graded)).sum()),
+            flaky=int(((passes > 0) & (passes < graded)).sum()),
+            always_fail=int((repeated & (passes == 0)).sum()),
+        ),
+        agreement=_ratio(np.nansum(probed * column(runs, "agreement")), probed.sum()),
+        probed_steps=int(probed.sum()),
+    )
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None

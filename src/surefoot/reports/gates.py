@@ -1,0 +1,66 @@
+"""Checks for CI. A gate that cannot be evaluated fails."""
+
+from __future__ import annotations
+
+from surefoot.errors import InputError
+from surefoot.reports.model import Gate, Report
+from surefoot.reports.wording import percent, points
+
+
+def check_gates(
+    report: Report, *, fail_under: float | None = None, fail_if_worse: bool = False
+) -> list[Gate]:
+    gates = []
+    if fail_under is not None:
+        if not 0 <= fail_under <= 1:
+            raise InputError(
+                f"--fail-under takes a rate from 0 to 1, such as 0.8 for 80%, not {fail_under:g}."
+            )
+        compared = report.comparison
+        results = [
+            _reaches(report, arm, fail_under) for arm in ([compared.candidate] if compared else report.arms)
+        ]
+        for passed, text in results or [(False, "Cannot be evaluated: there are no runs.")]:
+            gates.append(Gate(name="fail_under", passed=passed, text=text))
+    if fail_if_worse:
+        passed, text = _no_worse(report)
+        gates.append(Gate(name="fail_if_worse", passed=passed, text=text))
+    return gates
+
+
+def _reaches(report: Report, name: str, floor: float) -> tuple[bool, str]:
+    arm, compared, k = report.arms[name], report.comparison, report.k
+    if arm.ungraded and not arm.graded_share:
+        return False, f"Cannot be evaluated: no run in {name} has an outcome."
+    if 2 * arm.tasks_at_k >= arm.tasks_graded:
+        label, rate = f"Pass^{k}", arm.pass_hat[str(k)]
+    elif compared and not compared.paired:
+        label, rate = "The success rate", arm.mean
+    else:
+        return False, (
+            f"Cannot be evaluated: {arm.tasks_at_k:,} of {arm.tasks_graded:,} tasks in {name} have {k} graded "
+            "runs. Run more, or lower --k (--k 1 gates on the success rate)."
+        )
+    passed = rate is not None and rate >= floor
+    return passed, f"{label} in {name} is {percent(rate)}, {'not ' if passed else ''}under {percent(floor)}."
+
+
+def _no_worse(report: Report) -> tuple[bool, str]:
+    compared = report.comparison
+    if compared is None:
+        return (
+            False,
+            "Cannot be evaluated: it needs two arms. Of more, choose with --baseline and --candidate.",
+        )
+    baseline, candidate, main = compared.baseline, compared.candidate, compared[compared.metric]
+    if compared.reason is None:
+        return compared.verdict == "better", f"{candidate} is {compared.verdict} than {baseline}."
+    if compared.reason == "mixed":
+        return False, f"{candidate} is worse than {baseline} on one of Pass^{report.k} and Mean@{report.k}."
+    no_lower = min(main.difference or 0, compared.mean.difference or 0) >= 0
+    if compared.reason == "within_noise" or (compared.reason == "too_few_tasks" and no_lower):
+        return True, (
+            f"{candidate} is not shown to be worse than {baseline}, though a change of {points(main.low)} "
+            "points is not ruled out."
+        )
+    return False, f"Cannot be evaluated. {compared.summary}"

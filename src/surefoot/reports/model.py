@@ -1,0 +1,211 @@
+"""The report. Its JSON form is what `surefoot report --json` prints; docs/reports.md explains each key."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel
+
+from surefoot.stats.triage import Pattern, Pile
+
+
+def _tidy(value: float | None) -> float | None:
+    """None for what overflowed, and 0.2 for 0.19999999999999998, which would fail a gate at 0.2."""
+    return round(float(value), 12) + 0.0 if value is not None and math.isfinite(value) else None
+
+
+Figure = Annotated[float | None, AfterValidator(_tidy)]
+Verdict = Literal["better", "worse", "inconclusive"]
+# Why a comparison is inconclusive.
+Reason = Literal[
+    "no_outcomes",
+    "graded_shares_differ",
+    "different_tasks",
+    "too_few_tasks",
+    "mixed",
+    "errors_overweighted",
+    "within_noise",
+]
+
+
+class Part(BaseModel):
+    """Can be read by attribute or, like its JSON, by key."""
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __contains__(self, key: object) -> bool:
+        return key in type(self).model_fields
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return getattr(self, key) if key in self else default
+
+    def keys(self) -> list[str]:
+        return list(type(self).model_fields)
+
+    def __eq__(self, other: object) -> bool:
+        return self.model_dump(mode="json") == other if isinstance(other, dict) else super().__eq__(other)
+
+
+class Interval(Part):
+    low: Figure = None
+    high: Figure = None
+
+
+class Intervals(Part):
+    """95% intervals for one arm, good for one look."""
+
+    mean: Interval
+    pass_hat: dict[str, Interval]
+
+
+class Triage(Part):
+    """Tasks with two graded runs or more."""
+
+    always_pass: int = 0
+    flaky: int = 0
+    always_fail: int = 0
+
+
+class Failing(Part):
+    """The tasks that always fail, by how their runs ended."""
+
+    same_way: int = 0
+    different_ways: int = 0
+    unknown: int = 0
+
+
+class Amount(Part):
+    """Over the `runs` where it is known."""
+
+    mean: Figure = None
+    total: Figure = None
+    runs: int = 0
+
+
+class Rates(Part):
+    """How often one arm's runs passed. An errored run counts as a graded failure."""
+
+    tasks: int
+    runs: int
+    passed: int
+    errored: int
+    ungraded: int
+    ambiguous: int
+    degraded: int
+    error_rate: Figure
+    graded_share: Figure  # of the runs that did not error
+    graded_success: Figure  # likewise
+    mean: Figure
+    tasks_graded: int
+    tasks_at_k: int
+    tasks_left_out: int  # of Pass^k
+    gap: Figure
+    pass_hat: dict[str, Figure]
+    pass_at: dict[str, Figure]
+    intervals: Intervals
+    triage: Triage
+    agreement: Figure  # mean over the probed steps
+    probed_steps: int
+
+
+class ArmReport(Rates):
+    failing: Failing
+    repeated_tasks: int
+    same_answer: Figure  # the chance that two runs of a task end alike
+    measures: dict[str, Amount]  # cost, seconds, steps, tokens and score
+    metrics: dict[str, Amount]  # the user's own
+
+
+class Ending(Part):
+    text: str
+    runs: int
+    passed: int
+
+
+class TaskReport(Part):
+    """A task that is flaky, or always fails, in one arm."""
+
+    agent: str
+    task: str
+    arm: str
+    runs: int  # graded ones
+    passed: int
+    errored: int
+    pile: Pile
+    pattern: Pattern
+    endings: list[Ending]  # the commonest few
+    advice: str
+
+
+class Difference(Part):
+    """The candidate less the baseline, with a 95% interval. Each task has equal weight."""
+
+    baseline: Figure = None
+    candidate: Figure = None
+    difference: Figure = None
+    low: Figure = None
+    high: Figure = None
+    tasks: int = 0
+
+
+class Note(Part):
+    code: str
+    text: str
+    warning: bool = False
+
+
+class Comparison(Part):
+    baseline: str
+    candidate: str
+    method: str
+    paired: bool
+    live: bool  # the arms were drawn at random, and the intervals allow for repeated looks
+    pass_hat: Difference
+    mean: Difference
+    metric: Literal["pass_hat", "mean"]
+    verdict: Verdict
+    reason: Reason | None
+    summary: str
+    more_tasks: int | None
+    agreement: Difference
+    measures: dict[str, Difference]
+    metrics: dict[str, Difference]
+    warnings: list[Note]
+
+
+class Slice(Part):
+    """The figures for some of the runs."""
+
+    name: str | None
+    arms: dict[str, Rates]
+    comparison: Comparison | None
+
+
+class Spent(Part):
+    calls: int
+    tokens: int
+    cost: Figure
+
+
+class Gate(Part):
+    name: Literal["fail_under", "fail_if_worse"]
+    passed: bool
+    text: str
+
+
+class Report(Part):
+    k: int
+    arms: dict[str, ArmReport]
+    comparison: Comparison | None
+    unseen: Slice | None  # both None unless a guideline was learned from one of the tasks
+    learned_from: Slice | None
+    by: str | None
+    slices: list[Slice]
+    tasks: list[TaskReport]
+    spending: dict[str, Spent]  # Surefoot's own calls, by purpose, for the whole store
+    notes: list[Note]
+    gates: list[Gate] = []

@@ -1,0 +1,95 @@
+"""What a report needs of each run, read without loading any conversation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, case, func, null, select
+
+from surefoot.records import Assignment, Json
+from surefoot.store.contents import ID_BYTES, ContentReader
+from surefoot.store.database import Database
+from surefoot.store.runs import RunFilter
+from surefoot.store.tables import probes, runs, steps
+
+
+class RunSummary(NamedTuple):
+    """A run, with the figures that it did not state worked out from its steps. None is unknown."""
+
+    id: str
+    agent: str
+    task: str | None
+    arm: str
+    experiment: str | None
+    model: str | None
+    tags: list[str] | None
+    assignment: Assignment
+    share: float | None
+    revision: int | None
+    started_at: float
+    ambiguous: bool
+    degraded: bool
+    error: str | None
+    passed: bool | None  # False where there is an error
+    score: float | None
+    metrics: dict[str, float] | None
+    answer: str | None
+    reply: bytes | None  # names the last step's reply, for `Summaries.replies`
+    cost: float | None
+    seconds: float | None
+    steps: int | None
+    tokens: int | None
+    probed: int  # steps whose agreement is known
+    agreement: float | None  # their mean
+
+
+def _total(amount: ColumnElement[Any]) -> ColumnElement[Any]:
+    """The sum over a run's steps, unless one that was answered lacks its part."""
+    lacking = func.count(case(((steps.c.status == "ok") & amount.is_(None), 1)))
+    return case((lacking > 0, null()), else_=func.sum(amount))
+
+
+def _query() -> Select[Any]:
+    last = steps.alias()
+    last_reply = (
+        select(last.c.replies)
+        .where(last.c.run_id == runs.c.id)
+        .order_by(last.c.started_at.desc(), last.c.id.desc())
+        .limit(1)
+        .scalar_subquery()
+    )
+    span = func.max(steps.c.started_at + steps.c.seconds) - func.min(steps.c.started_at)
+    derived: dict[str, ColumnElement[Any]] = {
+        "passed": case((runs.c.error.is_not(None), False), else_=runs.c.passed),
+        "reply": case((runs.c.answer.is_(None), last_reply)),
+        "cost": func.coalesce(runs.c.cost, _total(steps.c.cost)),
+        "seconds": func.coalesce(runs.c.seconds, runs.c.ended_at - runs.c.started_at, span),
+        "steps": func.nullif(func.count(steps.c.id), 0),
+        "tokens": _total(steps.c.input_tokens + steps.c.output_tokens),
+        "probed": func.count(probes.c.agreement),
+        "agreement": func.avg(probes.c.agreement),
+    }
+    joined = runs.outerjoin(steps, steps.c.run_id == runs.c.id).outerjoin(
+        probes, probes.c.step_id == steps.c.id
+    )
+    order = (runs.c.started_at, runs.c.id)
+    columns = (derived[name] if name in derived else runs.c[name] for name in RunSummary._fields)
+    return select(*columns).select_from(joined).group_by(*order).order_by(*order)
+
+
+class Summaries:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def of(self, only: RunFilter) -> list[RunSummary]:
+        """Oldest first. One statement, so that all the figures are of one moment."""
+        with self._database.read() as connection:
+            return list(map(RunSummary._make, connection.execute(_query().where(*only.conditions()))))
+
+    def replies(self, names: Iterable[bytes]) -> dict[bytes, Json]:
+        """The message behind each `RunSummary.reply`. Of several choices, the first."""
+        ids = {name: name[:ID_BYTES] for name in names}
+        with self._database.read() as connection:
+            contents = ContentReader(connection, ids.values(), ())
+        return {name: contents.get(content_id) for name, content_id in ids.items()}
