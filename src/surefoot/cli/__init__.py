@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from surefoot.cli.report import report
+from surefoot.cli.transfer import export, import_, outcomes
 from surefoot.errors import SurefootError
 from surefoot.text import printable
 
@@ -29,6 +30,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(report)
+app.command("import")(import_)
+app.command()(export)
+app.command()(outcomes)
 
 
 @app.callback()

@@ -8,6 +8,7 @@ from pathlib import Path
 from surefoot.records import Run, Step, Trajectory
 from surefoot.store.database import Database, chunks
 from surefoot.store.guidelines import Guidelines
+from surefoot.store.imports import Imports
 from surefoot.store.ledger import Ledger
 from surefoot.store.pins import Pins
 from surefoot.store.runs import (
@@ -37,6 +38,7 @@ class Store:
         self.steps = Steps(self.database)
         self.pins = Pins(self.database)
         self.guidelines = Guidelines(self.database)
+        self.imports = Imports(self.database)
         self.ledger = Ledger(self.database)
         self.switch = Switchboard(self.database)
         self.summaries = Summaries(self.database)

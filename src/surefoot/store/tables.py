@@ -139,12 +139,14 @@ guidelines = Table(
     Column("status", Text, nullable=False),
     Column("form", Text, nullable=False),
     Column("placement", Text, nullable=False),
+    Column("cue", Text, nullable=False),
     Column("verified", Boolean, nullable=False),
     Column("decision", Document),
     Column("sources", Document, nullable=False),
     Column("trial", Document),
     Column("reason", Text),
     Column("created_at", Double, nullable=False),
+    Column("changed_at", Double, nullable=False),
 )
 
 situations = Table(
@@ -167,6 +169,24 @@ spending = Table(
     Column("calls", BigInteger, nullable=False),
     Column("tokens", BigInteger, nullable=False),
     Column("cost", Double),
+)
+
+# Files whose runs have no ids of their own, by which a second import of one is recognised.
+imports = Table(
+    "imports",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("key", Text, nullable=False),
+    Column("path", Text, nullable=False),
+    Column("labels", Document, nullable=False),
+    Column("opening", LargeBinary, nullable=False),
+    Column("length", BigInteger, nullable=False),
+    Column("gaps", Document, nullable=False),
+    Column("digest", LargeBinary, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("imports_by_key", "key"),
+    Index("imports_by_path", "path"),
+    Index("imports_by_opening", "opening"),
 )
 
 # One row, which every new run reads.
