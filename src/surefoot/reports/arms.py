@@ -71,10 +71,12 @@ def rates(runs: Runs, k: int) -> Rates:
 
     hat: dict[str, float | None] = dict.fromkeys(map(str, range(1, k + 1)))
     at, bands = dict(hat), {key: Interval() for key in hat}
+    tasks_at = dict.fromkeys(hat, 0)
     for power in range(1, min(k, int(graded.max())) + 1):
         enough = graded >= power
         chances = pass_hat(passes[enough], graded[enough], power)
         low, high = rate_bounds(chances)
+        tasks_at[str(power)] = len(chances)
         hat[str(power)] = chances.mean()
         at[str(power)] = pass_at(passes[enough], graded[enough], power).mean()
         bands[str(power)] = Interval(low=float(low), high=float(high))
@@ -93,12 +95,12 @@ def rates(runs: Runs, k: int) -> Rates:
         graded_share=_ratio(judged, len(runs) - errored),
         graded_success=_ratio(passed, judged),
         mean=hat["1"],
-        tasks_graded=int((graded > 0).sum()),
         tasks_at_k=int(at_k.sum()),
         tasks_left_out=int((~at_k).sum()),
         gap=None if top is None else (passes[at_k] / graded[at_k]).mean() - top,
         pass_hat=hat,
         pass_at=at,
+        tasks_at=tasks_at,
         intervals=Intervals(mean=bands["1"], pass_hat=bands),
         triage=Triage(
             always_pass=int((repeated & (passes == graded)).sum()),

@@ -40,7 +40,7 @@ def compare_arms(runs: Runs, baseline: str, candidate: str, k: int) -> Compariso
         live=live,
         pass_hat=_difference(found.pass_hat if found else None),
         mean=_difference(found.mean if found else None),
-        metric=found.metric if found else "mean",
+        metric=found.decided_by if found else "mean",
         verdict=verdict,
         reason=reason,
         summary="",
@@ -135,7 +135,7 @@ def _judge(sample: _Sample, found: Contrast | None, k: int) -> tuple[Verdict, Re
         return "inconclusive", "graded_shares_differ"
     if found.separate_tasks:
         return "inconclusive", "different_tasks"
-    if found.deciding.tasks < MIN_TASKS:
+    if found.deciding.tasks < found.min_tasks:
         return "inconclusive", "too_few_tasks"
     finding = found.finding
     if finding == "mixed":

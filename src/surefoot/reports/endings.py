@@ -60,7 +60,7 @@ class Endings:
             line = shorten(run.error, 400)
             return Ended(("error", _INCIDENTAL.sub("#", line)), shorten(f"error: {line}", _SHOWN))
         if not raw:
-            return None
+            return Ended("", "(an empty answer)") if run.answer == "" else None
         if read:
             return self._read[raw]
         return Ended(raw, shorten(raw, _SHOWN) if isinstance(raw, str) else "(a reply)")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from surefoot.errors import InputError
 from surefoot.reports.model import Gate, Report
 from surefoot.reports.wording import percent, points
+from surefoot.text import counted
 
 
 def check_gates(
@@ -30,19 +31,22 @@ def check_gates(
 
 def _reaches(report: Report, name: str, floor: float) -> tuple[bool, str]:
     arm, compared, k = report.arms[name], report.comparison, report.k
-    if arm.ungraded and not arm.graded_share:
+    if not arm.success_known:
         return False, f"Cannot be evaluated: no run in {name} has an outcome."
-    if 2 * arm.tasks_at_k >= arm.tasks_graded:
+    if 2 * arm.tasks_at_k >= arm.tasks_at["1"]:
         label, rate = f"Pass^{k}", arm.pass_hat[str(k)]
     elif compared and not compared.paired:
         label, rate = "The success rate", arm.mean
     else:
         return False, (
-            f"Cannot be evaluated: {arm.tasks_at_k:,} of {arm.tasks_graded:,} tasks in {name} have {k} graded "
-            "runs. Run more, or lower --k (--k 1 gates on the success rate)."
+            f"Cannot be evaluated: {arm.tasks_at_k:,} of {arm.tasks_at['1']:,} tasks in {name} have {k} "
+            "graded runs. Run more, or lower --k (--k 1 gates on the success rate)."
         )
     passed = rate is not None and rate >= floor
-    return passed, f"{label} in {name} is {percent(rate)}, {'not ' if passed else ''}under {percent(floor)}."
+    text = f"{label} in {name} is {percent(rate)}, {'not ' if passed else ''}under {percent(floor)}."
+    return passed, text + (
+        f" That leaves out {counted(arm.ungraded, 'ungraded run')}." if arm.ungraded else ""
+    )
 
 
 def _no_worse(report: Report) -> tuple[bool, str]:
@@ -50,9 +54,12 @@ def _no_worse(report: Report) -> tuple[bool, str]:
     if compared is None:
         return (
             False,
-            "Cannot be evaluated: it needs two arms. Of more, choose with --baseline and --candidate.",
+            "Cannot be evaluated: it needs two arms (see --baseline and --candidate).",
         )
     baseline, candidate, main = compared.baseline, compared.candidate, compared[compared.metric]
+    unseen = report.unseen.comparison if report.unseen else None
+    if unseen and unseen.verdict == "worse":
+        return False, f"{candidate} is worse than {baseline} on the tasks that nothing was learned from."
     if compared.reason is None:
         return compared.verdict == "better", f"{candidate} is {compared.verdict} than {baseline}."
     if compared.reason == "mixed":

@@ -100,16 +100,26 @@ class Rates(Part):
     graded_share: Figure  # of the runs that did not error
     graded_success: Figure  # likewise
     mean: Figure
-    tasks_graded: int
     tasks_at_k: int
     tasks_left_out: int  # of Pass^k
     gap: Figure
     pass_hat: dict[str, Figure]
     pass_at: dict[str, Figure]
+    tasks_at: dict[str, int]  # how many tasks each of those is over
     intervals: Intervals
     triage: Triage
     agreement: Figure  # mean over the probed steps
     probed_steps: int
+
+    @property
+    def success_known(self) -> bool:
+        """False where the only failures on record are errors, and nothing else is graded."""
+        return bool(self.graded_share) or not self.ungraded
+
+    @property
+    def depth(self) -> int:
+        """The largest k, up to the report's, for which there is a Pass^k."""
+        return sum(count > 0 for count in self.tasks_at.values())
 
 
 class ArmReport(Rates):
@@ -209,3 +219,8 @@ class Report(Part):
     spending: dict[str, Spent]  # Surefoot's own calls, by purpose, for the whole store
     notes: list[Note]
     gates: list[Gate] = []
+
+    @property
+    def depth(self) -> int:
+        """`k` or, where no task has that many graded runs, the most that one has."""
+        return max((arm.depth for arm in self.arms.values()), default=0)

@@ -56,14 +56,14 @@ def _repeats(arms: Mapping[str, ArmReport], k: int) -> Iterator[tuple[str, str]]
             "under one name, or resample recorded steps with `surefoot analyze`.",
         )
         return
-    if not any(arm.graded_success is not None or not arm.ungraded for arm in arms.values()):
+    if not any(arm.success_known for arm in arms.values()):
         return
-    deepest = max(sum(rate is not None for rate in arm.pass_hat.values()) for arm in arms.values())
+    deepest = max(arm.depth for arm in arms.values())
     if deepest < k:
         yield (
             "k_too_large",
-            f"No task has {k} graded runs in one arm, so there is no Pass^{k}. Run each task {k} times, "
-            f"or use --k {deepest}.",
+            f"No task has {k} graded runs in one arm, so there is no Pass^{k} and the figures stop at "
+            f"Pass^{deepest}. Run each task {k} times, or use --k {deepest}.",
         )
     elif short := [
         f"{arm.tasks_left_out:,} of {arm.tasks:,} in {name}"

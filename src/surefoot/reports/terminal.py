@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
+from rich.text import Text
 
-from surefoot.reports.model import ArmReport, Comparison, Difference, Interval, Note, Report, Slice
-from surefoot.reports.wording import metric_name, percent, points
+from surefoot.reports.arm_table import arm_table
+from surefoot.reports.model import ArmReport, Comparison, Difference, Note, Report, Slice
+from surefoot.reports.wording import MEASURE_NAMES, metric_name, number, percent, points
 from surefoot.terminal import console, plain, table
-from surefoot.text import counted, shorten
+from surefoot.text import counted, printable, shorten
 
 _TASKS_SHOWN = 3
+_ARM_COLUMNS = 4  # with more arms than this, each gets a row
 _STYLES = {"better": "bold green", "worse": "bold red", "inconclusive": "bold"}
-_MEASURES = {
-    "cost": "Cost a run, $",
-    "seconds": "Seconds a run",
-    "steps": "Steps a run",
-    "tokens": "Tokens a run",
-    "score": "Score",
-}
 
 
 def print_report(report: Report) -> None:
@@ -34,95 +31,37 @@ def print_report(report: Report) -> None:
 
 def _headline(report: Report) -> Iterator[RenderableType]:
     if compared := report.comparison:
-        yield plain(compared.summary, _STYLES[compared.verdict])
+        yield _paragraph(compared.summary, _STYLES[compared.verdict])
     elif len(report.arms) == 1:
-        (arm,) = report.arms.values()
-        k = _depth(report)
-        if arm.ungraded and not arm.graded_share:
-            text = f"{counted(arm.runs, 'run')} of {counted(arm.tasks, 'task')}, none with an outcome."
-        elif arm.errored and arm.ungraded:
-            text = (
-                f"{percent(arm.graded_success)} of the graded runs passed. "
-                f"{percent(arm.error_rate)} of all runs ended in an error."
-            )
-        elif k > 1:
-            text = (
-                f"A run passes {percent(arm.mean)} of the time. All {k} runs of a task pass "
-                f"{percent(arm.pass_hat[str(k)])} of the time."
-            )
-        else:
-            text = f"A run passes {percent(arm.mean)} of the time."
-        yield plain(text, "bold")
+        yield _paragraph(_in_a_sentence(*report.arms.values()), "bold")
 
 
-def _depth(report: Report) -> int:
-    """The report's k or, where no task has that many runs, the most that one has."""
-    known = (sum(rate is not None for rate in arm.pass_hat.values()) for arm in report.arms.values())
-    return max(known, default=0)
+def _in_a_sentence(arm: ArmReport) -> str:
+    if not arm.success_known:
+        return f"{counted(arm.runs, 'run')} of {counted(arm.tasks, 'task')}, none with an outcome."
+    if arm.errored and arm.ungraded:
+        return (
+            f"{percent(arm.graded_success)} of the graded runs passed. "
+            f"{percent(arm.error_rate)} of all runs ended in an error."
+        )
+    once, k = f"A run passes {percent(arm.mean)} of the time.", str(arm.depth)
+    if arm.depth == 1 or 2 * arm.tasks_at[k] < arm.tasks_at["1"]:
+        return once
+    return f"{once} All {k} runs of a task pass {percent(arm.pass_hat[k])} of the time."
 
 
 def _arms(report: Report) -> Iterator[RenderableType]:
-    arms, k = list(report.arms.values()), _depth(report)
-    rows: list[list[str | None]] = []
-
-    def row(label: str, cell: Callable[[ArmReport], str | None], shown: object = True) -> None:
-        if shown and any(cells := list(map(cell, arms))):
-            rows.append([label, *cells])
-
-    partly = any(arm.ungraded for arm in arms)
-    errors = any(arm.errored for arm in arms)
-    rated = any(arm.graded_share or not arm.ungraded for arm in arms)
-    repeated = rated and k > 1
-    row("Tasks", lambda arm: f"{arm.tasks:,}")
-    row("Runs", lambda arm: f"{arm.runs:,}")
-    row("  errored", lambda arm: f"{arm.errored:,} ({percent(arm.error_rate)})", errors)
-    row("  ungraded", lambda arm: f"{arm.ungraded:,}", partly)
-    row("Graded share, errors aside", lambda arm: percent(arm.graded_share), partly and rated)
-    row("Graded success, errors aside", lambda arm: percent(arm.graded_success), partly and rated and errors)
-    mean = f"Mean@{k}: one run passes" if repeated else "Success rate (Pass^1)"
-    row(mean, lambda arm: _ranged(arm.mean, arm.intervals.mean), rated)
-    key = str(k)
-    row(
-        f"Pass^{k}: all {k} pass",
-        lambda arm: _ranged(arm.pass_hat[key], arm.intervals.pass_hat[key]),
-        repeated,
-    )
-    row(f"Pass@{k}: any of {k} passes", lambda arm: percent(arm.pass_at[key]), repeated)
-    row(
-        f"Gap: Mean@{k} − Pass^{k}",
-        lambda arm: _shown(arm.gap, lambda gap: f"{percent(gap)[:-1]} points"),
-        repeated,
-    )
-    row(
-        f"Pass^1 to Pass^{k}",
-        lambda arm: " ".join(map(percent, list(arm.pass_hat.values())[:k])),
-        repeated and 2 < k <= 5,
-    )
-    row(
-        "Step agreement",
-        lambda arm: _shown(
-            arm.agreement, lambda rate: f"{percent(rate)} of {counted(arm.probed_steps, 'step')}"
-        ),
-    )
-    row("Two runs end alike", lambda arm: _shown(arm.same_answer, percent))
-    sorted_any = rated and any(
-        arm.triage.always_pass + arm.triage.flaky + arm.triage.always_fail for arm in arms
-    )
-    row("Tasks that always pass", lambda arm: f"{arm.triage.always_pass:,}", sorted_any)
-    row("Tasks that are flaky", lambda arm: f"{arm.triage.flaky:,}", sorted_any)
-    row("Tasks that always fail", lambda arm: f"{arm.triage.always_fail:,}", sorted_any)
-    told = sorted_any and any(arm.failing.same_way + arm.failing.different_ways for arm in arms)
-    row("  the same way", lambda arm: f"{arm.failing.same_way:,}", told)
-    row("  in different ways", lambda arm: f"{arm.failing.different_ways:,}", told)
-    if report.comparison is None or len(arms) > 2:
-        for name, label in _MEASURES.items():
-            row(label, lambda arm, name=name: _shown(arm.measures[name].mean, _number))  # type: ignore[misc]
-        for name in sorted({name for arm in arms for name in arm.metrics}):
-            row(name, lambda arm, name=name: _number(arm.metrics[name].mean) if name in arm.metrics else None)  # type: ignore[misc]
-    if rows:
-        yield table(["", *report.arms], rows, numeric=report.arms)
+    if len(report.arms) > _ARM_COLUMNS:
+        yield _slice_table("", [Slice(name="", arms=dict(report.arms), comparison=report.comparison)], report)
+    elif report.arms:
+        yield arm_table(report)
+        rated = {name: arm for name, arm in report.arms.items() if arm.success_known}
         if rated:
-            yield plain("Brackets hold 95% intervals.", "dim")
+            yield _paragraph("Brackets hold 95% intervals.", "dim")
+        for name, arm in rated.items():
+            if 2 < arm.depth <= 10:
+                curve = ", ".join(percent(rate) for rate in arm.pass_hat.values() if rate is not None)
+                yield _paragraph(f"Pass^1 to Pass^{arm.depth} in {name}: {curve}.", "dim")
 
 
 def _differences(report: Report) -> Iterator[RenderableType]:
@@ -134,7 +73,7 @@ def _differences(report: Report) -> Iterator[RenderableType]:
         _mean_name(compared, report.k): compared.mean,
         "Step agreement": compared.agreement,
     }
-    amounts = [(_MEASURES[name], found) for name, found in compared.measures.items()] + list(
+    amounts = [(MEASURE_NAMES[name], found) for name, found in compared.measures.items()] + list(
         compared.metrics.items()
     )
     rows = [
@@ -142,7 +81,7 @@ def _differences(report: Report) -> Iterator[RenderableType]:
         for label, found in rates.items()
         if found.tasks
     ] + [
-        [label, _number(found.baseline), _number(found.candidate), *_change(found, _signed)]
+        [label, number(found.baseline), number(found.candidate), *_change(found, _signed)]
         for label, found in amounts
         if found.tasks
     ]
@@ -169,7 +108,7 @@ def _slices(report: Report) -> Iterator[RenderableType]:
 
 
 def _slice_table(title: str, slices: Sequence[Slice], report: Report) -> Table:
-    k, rows = max(_depth(report), 1), []
+    k, rows = max(report.depth, 1), []
     for part in slices:
         for position, (name, arm) in enumerate(part.arms.items()):
             verdict = ""
@@ -180,7 +119,8 @@ def _slice_table(title: str, slices: Sequence[Slice], report: Report) -> Table:
                     metric = metric_name(compared.metric, report.k, at_k=compared.metric == "pass_hat")
                     verdict += f": {metric} {points(main.difference)} ({_change(main, points)[1]})"
             label = "" if position else "(none)" if part.name is None else shorten(part.name, 40)
-            figures = [f"{arm.tasks:,}", f"{arm.runs:,}", percent(arm.mean), percent(arm.pass_hat[str(k)])]
+            rates = (arm.mean, arm.pass_hat[str(k)]) if arm.success_known else (None, None)
+            figures = [f"{arm.tasks:,}", f"{arm.runs:,}", *map(percent, rates)]
             rows.append([label, name, *figures[: 3 + (k > 1)], *[verdict] * bool(report.comparison)])
     headers = ["tasks", "runs", *([f"Mean@{k}", f"Pass^{k}"] if k > 1 else ["success"])]
     return table([title, "arm", *headers, *["verdict"] * bool(report.comparison)], rows, numeric=headers)
@@ -205,17 +145,16 @@ def _tasks(report: Report) -> Iterator[RenderableType]:
         yield plain("Tasks to look at" + (f" in {arm}" if arm else ""), "bold")
     for (pile, advice), lines in kinds.items():
         kind = "flaky" if pile == "flaky" else "always failing"
-        yield _item("-", f"{len(lines):,} {kind}. {advice}")
+        yield _paragraph(f"{len(lines):,} {kind}. {advice}", label="- ")
         more = [f"and {len(lines) - _TASKS_SHOWN:,} more (--json lists all)"] * (len(lines) > _TASKS_SHOWN)
         for line in lines[:_TASKS_SHOWN] + more:
-            yield _item("   ", line, "dim")
+            yield _paragraph(line, "dim", "    ")
 
 
 def _notes(report: Report) -> Iterator[RenderableType]:
     notes = [*(report.comparison.warnings if report.comparison else ()), *report.notes]
     if spent := [
-        f"{purpose} {counted(used.calls, 'call')}"
-        + ("" if used.cost is None else f" (${_number(used.cost)})")
+        f"{purpose} {counted(used.calls, 'call')}" + ("" if used.cost is None else f" (${number(used.cost)})")
         for purpose, used in report.spending.items()
         if used.calls
     ]:
@@ -223,33 +162,28 @@ def _notes(report: Report) -> Iterator[RenderableType]:
             Note(code="spending", text=f"Surefoot's own spending, not counted above: {', '.join(spent)}.")
         )
     for note in notes:
-        yield _item("Warning:", note.text, "yellow") if note.warning else _item("Note:", note.text)
+        yield _paragraph(note.text, *(("yellow", "Warning: ") if note.warning else ("", "Note: ")))
 
 
 def _gates(report: Report) -> Iterator[RenderableType]:
     for gate in report.gates:
-        label = f"--{gate.name.replace('_', '-')} {'passed' if gate.passed else 'FAILED'}:"
-        yield _item(label, gate.text, "green" if gate.passed else "bold red")
+        label = f"--{gate.name.replace('_', '-')} {'passed' if gate.passed else 'FAILED'}: "
+        yield _paragraph(label + gate.text, "green" if gate.passed else "bold red")
 
 
 _SECTIONS = (_headline, _arms, _differences, _unseen, _slices, _tasks, _notes, _gates)
 
 
-def _item(label: str, text: str, style: str = "") -> Table:
-    """Text that wraps clear of its label."""
-    grid = Table.grid(padding=(0, 1))
-    grid.add_column(no_wrap=True)
-    grid.add_column(overflow="fold")
-    grid.add_row(plain(label, style), plain(text, style))
-    return grid
-
-
-def _shown(value: float | None, write: Callable[[float], str]) -> str | None:
-    return None if value is None else write(value)
-
-
-def _ranged(rate: float | None, interval: Interval) -> str | None:
-    return _shown(rate, lambda _: f"{percent(rate)} ({percent(interval.low)[:-1]}–{percent(interval.high)})")
+def _paragraph(text: str, style: str = "", label: str = "") -> Text:
+    """Text that wraps clear of its label, and never within a flag."""
+    lines = textwrap.wrap(
+        printable(text),
+        max(console().width, 40),
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+        break_on_hyphens=False,
+    )
+    return Text("\n".join(lines), style)
 
 
 def _change(found: Difference, write: Callable[[float | None], str], unit: str = "") -> tuple[str, str]:
@@ -259,11 +193,5 @@ def _change(found: Difference, write: Callable[[float | None], str], unit: str =
     )
 
 
-def _number(value: float | None) -> str:
-    if value is None:
-        return "–"
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
-
-
 def _signed(value: float | None) -> str:
-    return "+" * (value is not None and value > 0) + _number(value)
+    return "+" * (value is not None and value > 0) + number(value)

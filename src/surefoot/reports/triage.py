@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from surefoot.reports.arms import Runs, grouped, task_of
@@ -47,12 +47,7 @@ class Triaged:
 
 
 def triage(store: Store, arms: Mapping[str, Runs]) -> Triaged:
-    repeated = [
-        (_pile(runs), runs)
-        for arm in arms.values()
-        for runs in grouped(arm, task_of).values()
-        if len(runs) > 1
-    ]
+    repeated = [(_pile(runs), runs) for arm in arms.values() for runs in _repeated(arm)]
     repeated.sort(key=lambda entry: _URGENCY[entry[0]])
     endings = Endings(store, (runs for _, runs in repeated))
     found = Triaged({name: ArmTriage() for name in arms}, [], [])
@@ -83,6 +78,13 @@ def triage(store: Store, arms: Mapping[str, Runs]) -> Triaged:
         text = f"Past the first {MAX_READ:,} distinct endings, only identical ones count as the same."
         found.notes.append(Note(code="many_endings", text=text))
     return found
+
+
+def _repeated(runs: Runs) -> Iterable[Runs]:
+    # Counting names first spares a list for each of the many tasks that are run once.
+    names = Counter(run.task for run in runs)
+    tasks = grouped((run for run in runs if names[run.task] > 1), task_of)
+    return (its_runs for its_runs in tasks.values() if len(its_runs) > 1)
 
 
 def _pile(runs: Runs) -> Pile | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from surefoot.reports.model import Comparison
 from surefoot.reports.wording import change, metric_name, percent, points
-from surefoot.stats.contrast import MIN_TASKS, Contrast
+from surefoot.stats.contrast import Contrast
 from surefoot.text import counted
 
 
@@ -38,7 +38,7 @@ def summary(compared: Comparison, found: Contrast | None, k: int, graded: list[t
             "tasks. Run both arms on the same tasks, under the same names."
         )
     main = compared[compared.metric]
-    name = metric_name(compared.metric, k, at_k=compared.metric == "pass_hat")
+    name = metric_name(compared.metric, k, at_k=found.metric == "pass_hat")
     figures = (
         f"{name} went from {percent(main.baseline)} to {percent(main.candidate)}, "
         f"{change(main)}, over {counted(main.tasks, 'task')}"
@@ -59,7 +59,7 @@ def summary(compared: Comparison, found: Contrast | None, k: int, graded: list[t
         )
     more, effect = found.more_tasks()
     if reason == "too_few_tasks":
-        opening = f"Too few tasks to tell {candidate} from {baseline} (a verdict needs {MIN_TASKS})"
+        opening = f"Too few tasks to tell {candidate} from {baseline} (a verdict needs {found.min_tasks})"
     else:
         opening = f"No clear difference between {candidate} and {baseline}"
     aside = ""

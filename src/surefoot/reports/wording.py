@@ -4,6 +4,20 @@ from __future__ import annotations
 
 from surefoot.reports.model import Difference
 
+MEASURE_NAMES = {
+    "cost": "Cost a run, $",
+    "seconds": "Seconds a run",
+    "steps": "Steps a run",
+    "tokens": "Tokens a run",
+    "score": "Score",
+}
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "–"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
 
 def percent(rate: float | None) -> str:
     return "–" if rate is None else f"{_hundredths(rate)}%"

@@ -20,6 +20,8 @@ Metric = Literal["pass_hat", "mean"]
 Finding = Literal["better", "worse", "mixed", "unclear"]
 
 MIN_TASKS = 5
+# Under about this many, a live interval holds zero even if every task flips.
+MIN_LIVE_TASKS = 15
 # Mean@k is a second chance to say "worse", so it has to clear a higher bar.
 _SECOND_ALPHA = 0.01
 # A live experiment moves from method to method as tasks repeat, so they share one error rate: this part
@@ -68,10 +70,14 @@ class Contrast:
         return self.pass_hat if self.metric == "pass_hat" and self.pass_hat else self.mean
 
     @property
+    def min_tasks(self) -> int:
+        return MIN_LIVE_TASKS if self.live else MIN_TASKS
+
+    @property
     def finding(self) -> Finding:
         main = self.deciding
         effects = [effect for effect in (self.mean, self.pass_hat) if effect]
-        if main.tasks < MIN_TASKS:
+        if main.tasks < self.min_tasks:
             return "unclear"
         if any(effect.low > 0 for effect in effects) and any(effect.high < 0 for effect in effects):
             return "mixed"
@@ -79,13 +85,17 @@ class Contrast:
             return "worse"
         return "better" if main.low > 0 else "unclear"
 
+    @property
+    def decided_by(self) -> Metric:
+        return "mean" if self.finding == "worse" and self.deciding.high >= 0 else self.metric
+
     def more_tasks(self) -> tuple[int, float]:
         """About how many more tasks would show an effect four times in five, and the effect assumed."""
         main = self.deciding
         effect = max(abs(main.difference), min(0.05, (main.high - main.low) / 4))
-        critical = 3.7 if self.live else 1.96
+        critical = 3.7 if self.live else 1.96  # standard errors; the live one is about so wide
         more = (critical + 0.84) ** 2 * main.variance / effect**2 - main.tasks
-        more = max(more, main.tasks / 5, MIN_TASKS - main.tasks, 1)
+        more = max(more, main.tasks / 5, self.min_tasks - main.tasks, 1)
         step = 10 ** max(int(math.log10(more)) - 1, 0)
         return int(math.ceil(more / step) * step), effect
 

@@ -62,6 +62,7 @@ def _query() -> Select[Any]:
     span = func.max(steps.c.started_at + steps.c.seconds) - func.min(steps.c.started_at)
     derived: dict[str, ColumnElement[Any]] = {
         "passed": case((runs.c.error.is_not(None), False), else_=runs.c.passed),
+        "model": func.coalesce(runs.c.model, func.min(steps.c.model)),
         "reply": case((runs.c.answer.is_(None), last_reply)),
         "cost": func.coalesce(runs.c.cost, _total(steps.c.cost)),
         "seconds": func.coalesce(runs.c.seconds, runs.c.ended_at - runs.c.started_at, span),

@@ -1,0 +1,83 @@
+import pytest
+
+from surefoot.reports import build_report, endings
+from tests.reports.runs import codes, run, runs, step
+
+
+def only_task(store, marks, answers):
+    store.save([run("a", mark, answer=answer) for mark, answer in zip(marks, answers, strict=True)])
+    (task,) = build_report(store).tasks
+    return task
+
+
+@pytest.mark.parametrize(
+    ("marks", "answers", "pattern", "advice"),
+    [
+        ("FF", ["Refund", " refund."], "same", "answer key"),
+        ("FF", ['{"a": 1, "b": 2}', '{"b":2.0,"a":1}'], "same", "answer key"),
+        ("FF", ["", ""], "same", "answer key"),
+        ("FF", ["100", "1000"], "scattered", "shaky step"),
+        ("FFFF", ["a", "b", "b", "a"], "two_readings", "ambiguous"),
+        ("PFFP", ["a", "b", "b", "a"], "two_readings", "ambiguous"),
+        ("PF", ["a", "a"], "same", "grader"),
+        ("PE", ["a", None], "scattered", "crash"),
+        ("FEE", [None] * 3, "scattered", "shaky step"),
+        ("FF", [None, None], "unknown", "Record"),
+    ],
+)
+def test_each_pattern_has_its_advice(store, marks, answers, pattern, advice):
+    task = only_task(store, marks, answers)
+    assert task.pattern == pattern
+    assert advice in task.advice
+
+
+@pytest.mark.parametrize(
+    ("errors", "pattern"),
+    [
+        (["Timeout after 30.1s (req_ab12)", "Timeout after 29.8s (req_cd34)"], "same"),
+        (["HTTP 429.", "HTTP 500."], "scattered"),
+        (["KeyError: 'name'", "KeyError: 'date'"], "scattered"),
+    ],
+)
+def test_errors_are_compared_without_their_ids(store, errors, pattern):
+    store.save([run("a", "E", error=error) for error in errors])
+    assert build_report(store).tasks[0].pattern == pattern
+
+
+def test_the_last_reply_stands_in_for_an_answer(store):
+    def call(call_id, arguments):
+        function = {"name": "refund", "arguments": arguments}
+        return {
+            "role": "assistant",
+            "tool_calls": [{"id": call_id, "type": "function", "function": function}],
+        }
+
+    made = runs(["FF"])
+    last = [call("x", '{"id": 7, "full": true}'), call("y", '{"full":true,"id":7}')]
+    store.save(made + [step(each, each.id) for each in made] + list(map(step, made, last)))
+    (task,) = build_report(store).tasks
+    assert (task.pattern, task.endings[0].runs) == ("same", 2)
+    assert task.endings[0].text.startswith("refund")
+
+
+def test_piles_and_their_order(store):
+    store.save(runs(["PP", "PPPF", "PF", "FF", "F", "F?"], answer="x") + runs(["FF"], prefix="u"))
+    report = build_report(store)
+    arm = report.arms["control"]
+    assert arm.triage == {"always_pass": 1, "flaky": 2, "always_fail": 2}
+    assert arm.failing == {"same_way": 1, "different_ways": 0, "unknown": 1}
+    assert [task.task for task in report.tasks] == ["t2", "t1", "t3", "u0"]
+
+
+def test_prose_is_said_to_be_compared_by_wording(store):
+    only_task(store, "FF", ["I have cancelled your flight.", "Your flight has been cancelled for you."])
+    assert "prose_endings" in codes(build_report(store).notes)
+
+
+def test_past_the_limit_identical_answers_still_match(store, monkeypatch):
+    monkeypatch.setattr(endings, "MAX_READ", 2)
+    answers = {"a": ["No", "no"], "b": ["Yes", "Yes"], "c": ["No", "Maybe"]}
+    store.save([run(task, "F", answer=answer) for task, each in answers.items() for answer in each])
+    report = build_report(store)
+    assert [task.pattern for task in report.tasks] == ["same", "same", "scattered"]
+    assert "many_endings" in codes(report.notes)
