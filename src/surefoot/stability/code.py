@@ -8,9 +8,9 @@ import re
 import textwrap
 from dataclasses import dataclass
 
-from surefoot.stability.values import SQL, parse_python, words_of
+from surefoot.stability.values import SQL, last_word, parse_python, words_of
 
-_FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+([\w+#.-]*+)[^`\n]{0,80}+\n")
+_FENCE = re.compile(r"(?<![`~])(`{3,}+|~{3,}+)[ \t]*+([\w+#.-]*+)[^`\n]{0,80}+\n")
 _ONE_LINE_FENCE = re.compile(r"```(?:(json|python|py|bash|sh|sql)\b)?([^`\n]++)```")
 _CODE_TAG = re.compile(
     r"(?:^|(?<=[.:] ))<(code|execute(?:_ipython|_bash)?)>(.*?)(?:</\1>|\Z)", re.DOTALL | re.MULTILINE
@@ -74,6 +74,18 @@ def bare_block(text: str) -> Block | None:
     return Block("python", text) if _BARE_PYTHON.match(text) and parse_python(text) else None
 
 
+def argument_block(name: str, text: str) -> Block | None:
+    """A tool's argument as code, if its name says that it will be run."""
+    last = last_word(name)
+    if last in ("cmd", "command"):
+        return Block("bash", text.strip())
+    if last in ("query", "sql", "statement", "input") and SQL.match(text):
+        return Block("sql", text)
+    if last in ("code", "script") and "(" in text and parse_python(text):
+        return Block("python", text)
+    return None
+
+
 def _block(language: str, source: str) -> Block:
     source = textwrap.dedent(source).strip("\n").rstrip().removesuffix("<end_code>").strip()
     language = _ALIASES.get(language.lower(), language.lower())
@@ -133,7 +145,8 @@ def _tokens(block: Block) -> list[str]:
 
 
 def _line_tokens(block: Block) -> list[str]:
-    tokens, line_start = [], ""
+    tokens: list[str] = []
+    line_start = ""
     for found in _LINE_TOKEN.finditer(block.source):
         if not (token := found[1]):
             continue

@@ -11,9 +11,10 @@ from typing import Any
 from surefoot.config import CompareSettings, Settings
 from surefoot.errors import InputError
 from surefoot.records import Json, Shape
+from surefoot.stability.code import argument_block, normal_form
 from surefoot.stability.decisions import Decision, read_decision
 from surefoot.stability.prose import ProseJudge
-from surefoot.stability.values import frozen, is_free_text
+from surefoot.stability.values import frozen, is_free_text, writes_file
 
 DEFAULT_EMBEDDER: str = Settings.model_fields["embedder"].default
 _DEFAULTS = CompareSettings()
@@ -95,6 +96,7 @@ class Comparer:
 
     def _part(self, tool: str | None, data: Any) -> _Part:
         texts: list[str] = []
+        verbatim = tool is not None and writes_file(data)
 
         def named(names: tuple[str, ...], path: tuple[str, ...]) -> bool:
             forms = (".".join(path), path[-1]) if names else ()
@@ -110,10 +112,15 @@ class Comparer:
                 )
             if isinstance(value, list):
                 return ("list", *(outline(item, path, prose) for item in value))
-            if isinstance(value, str) and (prose or is_free_text(path[-1] if path else "", value)):
+            if not isinstance(value, str) or (verbatim and not prose):
+                return frozen(value)
+            name = path[-1] if path else ""
+            if not prose and (block := argument_block(name, value)):
+                return ("code", normal_form([block]))
+            if prose or is_free_text(name, value):
                 texts.append(value)
                 return ("text",)
-            return frozen(value)
+            return value
 
         # A tool that takes one plain string has one argument, `input`.
         exact = outline({"input": data} if isinstance(data, str) else data, (), False)

@@ -169,5 +169,7 @@ def _calling(calls: list[Call]) -> Decision:
         answer = first.arguments.strip() or first.name
         label = as_label(answer)
         return Decision("label" if label else "prose", answer, value=label)
+    if first.name == "final_answer" and isinstance(first.arguments, dict) and list(first.arguments) == ["0"]:
+        calls = [Call(first.name, {"answer": first.arguments["0"]}), *calls[1:]]
     plain = (Call(call.name, _without_reasoning(call.arguments, answer=False), call.broken) for call in calls)
     return Decision("calls", calls=tuple(plain), tools=tuple(sorted(call.name for call in calls)))

@@ -5,22 +5,30 @@ from __future__ import annotations
 import re
 import unicodedata
 
+from surefoot.stability.figures import spelt_number
+from surefoot.stability.lexicon import key_of, lexicon
 from surefoot.stability.values import words_of
 
 _MAX_WORDS = 3
 _MAX_CHARACTERS = 60
-_HEADING = (
-    r"(?:(?:final|correct|best|right) )?(?:answer|label|verdict|classification|category|decision|sentiment"
-    r"|intent|choice|class|conclusion)"
-)
+_ANSWER = r"(?:(?:final|correct|best|right) (?:answer|option|choice)|answer)"
+_LABEL = "label|verdict|classification|category|decision|sentiment|intent|choice|class"
+_HEADING = rf"(?:{_ANSWER}|(?:final )?(?:{_LABEL}))"
 _STATED = re.compile(
     rf"(?:(?:^|(?<=[.!?] ))[ #*_]{{0,8}}+(?:(?:my|the) )?{_HEADING}[*_]{{0,2}} ?[:=]"
-    rf"|\b(?:the|my) {_HEADING} (?:is|would be)\b:?|^####(?= [-$\d]))[ *_]{{0,8}}+\n{{0,2}}([^\n]{{1,400}}+)",
+    rf"|\b(?:the|my) {_ANSWER} (?:is|would be)\b:?|^####(?= [-$\d]))[ *_]{{0,8}}+\n{{0,2}}([^\n]{{1,400}}+)",
     re.IGNORECASE | re.MULTILINE,
 )
 _ANSWER_TAG = re.compile(r"<(answer|final_answer|label|verdict)>(.*?)(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]{0,80}+\}){1,200}+)\}")
 _CHOICE = re.compile(r"(?:(?i:option|choice) )?\(?([A-J])(?:[):]|\.(?= [A-Z\d][^.]*+\.?$)|\.?$)")
+_LAST_LINE = re.compile(r"(?:\*\*)?\(?[A-J]\)?\.?(?:\*\*)?|\*\*[\w.$%-]{1,30}\*\*\.?")
+_OPENING = re.compile(
+    r"\*{0,2}([^\W\d]{2,20}+)\*{0,2}(?:\.\*{0,2}\s|\ *\n| [-–—] |,? because )(?!\s*+[-*\d#|])"
+)
+_FIELD = re.compile(r"^[ *#-]{0,8}+([A-Za-z][A-Za-z _]{1,24}+)\**+:\**+ (.{1,400}+)", re.MULTILINE)
+_ASIDES = words_of("analysis confidence explanation justification note rationale reason reasoning thought")
+_TITLES = words_of("absolutely analysis done error hmm overview plan steps summary update warning")
 _EXPLANATION = re.compile(r"[.!] |,? (?:because|since|as) | [-–—] ")
 _NUMBER = re.compile(r"([-+]?[$€£]?)((?:\d{1,3}(?:,\d{3})++|[1-9]\d*+|0)(?:\.\d++)?)(%?)")
 _SENTENCE_WORDS = words_of(
@@ -34,18 +42,29 @@ def stated_answer(text: str) -> str | None:
         return str(tagged[-1][1].strip()) or None
     if boxed := _BOXED.findall(text):
         return ", ".join(dict.fromkeys(boxed))
-    stated = [_EXPLANATION.split(found, maxsplit=1)[0].strip("*_ ") for found in _STATED.findall(text)]
-    labels = [found for found in stated if as_label(found)]
-    if not labels or _is_record(text):
-        return None
-    return str(labels[-1])
+    for found in reversed(list(_STATED.finditer(text))):
+        if as_label(label := _EXPLANATION.split(found[1], maxsplit=1)[0].strip("*_ ")):
+            return None if _is_record(text, found) else label
+    reasoning, _, last = text.rpartition("\n")
+    return last.strip() if reasoning and _LAST_LINE.fullmatch(last.strip()) else None
 
 
-def _is_record(text: str) -> bool:
+def opening_label(text: str) -> str | None:
+    """The one word that a text opens with before giving its reasons, as in "Spam. It has..."."""
+    found = _OPENING.match(text)
+    word = found[1].lower() if found else ""
+    return word if word and word not in _TITLES and key_of(word) not in lexicon().light else None
+
+
+def _is_record(text: str, stated: re.Match[str]) -> bool:
     """Whether `Category: billing` is one field among others, such as `Priority: high`."""
-    fields = (line.partition(":") for line in text.splitlines())
-    names = {name.strip("*#- ").lower() for name, _, value in fields if len(name) < 30 and as_label(value)}
-    return len(names - {"confidence", "reason", "reasoning"}) > 1
+    concludes = re.search(_ANSWER, stated[0], re.IGNORECASE)
+    return any(
+        field.start() > stated.end()
+        or (field.end() < stated.start() and not concludes and as_label(field[2]))
+        for field in _FIELD.finditer(text)
+        if field[1].lower() not in _ASIDES
+    )
 
 
 def as_label(text: str) -> str | None:
@@ -62,6 +81,8 @@ def as_label(text: str) -> str | None:
     if number := _NUMBER.fullmatch(bare):
         digits = number[2].replace(",", "")
         return f"{number[1]}{digits.rstrip('0').rstrip('.') if '.' in digits else digits}{number[3]}"
+    if (spelt := spelt_number(bare)) is not None:
+        return str(spelt)
     words = re.sub(r"(?<=[^\W\d])[-_](?=[^\W\d])|, ", " ", bare.casefold()).split()
     if len(words) > _MAX_WORDS or (len(words) > 1 and not _SENTENCE_WORDS.isdisjoint(words)):
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import json
 import re
 import warnings
@@ -15,7 +16,7 @@ MAX_DEPTH = 64
 MAX_PYTHON_CHARACTERS = 200_000
 
 _STRUCTURE = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[\[\]{}]')
-_OPENING = re.compile(r"""\{\s*+["'}]|^[ \t]*+\[|(?<=: )\[""", re.MULTILINE)
+_OPENING = re.compile(r"""\{\s*+["'}]|^[ \t]*+\[|(?<=: )\[|(?<= )\[(?=["{])""", re.MULTILINE)
 _KEY_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _PLAIN_WORD = re.compile(r"""[("'“‘*]*+(?:[^\W\d_]++[-'’]?)++[)"'”’*.,:;!?]*+|[$€£#]?\d[\d.,:%]*+""")
 _CODE_SIGN = re.compile(r"[{}|\\`]|&&|[=<>]|\w\(|(?:^|\s)--?[a-zA-Z]")
@@ -45,14 +46,14 @@ _REASONING_NAMES = words_of("rationale reasoning scratchpad thinking thought tho
 _EXPLAINING_NAMES = words_of("analysis explanation justification reason reasons why")
 
 
-def _last_word(name: str) -> str:
+def last_word(name: str) -> str:
     words = _KEY_WORD.findall(name[-40:])
     return words[-1].lower() if words else ""
 
 
 def is_free_text(name: str, text: str) -> bool:
     """Whether a string under this name is written for a reader rather than for a program."""
-    sample, last = text[:2000], _last_word(name)
+    sample, last = text[:2000], last_word(name)
     if last in _EXACT_NAMES or _CODE_SIGN.search(sample) or SQL.match(sample):
         return False
     words = sample.split()
@@ -60,9 +61,15 @@ def is_free_text(name: str, text: str) -> bool:
     return len(words) >= (2 if last in _PROSE_NAMES else 5) and plain >= 0.6 * len(words)
 
 
+def writes_file(arguments: Any) -> bool:
+    """Whether a call has a path and the text to put there, in which every character counts."""
+    names = set(map(last_word, arguments)) if isinstance(arguments, dict) else set()
+    return bool(names & {"path", "file", "filename", "filepath"} and names & {"content", "contents", "text"})
+
+
 def is_reasoning(name: str, value: Any, *, answer: bool) -> bool:
     """Whether a field only explains the others. A tool acts on its `reason`; an answer just gives one."""
-    last = _last_word(name)
+    last = last_word(name)
     if isinstance(value, bool | int | float):
         return False
     if last in _REASONING_NAMES or name.lower().startswith(("reasoning", "thought")):
@@ -75,14 +82,19 @@ def is_reasoning(name: str, value: Any, *, answer: bool) -> bool:
     )
 
 
+@functools.cache
+def _quiet_filename() -> str:
+    """Warnings about a model's code are not the host's concern, and `catch_warnings` is not thread-safe."""
+    name = "<model reply>"
+    warnings.filterwarnings("ignore", module=name)
+    return name
+
+
 def parse_python(source: str) -> ast.Module | None:
     if len(source) > MAX_PYTHON_CHARACTERS:
         return None
     try:
-        if "\\" not in source:
-            return ast.parse(source)
-        with warnings.catch_warnings(action="ignore"):  # about invalid escapes in the model's code
-            return ast.parse(source)
+        return ast.parse(source, _quiet_filename())
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
