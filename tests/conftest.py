@@ -79,3 +79,45 @@ def cli(capfd, monkeypatch):
         return Result(stop.value.code or 0, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture
+def open_surefoot():
+    """Makes `Surefoot` objects that probe nothing unless told to, and closes them afterwards."""
+    import surefoot
+
+    opened = []
+
+    def make(**settings):
+        opened.append(surefoot.Surefoot(**{"probe": {"rate": 0}} | settings))
+        return opened[-1]
+
+    yield make
+    for each in opened:
+        each.close()
+
+
+@pytest.fixture
+def sf(open_surefoot):
+    return open_surefoot()
+
+
+@pytest.fixture
+def recorded(store):
+    """Closes the given `Surefoot` objects, and reads back every run, oldest first."""
+    from surefoot.store import RunFilter
+
+    def read(*clients):
+        for client in clients:
+            client.close()
+        return list(store.trajectories(RunFilter()))
+
+    return read
+
+
+@pytest.fixture
+def add_guideline(cli):
+    def add(text, when, *options):
+        return cli("guidelines", "add", text, "--when", when, "--json", *options).json["id"]
+
+    return add

@@ -71,7 +71,7 @@ class LearnSettings(Section):
     """Learn in the background from live steps that a probe finds unstable."""
     model: str | None = None
     """Model that writes guidelines. By default, the step's own."""
-    forms: tuple[Literal["evidence", "written"], ...] = Field(("written", "evidence"), min_length=1)
+    forms: tuple[Literal["evidence", "written"], ...] = Field(("evidence", "written"), min_length=1)
     """Forms of a guideline to try, in order."""
     placements: tuple[Placement, ...] = Field(("system", "step"), min_length=1)
     """Places to try it, in order: after the system text, or after the newest message."""

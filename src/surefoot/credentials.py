@@ -1,6 +1,8 @@
 """Keeps credentials out of everything that is stored or logged."""
 
+import os
 import re
+from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +19,7 @@ _SECRET_TEXT = re.compile(
     r"|(?:(?<=[kK]ey=)|(?<=token=)|(?<=secret=)|(?<=sig=)|(?<=password=))[^&\s'\"]+"
     r"|\b(?:sk-|gsk_|xai-|hf_|AIza|AKIA)[\w*-]{12,}"
 )
+_lately_known: deque[str] = deque(maxlen=256)
 
 
 def is_secret_name(name: str) -> bool:
@@ -54,6 +57,9 @@ def scrub_fields(value: Any) -> Any:
 
 
 def describe_error(error: BaseException, known: Iterable[str] = ()) -> str:
+    """Providers quote keys in their errors, and an agent may raise one again where its key is not at hand."""
+    _lately_known.extend(secret for secret in known if secret not in _lately_known)
+    known = [*_lately_known, *(value for name, value in os.environ.items() if is_secret_name(name))]
     try:
         detail = str(error)
     except Exception:

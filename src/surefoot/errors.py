@@ -13,6 +13,10 @@ class StoreError(SurefootError):
     """The store could not be opened, read or written."""
 
 
+class BudgetError(SurefootError):
+    """Further model calls would pass a spending limit."""
+
+
 class ModelError(SurefootError):
     """A model that Surefoot itself needs (to probe, learn or embed) failed."""
 

@@ -1,17 +1,18 @@
 """Fast JSON that also takes what orjson refuses: lone surrogates, huge integers and NaN."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import orjson
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: Any, default: Callable[[Any], Any] | None = None) -> bytes:
     """Compact UTF-8. Key order is kept, since a model reads a tool's schema in order."""
     try:
-        return orjson.dumps(value)
+        return orjson.dumps(value, default, orjson.OPT_NON_STR_KEYS)
     except TypeError:
-        return json.dumps(value, separators=(",", ":")).encode()
+        return json.dumps(value, default=default, separators=(",", ":")).encode()
 
 
 def loads(data: bytes | str) -> Any:

@@ -36,7 +36,7 @@ class Counters:
     def __init__(self) -> None:
         self._counts: Counter[tuple[str, str]] = Counter()
         self._quiet_until: dict[tuple[str, str], float] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a discarded stream may be recorded from inside any allocation
 
     def add(self, name: str, reason: str = "", amount: int = 1) -> None:
         with self._lock:

@@ -24,6 +24,9 @@ Assignment = Literal["random", "mode", "named", "imported"]
 CONTROL = "control"
 GUIDED = "guided"
 DEFAULT_AGENT = "default"
+# A step's cue is what it answers: a conversation's opening, a later "user" turn, or "tool:NAME".
+OPENING = "opening"
+ANY_STEP = "any"
 
 
 def new_id() -> str:
@@ -188,6 +191,10 @@ class Spending:
     tokens: int = 0
     cost: float | None = None
 
+    def __add__(self, other: Spending) -> Spending:
+        prices = [cost for cost in (self.cost, other.cost) if cost is not None]
+        return Spending(self.calls + other.calls, self.tokens + other.tokens, sum(prices) if prices else None)
+
 
 @dataclass(frozen=True, slots=True)
 class Pin:
@@ -220,12 +227,14 @@ class Guideline:
     status: GuidelineStatus = "candidate"
     form: Form = "manual"
     placement: Placement = "system"
+    cue: str = OPENING  # the kind of step that it is matched against
     verified: bool = False  # an outcome or a person stands behind it
     decision: Json | None = None  # the reply that it favours
     sources: list[Json] = field(default_factory=list)  # {"run": id, "step": id, "task": name}
     trial: Json | None = None
     reason: str | None = None  # why it has its status
     created_at: float = field(default_factory=time.time)
+    changed_at: float = field(default_factory=time.time)
 
     @property
     def when(self) -> str:

@@ -8,6 +8,10 @@ from typing import Annotated
 
 import typer
 
+from surefoot.cli import guidelines, runs
+from surefoot.cli.analyze import analyze
+from surefoot.cli.inject import inject
+from surefoot.cli.learn import learn
 from surefoot.cli.report import report
 from surefoot.cli.transfer import export, import_, outcomes
 from surefoot.errors import SurefootError
@@ -30,6 +34,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(report)
+app.command()(analyze)
+app.command()(learn)
+app.command()(inject)
+app.add_typer(guidelines.app, name="guidelines")
+app.add_typer(runs.app, name="runs")
 app.command("import")(import_)
 app.command()(export)
 app.command()(outcomes)

@@ -13,6 +13,8 @@ import typer
 
 from surefoot import jsonio
 from surefoot.errors import InputError
+from surefoot.records import Spending
+from surefoot.text import counted
 
 if TYPE_CHECKING:
     from surefoot.config import Settings
@@ -29,6 +31,9 @@ Since = Annotated[
     str | None, typer.Option(help="Only runs from this date or time, or age such as 12h or 7d.")
 ]
 Until = Annotated[str | None, typer.Option(help="Only runs before this date or time, or age.")]
+MaxCalls = Annotated[
+    int | None, typer.Option(min=0, help="Most model calls to make, in place of the daily budget.")
+]
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -52,6 +57,11 @@ def moment(value: str | None) -> float | None:
     except ValueError:
         raise InputError(f"{value!r} is not a time. Write 2026-03-01, 2026-03-01T14:30, 12h or 7d.") from None
     return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
+
+
+def spent_in_words(spent: Spending) -> str:
+    cost = "" if spent.cost is None else f", ${spent.cost:,.4f}"
+    return f"{counted(spent.calls, 'call')}, {counted(spent.tokens, 'token')}{cost}"
 
 
 def print_json(value: Any) -> None:

@@ -82,6 +82,10 @@ class Protocol(ABC):
         """The request as a probe sends it: one choice, not streamed, not stored, with no seed."""
 
     @abstractmethod
+    def question(self, model: str, text: str, max_tokens: int) -> Request:
+        """A request of Surefoot's own, with one user message."""
+
+    @abstractmethod
     def error_body(self, status: int, message: str) -> Json:
         """An error in the shape that this protocol's clients parse."""
 

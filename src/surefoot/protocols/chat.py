@@ -1,5 +1,6 @@
 """OpenAI's chat completions, which is also the form that LiteLLM takes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +31,7 @@ _PROVIDER_FEATURES = (
     "conversation",
     "background",
 )
+_OPENAI_MODEL = re.compile(r"(?:^|/)(?:gpt-\d|o\d)")
 
 
 class Chat(Protocol):
@@ -106,6 +108,13 @@ class Chat(Protocol):
             return bodies.for_one_sample(request)
         # OpenAI takes `metadata` only for a completion that it stores.
         return bodies.for_one_sample(request, drop=["metadata"], store=False)
+
+    def question(self, model: str, text: str, max_tokens: int) -> Request:
+        # OpenAI's newer models refuse `max_tokens`, and some other servers know nothing else.
+        limit = "max_completion_tokens" if _OPENAI_MODEL.search(model) else "max_tokens"
+        return Request(
+            self.name, model, messages=[{"role": "user", "content": text}], params={limit: max_tokens}
+        )
 
     def error_body(self, status: int, message: str) -> Json:
         return replies.openai_error(status, message)

@@ -124,6 +124,10 @@ class Messages(Protocol):
     def for_sampling(self, request: Request) -> Request:
         return bodies.for_one_sample(request)
 
+    def question(self, model: str, text: str, max_tokens: int) -> Request:
+        params = {"max_tokens": max_tokens}
+        return Request(self.name, model, messages=[{"role": "user", "content": text}], params=params)
+
     def error_body(self, status: int, message: str) -> Json:
         kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
         return {"type": "error", "error": {"type": kind, "message": message}}

@@ -163,6 +163,10 @@ class Responses(Protocol):
             sample.params[_WAS_STORED] = True
         return sample
 
+    def question(self, model: str, text: str, max_tokens: int) -> Request:
+        params = {"max_output_tokens": max_tokens, "store": False}
+        return Request(self.name, model, messages=[{"role": "user", "content": text}], params=params)
+
     def error_body(self, status: int, message: str) -> Json:
         return replies.openai_error(status, message)
 

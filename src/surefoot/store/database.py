@@ -18,7 +18,9 @@ from sqlalchemy.exc import DatabaseError, DataError, IntegrityError
 
 from surefoot import jsonio
 from surefoot.errors import StoreError
+from surefoot.records import Json
 from surefoot.store import migrations
+from surefoot.text import well_formed
 
 T = TypeVar("T")
 
@@ -158,6 +160,10 @@ def insert_new(table: Table) -> sqlite.Insert:
 
 def upsert(table: Table) -> sqlite.Insert:
     return sqlite.insert(table)
+
+
+def storable(row: Json) -> Json:
+    return {name: well_formed(value) if isinstance(value, str) else value for name, value in row.items()}
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Sequence
 from dataclasses import asdict
 
-from sqlalchemy import ColumnElement, delete, insert, select, true
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, true
 
 from surefoot.errors import InputError
 from surefoot.records import Guideline, GuidelineStatus, Situation
-from surefoot.store.database import Database
+from surefoot.store.database import Database, storable
 from surefoot.store.switch import advance_revision
 from surefoot.store.tables import guidelines, situations
 from surefoot.text import shorten, well_formed
@@ -45,25 +47,16 @@ class Guidelines:
     def save(self, *batch: Guideline) -> None:
         """Add or replace guidelines, all or none, and tell running processes if what they inject changed."""
         with self._database.write(durable=True) as connection:
-            affects_injection = False
-            for guideline in batch:
-                row = {column.name: getattr(guideline, column.name) for column in guidelines.c}
-                row["text"] = well_formed(guideline.text)
-                this = guidelines.c.id == guideline.id
-                was = connection.scalar(delete(guidelines).where(this).returning(guidelines.c.status))
-                affects_injection |= "active" in (was, guideline.status)
-                connection.execute(delete(situations).where(situations.c.guideline_id == guideline.id))
-                connection.execute(insert(guidelines), row)
-                connection.execute(
-                    insert(situations),
-                    [
-                        asdict(situation)
-                        | {"guideline_id": guideline.id, "position": at, "text": well_formed(situation.text)}
-                        for at, situation in enumerate(guideline.situations)
-                    ],
-                )
-            if affects_injection:
-                advance_revision(connection)
+            _replace(connection, batch)
+
+    def revise(self, *batch: Guideline) -> None:
+        """As `save`, but one that someone else has changed since it was read stays as they left it."""
+        with self._database.write() as connection:
+            stamp = select(guidelines.c.changed_at)
+            unchanged = [
+                g for g in batch if connection.scalar(stamp.where(guidelines.c.id == g.id)) == g.changed_at
+            ]
+            _replace(connection, unchanged)
 
     def _load(self, *conditions: ColumnElement[bool]) -> list[Guideline]:
         # One statement, so that a concurrent edit is seen whole or not at all.
@@ -84,3 +77,22 @@ class Guidelines:
                     Situation(**{name: row[situations.c[name]] for name in Situation.__slots__})
                 )
         return list(found.values())
+
+
+def _replace(connection: Connection, batch: Sequence[Guideline]) -> None:
+    affects_injection = False
+    for guideline in batch:
+        guideline.changed_at = time.time()
+        this = guidelines.c.id == guideline.id
+        was = connection.scalar(delete(guidelines).where(this).returning(guidelines.c.status))
+        affects_injection |= "active" in (was, guideline.status)
+        connection.execute(delete(situations).where(situations.c.guideline_id == guideline.id))
+        row = {column.name: getattr(guideline, column.name) for column in guidelines.c}
+        connection.execute(insert(guidelines), storable(row))
+        rows = [
+            storable(asdict(situation)) | {"guideline_id": guideline.id, "position": position}
+            for position, situation in enumerate(guideline.situations)
+        ]
+        connection.execute(insert(situations), rows)
+    if affects_injection:
+        advance_revision(connection)

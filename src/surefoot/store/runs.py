@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, exists, 
 from surefoot.credentials import scrub
 from surefoot.errors import InputError
 from surefoot.records import Json, Outcome, Run
-from surefoot.store.database import Database, chunks, upsert
+from surefoot.store.database import Database, chunks, storable, upsert
 from surefoot.store.tables import runs, steps
 from surefoot.text import counted, shorten, well_formed
 
@@ -81,6 +81,11 @@ class Runs:
     def get_many(self, ids: Sequence[str]) -> dict[str, Run]:
         return {run.id: run for chunk in chunks(set(ids)) for run in self.each(RunFilter(ids=tuple(chunk)))}
 
+    def require(self, ids: Sequence[str]) -> None:
+        known = self.get_many(ids)
+        if unknown := [run_id for run_id in ids if run_id not in known]:
+            raise UnknownRunError(unknown)
+
     def each(self, only: RunFilter) -> Iterator[Run]:
         """Oldest first, a page at a time, so that memory stays flat and no connection is held."""
         order = (runs.c.started_at, runs.c.id)
@@ -93,7 +98,7 @@ class Runs:
                 return
             page = query.where(tuple_(*order) > (rows[-1].started_at, rows[-1].id))
 
-    def newest(self, only: RunFilter, *, limit: int) -> list[tuple[Run, int]]:
+    def newest(self, only: RunFilter, *, limit: int | None) -> list[tuple[Run, int]]:
         """The latest runs, each with its number of steps."""
         length = select(func.count()).where(steps.c.run_id == runs.c.id).scalar_subquery().label("length")
         query = select(runs, length).where(*only.conditions())
@@ -153,7 +158,7 @@ _NO_OUTCOME = dict.fromkeys(("passed", "score", "note", "metrics", "reported_at"
 
 
 def _storable(values: Json) -> Json:
-    row = {name: well_formed(value) if isinstance(value, str) else value for name, value in values.items()}
+    row = storable(values)
     if isinstance(row.get("error"), str):
         row["error"] = scrub(row["error"])
     return row

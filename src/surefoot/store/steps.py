@@ -5,10 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, exists, or_, select, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    bindparam,
+    exists,
+    func,
+    select,
+    true,
+    union_all,
+)
 
 from surefoot.credentials import scrub, scrub_fields
-from surefoot.records import Injection, Json, Probe, Request, Response, Route, Step, Usage
+from surefoot.records import Injection, Json, Probe, Request, Response, Route, Spending, Step, Usage
 from surefoot.store.contents import ContentReader, ContentWriter, split_ids
 from surefoot.store.database import Database, chunks, insert_new, upsert
 from surefoot.store.runs import RunFilter
@@ -23,25 +34,32 @@ _WITH_PROBES = select(steps, probes).outerjoin(probes, probes.c.step_id == steps
 _IN_ORDER = (steps.c.started_at, steps.c.id)
 
 
-def _open_steps(key: str) -> Select[Any]:
-    later = steps.alias()
+def _open_steps(column: str, key: str, *, failed: bool = False) -> Select[Any]:
+    """Of the newest steps with a fingerprint, those that no other step continues."""
     newest = (
-        select(steps.c.id, steps.c.run_id)
-        .where(steps.c[key] == bindparam(key))
+        select(steps.c.id, steps.c.run_id, steps.c.status)
+        .where(steps.c[column] == bindparam(key))
         .order_by(steps.c.started_at.desc())
         .limit(MAX_CANDIDATES)
         .subquery()
     )
-    return select(newest.c.id).where(
-        ~exists().where(later.c.run_id == newest.c.run_id, later.c.parent == newest.c.id)
-    )
+    later = steps.alias()
+    continued = exists().where(later.c.run_id == newest.c.run_id, later.c.parent == newest.c.id)
+    return select(newest.c.id).where(newest.c.status != "ok" if failed else true(), ~continued)
 
 
-_OPEN_BY_KEYS = union_all(_open_steps("history_key"), _open_steps("reply_key"))
+_OPEN_BY_KEYS = union_all(
+    _open_steps("history_key", "history"),
+    _open_steps("reply_key", "reply"),
+    _open_steps("history_key", "failed", failed=True),
+)
 _IN_RUN_BY_KEYS = (
     select(steps.c.id)
     .where(steps.c.run_id == bindparam("run_id"))
-    .where(or_(steps.c.history_key == bindparam("history_key"), steps.c.reply_key == bindparam("reply_key")))
+    .where(
+        steps.c.history_key.in_([bindparam("history"), bindparam("failed")])
+        | (steps.c.reply_key == bindparam("reply"))
+    )
     .order_by(steps.c.started_at.desc())
     .limit(MAX_CANDIDATES)
 )
@@ -69,9 +87,11 @@ class Steps:
         found = self._load(steps.c.response_id == well_formed(response_id))
         return found[-1] if found else None
 
-    def by_keys(self, history_key: bytes, reply_key: bytes | None, run_id: str | None) -> list[Step]:
-        """Steps with either fingerprint: those of one run, or those anywhere that nothing continues yet."""
-        keys = {"history_key": history_key, "reply_key": reply_key}
+    def by_keys(
+        self, run_id: str | None, *, history: bytes | None, reply: bytes | None, failed: bytes | None
+    ) -> list[Step]:
+        """Steps that a request may continue or retry: those of one run, or the open ones of any."""
+        keys = {"history": history, "reply": reply, "failed": failed}
         with self._database.read() as connection:
             if run_id is None:
                 ids = connection.scalars(_OPEN_BY_KEYS, keys).all()
@@ -86,6 +106,19 @@ class Steps:
             failed = probes.c.discarded["failed"].as_integer() > 0
             query = query.where(probes.c.step_id.is_(None) | (probes.c.agreement.is_(None) & failed))
         return self._scalars(query.order_by(runs.c.started_at, runs.c.id, *_IN_ORDER))
+
+    def probed(self, only: RunFilter) -> list[str]:
+        """Ids of steps whose probe has usable samples, shakiest first."""
+        query = self._ids(only).where(probes.c.agreement.is_not(None))
+        return self._scalars(query.order_by(probes.c.agreement, *_IN_ORDER))
+
+    def weight(self, ids: Sequence[str]) -> Spending:
+        """What the steps took when they were recorded, as far as that is known."""
+        tokens = func.coalesce(func.sum(steps.c.input_tokens + steps.c.output_tokens), 0)
+        query = select(func.count(), tokens, func.sum(steps.c.cost))
+        with self._database.read() as connection:
+            rows = [connection.execute(query.where(steps.c.id.in_(chunk))).one() for chunk in chunks(ids)]
+        return sum((Spending(*row) for row in rows), Spending())
 
     def unstable(self, only: RunFilter, *, limit: int | None = None) -> list[str]:
         """Ids of steps whose probe found competing decisions, shakiest first."""

@@ -28,6 +28,8 @@ class Writer:
     also holds in `multiprocessing` children.
     """
 
+    _running: bool
+
     def __init__(self, save: Callable[[Sequence[Record]], None], counters: Counters) -> None:
         self._save = save
         self._counters = counters
@@ -63,7 +65,7 @@ class Writer:
         self._hurry = threading.Event()
         self._waiting: list[Record] = []
         self._queued = self._settled = 0
-        self._running: bool = False
+        self._running = False
         self._give_up_at: float | None = None
         self._pid: int = os.getpid()
 

@@ -1,0 +1,68 @@
+"""A bounded pool of threads for work that the agent must not wait on for long."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Workers:
+    """Unlike ThreadPoolExecutor, it refuses work past a limit, survives a fork, and never holds up exit."""
+
+    def __init__(self, name: str, *, threads: int, waiting: int) -> None:
+        self._name = name
+        self._max_threads = threads
+        self._max_waiting = waiting
+        self._start_empty()
+
+    def submit(self, job: Callable[[], T]) -> Future[T] | None:
+        """None where too many jobs are waiting already."""
+        if self._pid != os.getpid():
+            self._start_empty()
+        future: Future[T] = Future()
+        with self._changed:
+            if self._threads < self._max_threads:
+                threading.Thread(target=self._work, args=(job, future), name=self._name, daemon=True).start()
+                self._threads += 1
+            elif len(self._jobs) < self._max_waiting:
+                self._jobs.append((job, future))
+            else:
+                return None
+        return future
+
+    def drain(self, timeout: float) -> int:
+        """Wait for all jobs, then cancel those that have not begun. Returns how many were left."""
+        if self._pid != os.getpid():
+            return 0
+        with self._changed:
+            self._changed.wait_for(lambda: not self._threads, timeout)
+            left = self._threads + len(self._jobs)
+            while self._jobs:
+                self._jobs.pop()[1].cancel()
+            return left
+
+    def _start_empty(self) -> None:
+        self._changed = threading.Condition()
+        self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._threads: int = 0
+        self._pid: int = os.getpid()
+
+    def _work(self, job: Callable[[], Any], future: Future[Any]) -> None:
+        while True:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job())
+                except BaseException as error:
+                    future.set_exception(error)
+            with self._changed:
+                if not self._jobs:
+                    self._threads -= 1
+                    self._changed.notify_all()
+                    return
+                job, future = self._jobs.popleft()

@@ -1,0 +1,186 @@
+"""`surefoot guidelines`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from surefoot.cli.common import Agent, AsJson, Data, open_store, print_json
+from surefoot.errors import InputError
+from surefoot.records import Guideline, GuidelineStatus, Json, Placement
+from surefoot.text import counted, shorten
+
+if TYPE_CHECKING:
+    from surefoot.config import Settings
+    from surefoot.store import Store
+
+app = typer.Typer(help="Read and manage guidelines.", no_args_is_help=True, rich_markup_mode=None)
+
+Status = StrEnum("Status", ["candidate", "active", "rejected", "retired"])
+Where = StrEnum("Where", ["system", "step"])
+
+Id = Annotated[str, typer.Argument(metavar="ID")]
+OnlyStatus = Annotated[Status | None, typer.Option(help="Only guidelines with this status.")]
+_PLACEMENT_HELP = "`system`: matched against a task's opening. `step`: against every step, and put beside it."
+_LISTED = 5
+
+
+@app.command("list")
+def list_guidelines(
+    agent: Agent = None, status: OnlyStatus = None, as_json: AsJson = False, data: Data = None
+) -> None:
+    """List guidelines, oldest first."""
+    from surefoot import terminal
+    from surefoot.guidelines.files import guideline_as_json
+
+    found = open_store(data)[1].guidelines.all(agent=agent, status=cast(GuidelineStatus | None, status))
+    if as_json:
+        print_json(list(map(guideline_as_json, found)))
+    elif not found:
+        terminal.say("No guidelines found. `surefoot learn` and `surefoot guidelines add` make them.")
+    else:
+        rows = [(g.id, _standing(g), g.agent, shorten(g.when, 80), shorten(g.text, 200)) for g in found]
+        terminal.console().print(terminal.table(["id", "status", "agent", "when", "text"], rows))
+
+
+@app.command()
+def show(guideline_id: Id, as_json: AsJson = False, data: Data = None) -> None:
+    """Show a guideline with its reach, sources and trial."""
+    from surefoot import terminal
+    from surefoot.guidelines.files import guideline_as_json
+
+    guideline = open_store(data)[1].guidelines.get(guideline_id)
+    if as_json:
+        print_json(guideline_as_json(guideline))
+        return
+    terminal.say(f"Guideline {guideline.id}: {_standing(guideline)}", "bold")
+    for label, lines in _details(guideline):
+        if len(lines) > _LISTED + 1:
+            lines[_LISTED:] = [f"and {len(lines) - _LISTED} more"]
+        for at, line in enumerate(lines):
+            terminal.say(f"  {'' if at else label:<10} {line}")
+
+
+@app.command()
+def add(
+    text: Annotated[str, typer.Argument(help="The instruction.")],
+    when: Annotated[str, typer.Option(help="A request that it applies to, as a user might put it.")],
+    placement: Annotated[Where, typer.Option(help=_PLACEMENT_HELP)] = Where.system,
+    agent: Annotated[str | None, typer.Option(help="The agent that gets it.")] = None,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """Add a guideline, active at once, and print its id."""
+    from surefoot.guidelines.files import guideline_as_json
+    from surefoot.guidelines.lifecycle import by_hand
+
+    settings, store = open_store(data)
+    guideline = by_hand(text, when, agent=agent or settings.agent, placement=cast(Placement, placement.value))
+    _save(settings, store, guideline)
+    if as_json:
+        print_json(guideline_as_json(guideline))
+    else:
+        print(guideline.id)
+
+
+@app.command()
+def edit(
+    guideline_id: Id,
+    text: Annotated[str | None, typer.Option(help="The new instruction.")] = None,
+    when: Annotated[str | None, typer.Option(help="The new situation.")] = None,
+    placement: Annotated[Where | None, typer.Option(help=_PLACEMENT_HELP)] = None,
+    data: Data = None,
+) -> None:
+    """Change a guideline. Runs under way keep the text that they were given."""
+    from surefoot.guidelines import lifecycle
+
+    if text is None and when is None and placement is None:
+        raise InputError("Nothing to change. Pass --text, --when or --placement.")
+    where = cast(Placement, placement.value) if placement else None
+    _change(data, guideline_id, lambda found: lifecycle.edit(found, text=text, when=when, placement=where))
+
+
+@app.command()
+def approve(guideline_id: Id, data: Data = None) -> None:
+    """Vouch for a guideline: it becomes active and verified, whatever its trial said."""
+    from surefoot.guidelines import lifecycle
+
+    _change(data, guideline_id, lifecycle.approve)
+
+
+@app.command()
+def retire(
+    guideline_id: Id, reason: Annotated[str | None, typer.Option(help="Why.")] = None, data: Data = None
+) -> None:
+    """Stop injecting a guideline into new runs. `approve` brings it back."""
+    from surefoot.guidelines import lifecycle
+
+    _change(data, guideline_id, lambda found: lifecycle.retire(found, reason))
+
+
+@app.command()
+def export(agent: Agent = None, status: OnlyStatus = None, data: Data = None) -> None:
+    """Write guidelines to stdout as YAML."""
+    from surefoot.guidelines.files import as_yaml
+
+    found = open_store(data)[1].guidelines.all(agent=agent, status=cast(GuidelineStatus | None, status))
+    sys.stdout.buffer.write(as_yaml(found).encode())
+    sys.stdout.buffer.flush()
+
+
+@app.command("import")
+def import_(file: Annotated[Path, typer.Argument(help="YAML or JSON.")], data: Data = None) -> None:
+    """Add the guidelines in a file, all or none. One whose id is known replaces the stored one."""
+    from surefoot.files.yaml_files import read_yaml
+    from surefoot.guidelines.files import from_document
+
+    settings, store = open_store(data)
+    found = from_document(read_yaml(file), str(file), agent=settings.agent)
+    known = {guideline.id for guideline in store.guidelines.all()}
+    _save(settings, store, *found)
+    replaced = sum(guideline.id in known for guideline in found)
+    print(f"Imported {counted(len(found), 'guideline')}: {len(found) - replaced} new, {replaced} replaced.")
+
+
+def _change(data: Path | None, guideline_id: str, change: Callable[[Guideline], None]) -> None:
+    settings, store = open_store(data)
+    guideline = store.guidelines.get(guideline_id)
+    change(guideline)
+    _save(settings, store, guideline)
+    print(f"Guideline {guideline.id} is {_standing(guideline)}.")
+
+
+def _save(settings: Settings, store: Store, *guidelines: Guideline) -> None:
+    from surefoot.embedder import shared_embedder
+    from surefoot.guidelines import lifecycle
+
+    lifecycle.save(store, shared_embedder(settings.embedder), *guidelines)
+
+
+def _standing(guideline: Guideline) -> str:
+    unverified = guideline.status == "active" and not guideline.verified
+    return "active, unverified" if unverified else guideline.status
+
+
+def _details(guideline: Guideline) -> Iterator[tuple[str, list[str]]]:
+    yield "text", [" ".join(guideline.text.split())]
+    yield "kind", [f"{guideline.form}, {guideline.placement} placement, agent {guideline.agent}"]
+    yield "reason", [guideline.reason] if guideline.reason else []
+    yield "when", [shorten(each.text, 200) for each in guideline.situations if each.applies]
+    yield "not when", [shorten(each.text, 200) for each in guideline.situations if not each.applies]
+    attempts = (guideline.trial or {}).get("attempts", [])
+    yield "trial", list(map(_attempt, attempts))
+    yield "sources", [f"run {source['run']}, task {source['task']}" for source in guideline.sources]
+
+
+def _attempt(attempt: Json) -> str:
+    without, guided = (
+        f"{attempt[side]['hits']} of {attempt[side]['samples']}" for side in ("baseline", "guided")
+    )
+    wording = f"{attempt['form']}, {attempt['placement']} placement"
+    return f"{wording}: the preferred decision in {without} samples without it, {guided} with it"

@@ -1,0 +1,97 @@
+"""`surefoot learn`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from surefoot.cli.common import (
+    Agent,
+    AsJson,
+    Data,
+    Experiment,
+    MaxCalls,
+    Since,
+    Tags,
+    Task,
+    moment,
+    open_store,
+    print_json,
+    spent_in_words,
+)
+from surefoot.errors import BudgetError
+from surefoot.text import counted
+
+
+def learn(
+    run: Annotated[list[str] | None, typer.Option(help="Only this run. Repeatable.")] = None,
+    agent: Agent = None,
+    experiment: Experiment = None,
+    task: Task = None,
+    tags: Tags = None,
+    since: Since = None,
+    max_calls: MaxCalls = None,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """Turn unstable steps into guidelines, and try each before it is used. Run it again to resume."""
+    from surefoot import terminal
+    from surefoot.guidelines.files import guideline_as_json
+    from surefoot.guidelines.learning import EXPLANATIONS, Learner, Lesson
+    from surefoot.providers import provider_for
+    from surefoot.stability.budget import Budget
+    from surefoot.stability.probing import Prober
+    from surefoot.store import RunFilter
+
+    settings, store = open_store(data)
+    store.runs.require(run or ())
+    only = RunFilter(tuple(run or ()), agent, experiment, task, None, None, tuple(tags or ()), moment(since))
+    budget = Budget(settings.probe, store.ledger, calls=max_calls)
+    learner = Learner(settings, store, Prober(settings, budget))
+    withdrawn = learner.recheck()
+    waiting = learner.unstable_steps(only)
+    lessons: list[Lesson] = []
+    if waiting:
+        with terminal.ProgressBar("Learning", len(waiting)) as progress:
+            try:
+                for step in store.steps.each(waiting):
+                    lessons.append(learner.learn(step, provider_for(settings, step.route)))
+                    progress.advance()
+            except BudgetError as error:
+                terminal.note(f"Stopped with {counted(len(waiting) - len(lessons), 'step')} left. {error}")
+
+    results = Counter(lesson.result for lesson in lessons)
+    learned = [lesson.guideline for lesson in lessons if lesson.guideline and lesson.result == "learned"]
+    if as_json:
+        print_json(
+            {
+                "steps": results,
+                "left": len(waiting) - len(lessons),
+                "learned": list(map(guideline_as_json, learned)),
+                "retired": list(map(guideline_as_json, withdrawn)),
+                "spent": asdict(budget.spent),
+            }
+        )
+        return
+    for guideline in withdrawn:
+        terminal.say(f"Retired {guideline.id}. {guideline.reason}")
+    if not waiting:
+        hint = " `surefoot analyze` probes the recorded steps." if store.steps.unprobed(only) else ""
+        terminal.say(f"No step is known to be unstable.{hint}")
+        return
+    terminal.say(f"Learned {counted(len(learned), 'guideline')}. Spent {spent_in_words(budget.spent)}.")
+    terminal.say(f"Of {counted(len(lessons), 'unstable step')}:")
+    for result, count in results.most_common():
+        terminal.say(f"{count:>6,} {EXPLANATIONS[result]}")
+    unverified = sum(not guideline.verified for guideline in learned)
+    if unverified and settings.inject.unverified != "always":
+        where = "only in `ab` mode and evals" if settings.inject.unverified == "compared" else "nowhere"
+        terminal.say(
+            f"Unverified, with no outcome behind them: {unverified}. Such guidelines are injected {where} "
+            "until an outcome or `surefoot guidelines approve` backs them."
+        )
+    if learned:
+        terminal.say("`surefoot guidelines list` shows them.")

@@ -1,0 +1,159 @@
+"""`surefoot runs`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from surefoot.cli.common import (
+    Agent,
+    Arm,
+    AsJson,
+    Data,
+    Experiment,
+    Since,
+    Tags,
+    Task,
+    Until,
+    moment,
+    open_store,
+    print_json,
+)
+from surefoot.records import Run, Step, Trajectory
+from surefoot.text import counted, shorten
+
+if TYPE_CHECKING:
+    from surefoot.protocols import Turn
+
+app = typer.Typer(help="Read recorded runs.", no_args_is_help=True, rich_markup_mode=None)
+
+_BRIEF = 300
+
+
+@app.command("list")
+def list_runs(
+    agent: Agent = None,
+    experiment: Experiment = None,
+    task: Task = None,
+    arm: Arm = None,
+    tags: Tags = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Most runs.  [default: 50; all with --json]")
+    ] = None,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """List runs, newest first."""
+    from surefoot import terminal
+    from surefoot.export import run_as_json
+    from surefoot.store import RunFilter
+
+    settings, store = open_store(data)
+    only = RunFilter((), agent, experiment, task, arm, None, tuple(tags or ()), moment(since), moment(until))
+    found = store.runs.newest(only, limit=limit or (None if as_json else 50))
+    if as_json:
+        print_json([run_as_json(Trajectory(run)) | {"steps": length} for run, length in found])
+    elif not found:
+        terminal.say(f"No runs found in {settings.data}.")
+    else:
+        rows = [
+            (
+                shorten(run.id, 40),
+                terminal.timestamp(run.started_at),
+                shorten(run.task or "–", 40),
+                run.arm,
+                length,
+                _result(run),
+            )
+            for run, length in found
+        ]
+        headers = ["run", "started (UTC)", "task", "arm", "steps", "result"]
+        terminal.console().print(terminal.table(headers, rows, numeric=["steps"]))
+        if (total := store.runs.count(only)) > len(found):
+            terminal.note(f"The newest {len(found):,} of {total:,} runs. --limit shows more.")
+
+
+@app.command()
+def show(
+    run_id: Annotated[str, typer.Argument(metavar="RUN")],
+    full: Annotated[bool, typer.Option("--full", help="Do not shorten long messages.")] = False,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """Show one run: its conversation, what was injected, and what probes found."""
+    from surefoot import terminal
+    from surefoot.export import run_as_json
+
+    trajectory = open_store(data)[1].trajectory(run_id)
+    if as_json:
+        print_json(run_as_json(trajectory))
+        return
+    run = trajectory.run
+    terminal.say(f"Run {run.id}: {_result(run)}", "bold")
+    labels = {"task": run.task, "arm": run.arm, "agent": run.agent, "experiment": run.experiment}
+    labels |= {"tags": ", ".join(run.tags), "started": f"{terminal.timestamp(run.started_at)} UTC"}
+    labels |= {"error": run.error, "note": run.outcome.note if run.outcome else None}
+    for name, value in labels.items():
+        if value:
+            terminal.say(f"  {name}: {shorten(value, _BRIEF)}")
+    shown: list[object] = []
+    for number, step in enumerate(trajectory.steps, 1):
+        terminal.say(f"\nStep {number}: {_about(step)}", "bold")
+        for label, text in _lines(step, shown):
+            indented = text.strip().replace("\n", "\n    ") if full else shorten(text, _BRIEF)
+            terminal.say(f"  {label}: {indented}", "cyan" if label.startswith("injected") else "")
+
+
+def _result(run: Run) -> str:
+    if run.error is not None:
+        return "errored"
+    return {True: "passed", False: "failed", None: "ungraded"}[run.passed]
+
+
+def _about(step: Step) -> str:
+    response = step.response
+    facts = [step.request.model or "unknown model", response.status]
+    if step.seconds is not None:
+        facts.append(f"{step.seconds:.2f} s")
+    if response.usage:
+        facts.append(counted(response.usage.input + response.usage.output, "token"))
+    if response.cost is not None:
+        facts.append(f"${response.cost:.4f}")
+    return ", ".join(facts)
+
+
+def _lines(step: Step, shown: list[object]) -> Sequence[tuple[str, str]]:
+    """A step's labelled texts, without what the step before it has `shown`. Updates `shown`."""
+    from surefoot.protocols import CHAT, PROTOCOLS
+    from surefoot.stability.probing import competing
+
+    protocol = PROTOCOLS[step.request.protocol]
+    asked = [CHAT.turn(message) for message in protocol.chat_messages(step.request)]
+    replies = [CHAT.turn(reply) for reply in step.response.replies]
+    lines: list[tuple[str, str]] = [
+        (turn.role, _text(turn)) for at, turn in enumerate(asked) if shown[at : at + 1] != [turn]
+    ]
+    for added in step.injections:
+        if added not in shown:
+            where = "the system text" if added.after is None else f"message {added.after + 1}"
+            lines.append((f"injected after {where} ({', '.join(added.guidelines)})", added.text))
+    shown[:] = [*asked, *replies[:1], *step.injections]
+    lines += [("reply", _text(reply)) for reply in replies]
+    if step.response.error:
+        lines.append(("error", step.response.error))
+    if probe := step.probe:
+        found = probe.shape if probe.agreement is None else f"{probe.shape}, agreement {probe.agreement:.0%}"
+        lost = "".join(f", {count} {kind.replace('_', ' ')}" for kind, count in probe.discarded.items())
+        lines.append(("probe", f"skipped, since {probe.skipped}" if probe.skipped else found + lost))
+        if len(probe.groups) > 1:
+            lines += [(f"  {count}×", decision) for decision, count in competing(probe)]
+    return lines
+
+
+def _text(turn: Turn) -> str:
+    calls = [f"{call.name}({call.arguments})" for call in turn.calls]
+    return "\n".join(filter(None, [turn.text, *calls, *("[attachment]" for _ in turn.media)]))

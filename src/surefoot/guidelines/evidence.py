@@ -1,0 +1,109 @@
+"""What the recorded runs say about the decisions that compete at a step."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from surefoot.pipeline.history import History
+from surefoot.records import Json, Run, Step, Trajectory
+from surefoot.stability.comparison import Comparer
+from surefoot.stability.decisions import Decision, read_decision
+
+
+@dataclass(slots=True)
+class Option:
+    """One of the competing decisions, and how the runs that made it ended."""
+
+    reply: Json
+    decision: Decision
+    passed: int = 0
+    failed: int = 0
+
+    @property
+    def only_failed(self) -> bool:
+        return self.failed > 0 and self.passed == 0
+
+    @property
+    def pass_rate(self) -> float:
+        return self.passed / (self.passed + self.failed) if self.passed else 0.0
+
+
+@dataclass(slots=True)
+class Flip:
+    run: Run
+    step: Step
+    history: History
+    options: list[Option]
+
+    @property
+    def all_pass(self) -> bool:
+        """No decision does clearly worse. One pass does not clear a decision that often fails."""
+        best = max(option.pass_rate for option in self.options)
+        return best > 0 and all(option.pass_rate > best / 2 for option in self.options)
+
+    @property
+    def proven(self) -> Option | None:
+        """The decision with the best record in passing runs. One lucky pass does not beat a long record."""
+        passing = [option for option in self.options if option.passed]
+        return max(
+            passing, key=lambda each: (each.passed + 1) / (each.passed + each.failed + 2), default=None
+        )
+
+    def favours(self, preferred: Option, reply: Json, comparer: Comparer) -> bool:
+        """Whether a reply to another request decides as `preferred` does, its own ids and amounts aside."""
+        tools, other = preferred.decision.tools, read_decision(reply)
+        if tools and all(
+            option.decision.tools != tools for option in self.options if option is not preferred
+        ):
+            return other is not None and other.tools == tools
+        return comparer.same(preferred.reply, reply)
+
+
+def weigh(run: Run, step: Step, peers: list[Trajectory], comparer: Comparer) -> Flip:
+    """Gather a step's decisions: its own, its probe's, and those of its task's runs at the same point."""
+    history = History(step.request)
+    replies: list[tuple[Json, bool | None, bool]] = [(reply, run.passed, True) for reply in _answer(step)]
+    replies += [(sample, None, True) for sample in (step.probe.samples if step.probe else ())]
+    for peer in peers:
+        if peer.run.id != run.id and (found := _same_point(step, history, peer)):
+            twin, identical = found
+            replies += [(reply, peer.run.passed, identical) for reply in _answer(twin)]
+    options = []
+    for group in comparer.compare([reply for reply, _, _ in replies]).groups:
+        members = [replies[index] for index in group]
+        # A decision made only in other words or on other data votes, but cannot be replayed here.
+        candidates = [(reply, passed) for reply, passed, fits_here in members if fits_here]
+        if candidates:
+            reply = next((reply for reply, passed in candidates if passed), candidates[0][0])
+            results = [passed for _, passed, _ in members]
+            if decision := read_decision(reply):
+                options.append(Option(reply, decision, results.count(True), results.count(False)))
+    return Flip(run, step, history, options)
+
+
+def _answer(step: Step) -> list[Json]:
+    """With several choices, there is no telling which one the agent went on with."""
+    response = step.response
+    return response.replies if response.status == "ok" and len(response.replies) == 1 else []
+
+
+def _same_point(step: Step, history: History, peer: Trajectory) -> tuple[Step, bool] | None:
+    """The peer's step that came after the same actions, and whether it was asked in the very same words."""
+    path, found = _path(history), None
+    for other in peer.steps:
+        if _answer(other) and abs(len(other.request.messages) - len(step.request.messages)) <= len(path):
+            theirs = History(other.request)
+            if _path(theirs) == path and theirs.previous_response == history.previous_response:
+                if _words(theirs) == _words(history):
+                    return other, True
+                found = found or (other, False)
+    return found
+
+
+def _path(history: History) -> list[list[str]]:
+    return [sorted(call.name for call in echo.turn.calls) for echo in history.echoes()]
+
+
+def _words(history: History) -> list[object]:
+    turns = (turn for turn in history.turns if turn.role != "system")
+    return [(turn.text, turn.media, [call[1:] for call in turn.calls]) for turn in turns]

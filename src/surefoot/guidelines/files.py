@@ -1,0 +1,122 @@
+"""Guidelines as JSON, and as a YAML file that a team can review and move between stores."""
+
+from __future__ import annotations
+
+from hashlib import sha256
+from typing import Annotated, Any
+
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError
+
+from surefoot.errors import InputError
+from surefoot.guidelines.lifecycle import checked_situation, checked_text, cue_for
+from surefoot.records import Form, Guideline, GuidelineStatus, Json, Placement, Situation
+
+FORMAT_VERSION = 1
+
+_Situations = list[Annotated[str, AfterValidator(checked_situation)]]
+
+
+class _Source(BaseModel):
+    run: str
+    step: str
+    task: str | None = None
+
+
+class _Tally(BaseModel):
+    hits: int
+    samples: int
+
+
+class _Attempt(BaseModel):
+    form: Form
+    text: str
+    placement: Placement
+    helps: bool
+    baseline: _Tally
+    guided: _Tally
+
+
+class _Trial(BaseModel):
+    attempts: list[_Attempt]
+    calls: int
+
+
+class _Entry(BaseModel):
+    """Only `text` and `when` are needed, so that people can write one."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    id: str | None = Field(None, pattern=r"^[\w.-]{1,64}$")
+    text: Annotated[str, AfterValidator(checked_text)]
+    when: _Situations = Field(min_length=1)
+    not_when: _Situations = []
+    agent: str | None = None
+    status: GuidelineStatus = "active"
+    form: Form = "manual"
+    placement: Placement = "system"
+    cue: str | None = None
+    verified: bool = True
+    reason: str | None = None
+    decision: dict[str, JsonValue] | None = None
+    sources: list[_Source] = []
+    trial: _Trial | None = None
+    created_at: float | None = None
+
+
+def guideline_as_json(guideline: Guideline) -> Json:
+    situations = {
+        "when": [each.text for each in guideline.situations if each.applies],
+        "not_when": [each.text for each in guideline.situations if not each.applies],
+    }
+    return {
+        name: situations[name] if name in situations else getattr(guideline, name)
+        for name in _Entry.model_fields
+    }
+
+
+def as_yaml(guidelines: list[Guideline]) -> str:
+    entries = [
+        {name: value for name, value in guideline_as_json(guideline).items() if value not in (None, [])}
+        for guideline in guidelines
+    ]
+    document = {"format_version": FORMAT_VERSION, "guidelines": entries}
+    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=110)
+
+
+def from_document(document: Any, name: str, *, agent: str) -> list[Guideline]:
+    """Read a parsed file. Entries with no `agent` get this one."""
+    if isinstance(document, dict) and "guidelines" in document:
+        if document.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise InputError(f"{name} comes from a newer Surefoot. Upgrade to read it.")
+        document = document["guidelines"]
+    if not isinstance(document, list):
+        raise InputError(f"{name} must hold a list of guidelines, as `surefoot guidelines export` writes.")
+    found: dict[str, Guideline] = {}
+    for number, fields in enumerate(document, 1):
+        guideline = _guideline(fields, f"{name}, guideline {number}", agent)
+        if found.setdefault(guideline.id, guideline) is not guideline:
+            raise InputError(f"{name}, guideline {number}: {guideline.id} is in the file twice. Remove one.")
+    return list(found.values())
+
+
+def _guideline(fields: Any, where: str, agent: str) -> Guideline:
+    if isinstance(fields, dict) and isinstance(fields.get("when"), str):
+        fields = fields | {"when": [fields["when"]]}
+    try:
+        entry = _Entry.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ").rstrip(".")
+        raise InputError(f"{where}: {'.'.join(map(str, first['loc'])) or 'entry'}: {problem}.") from None
+    dumped = entry.model_dump(exclude={"when", "not_when"})
+    values = {name: value for name, value in dumped.items() if value is not None}
+    # An id from the content, so that importing a file of one's own twice adds nothing.
+    content = "\0".join([entry.agent or agent, entry.text, *entry.when])
+    defaults: Json = {
+        "id": "g" + sha256(content.encode(errors="replace")).hexdigest()[:8],
+        "agent": agent,
+        "cue": cue_for(entry.placement),
+    }
+    situations = [*map(Situation, entry.when), *(Situation(text, applies=False) for text in entry.not_when)]
+    return Guideline(situations=situations, **(defaults | values))

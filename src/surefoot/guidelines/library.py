@@ -1,0 +1,175 @@
+"""Chooses the guidelines for a step."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+
+from surefoot.background import Workers
+from surefoot.config import Settings
+from surefoot.embedder import shared_embedder
+from surefoot.errors import ModelError
+from surefoot.guidelines.index import Index
+from surefoot.guidelines.reach import closeness, fill_vectors
+from surefoot.guidelines.wording import block, estimated_tokens
+from surefoot.records import ANY_STEP, OPENING, Guideline, Injection, Situation
+from surefoot.store import Store
+
+# The longest that an agent waits for guidelines: while the embedder first loads, and after that.
+FIRST_LOAD_SECONDS = 120.0
+DEADLINE_SECONDS = 5.0
+_NEAREST = 64
+_CACHED_SITUATIONS = 4096
+
+Shelf = tuple[str, str]  # agent, cue
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    agent: str
+    cue: str
+    situation: str
+    revision: int
+    first_sight: bool  # no earlier step of this conversation is known
+    compared: bool  # a control arm would expose a harmful guideline
+    given: tuple[Injection, ...] = ()
+
+
+class Library:
+    """This process's view of the active guidelines. One worker thread does all the slow work."""
+
+    _index: Index | None
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings = settings.inject
+        self._store = store
+        self._embedder = shared_embedder(settings.embedder)
+        self._worker = Workers("surefoot-retrieve", threads=1, waiting=1000)
+        self._revision = -1
+        self._shelves: dict[Shelf, dict[str, Guideline]] = {}
+        self._first_load_by: float | None = None
+        self._start_index()
+
+    def could_apply(self, query: Query) -> bool:
+        """Quick, and never waits. False spares the step an embedding."""
+        return bool(query.situation) and (query.revision > self._revision or any(self._shelves_for(query)))
+
+    def select(self, query: Query) -> list[Guideline]:
+        """The nearest guidelines that reach this step and fit the caps. Raises if that takes too long."""
+        now = time.monotonic()
+        self._first_load_by = self._first_load_by or now + FIRST_LOAD_SECONDS
+        future = self._worker.submit(partial(self._select, query))
+        if future is None:
+            raise ModelError("Too many steps are waiting for guidelines.")
+        try:
+            return future.result(max(DEADLINE_SECONDS, self._first_load_by - now))
+        except TimeoutError:
+            future.cancel()
+            raise ModelError("Retrieving guidelines took too long.") from None
+
+    def warm(self) -> Future[None] | None:
+        """Load the embedder and build the index ahead of the first request, if there are guidelines."""
+
+        def load() -> None:
+            self._refresh(self._store.switch.read().revision)
+            for shelf in self._shelves:
+                self._reached(shelf, "warming up")
+
+        return self._worker.submit(load)
+
+    def close(self) -> None:
+        if not self._worker.drain(DEADLINE_SECONDS) and self._index and self._pid == os.getpid():
+            self._index.close()
+            self._start_index()
+
+    def _shelves_for(self, query: Query) -> Iterator[Shelf]:
+        cues = [query.cue, ANY_STEP]
+        if query.first_sight and query.cue != OPENING:
+            cues.append(OPENING)  # worked examples make a new task look like a conversation under way
+        return (shelf for cue in cues if (shelf := (query.agent, cue)) in self._shelves)
+
+    def _select(self, query: Query) -> list[Guideline]:
+        self._refresh(query.revision)
+        reached = [
+            found for shelf in self._shelves_for(query) for found in self._reached(shelf, query.situation)
+        ]
+        given = {name for added in query.given for name in added.guidelines}
+        room = self._settings.max_tokens - sum(estimated_tokens(added.text) for added in query.given)
+        chosen: list[Guideline] = []
+        for _, guideline in sorted(reached, key=lambda found: (-found[0], found[1].id)):
+            if len(chosen) < self._settings.max_guidelines and guideline.id not in given:
+                size = estimated_tokens(block([guideline.text]))
+                if size <= room and self._allowed(guideline, query):
+                    chosen.append(guideline)
+                    room -= size
+        return chosen
+
+    def _allowed(self, guideline: Guideline, query: Query) -> bool:
+        if guideline.form != "manual" and guideline.cue != query.cue:
+            return False  # it was not tried on this kind of step
+        policy = self._settings.unverified
+        return guideline.verified or policy == "always" or (policy == "compared" and query.compared)
+
+    def _refresh(self, revision: int) -> None:
+        if revision <= self._revision:
+            return
+        latest = self._store.switch.read().revision
+        shelves: dict[Shelf, dict[str, Guideline]] = {}
+        for guideline in self._store.guidelines.all(status="active"):
+            shelves.setdefault((guideline.agent, guideline.cue), {})[guideline.id] = guideline
+        self._shelves, self._revision = shelves, max(latest, revision)
+        self._filled.clear()
+        self._cache.clear()
+
+    def _reached(self, shelf: Shelf, situation: str) -> list[tuple[float, Guideline]]:
+        if self._pid != os.getpid():
+            self._start_index()
+        if (shelf, situation) not in self._cache:
+            if len(self._cache) >= _CACHED_SITUATIONS:
+                self._cache.clear()
+            self._cache[shelf, situation] = self._search(shelf, situation)
+            self._first_load_by = time.monotonic()
+        return self._cache[shelf, situation]
+
+    def _search(self, shelf: Shelf, situation: str) -> list[tuple[float, Guideline]]:
+        guidelines = self._shelves[shelf]
+        vector = self._embedder.embed([situation])[0]
+        try:
+            ids = self._index_of(shelf).nearest(repr(shelf), vector, _NEAREST)
+        except ModelError:
+            raise
+        except Exception:
+            self._start_index()  # the next step builds a new one
+            raise
+        near = [guidelines[name] for name in dict.fromkeys(key.rpartition(" ")[0] for key in ids)]
+        scores = [
+            closeness(guideline.situations, vector, self._settings.min_similarity) for guideline in near
+        ]
+        return [
+            (score, guideline) for score, guideline in zip(scores, near, strict=True) if score is not None
+        ]
+
+    def _index_of(self, shelf: Shelf) -> Index:
+        self._index = self._index or Index()
+        if shelf not in self._filled:
+            guidelines = self._shelves[shelf].values()
+            fill_vectors((each for guideline in guidelines for each in guideline.situations), self._embedder)
+            examples = {_key(g, each): each for g in guidelines for each in g.situations if each.applies}
+            self._index.fill(repr(shelf), examples)
+            self._filled.add(shelf)
+        return self._index
+
+    def _start_index(self) -> None:
+        self._index = None
+        self._filled: set[Shelf] = set()
+        self._cache: dict[tuple[Shelf, str], list[tuple[float, Guideline]]] = {}
+        self._pid: int = os.getpid()
+
+
+def _key(guideline: Guideline, situation: Situation) -> str:
+    return f"{guideline.id} {sha256(situation.vector or b'').hexdigest()[:16]}"

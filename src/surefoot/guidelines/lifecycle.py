@@ -1,0 +1,78 @@
+"""What people do to guidelines: add, edit, approve and retire them."""
+
+from __future__ import annotations
+
+from surefoot.embedder import Embedder
+from surefoot.errors import InputError, ModelError
+from surefoot.guidelines.reach import fill_vectors
+from surefoot.guidelines.wording import MAX_CHARACTERS
+from surefoot.monitoring import log
+from surefoot.records import ANY_STEP, OPENING, Guideline, Placement, Situation
+from surefoot.store import Store
+
+MAX_SITUATION_CHARACTERS = 2000
+
+
+def by_hand(text: str, when: str, *, agent: str, placement: Placement) -> Guideline:
+    """Active at once: whoever adds it vouches for it."""
+    return Guideline(
+        text=checked_text(text),
+        situations=[Situation(checked_situation(when))],
+        agent=agent,
+        status="active",
+        placement=placement,
+        cue=cue_for(placement),
+        verified=True,
+    )
+
+
+def edit(guideline: Guideline, *, text: str | None, when: str | None, placement: Placement | None) -> None:
+    if text is not None and (text := checked_text(text)) != guideline.text:
+        guideline.text, guideline.verified = text, True
+        guideline.reason = "Its text was edited after its trial." if guideline.trial else None
+    if when is not None:
+        counter_examples = [situation for situation in guideline.situations if not situation.applies]
+        guideline.situations = [Situation(checked_situation(when)), *counter_examples]
+    if placement is not None:
+        if guideline.form == "manual":
+            guideline.cue = cue_for(placement)
+        elif placement == "system" and guideline.cue != OPENING:
+            raise InputError(
+                f"{guideline.id} applies to a later step, by when the system text has been sent."
+            )
+        guideline.placement = placement
+
+
+def approve(guideline: Guideline) -> None:
+    guideline.status, guideline.verified, guideline.reason = "active", True, "Approved by hand."
+
+
+def retire(guideline: Guideline, reason: str | None = None) -> None:
+    guideline.status, guideline.reason = "retired", reason or "Retired by hand."
+
+
+def save(store: Store, embedder: Embedder, *guidelines: Guideline) -> None:
+    """Store vectors too where they can be had, which spares every running process working them out."""
+    try:
+        fill_vectors((each for g in guidelines if g.status == "active" for each in g.situations), embedder)
+    except ModelError as error:
+        log.warning("saved without vectors; retrieval needs the embedder", error=str(error))
+    store.guidelines.save(*guidelines)
+
+
+def checked_text(text: str) -> str:
+    return _checked("A guideline's text", text, MAX_CHARACTERS)
+
+
+def checked_situation(text: str) -> str:
+    return _checked("A guideline's situation", text, MAX_SITUATION_CHARACTERS)
+
+
+def _checked(what: str, text: str, limit: int) -> str:
+    if not 0 < len(text.strip()) <= limit:
+        raise InputError(f"{what} must have 1 to {limit:,} characters, not {len(text.strip()):,}.")
+    return text.strip()
+
+
+def cue_for(placement: Placement) -> str:
+    return OPENING if placement == "system" else ANY_STEP

@@ -1,0 +1,90 @@
+"""Asks a model which decision is right, and for a guideline in its own words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+from string import Template
+
+from surefoot.config import Settings
+from surefoot.guidelines.evidence import Flip, Option
+from surefoot.guidelines.wording import MAX_CHARACTERS
+from surefoot.protocols import PROTOCOLS, Turn
+from surefoot.providers import Provider, provider_for
+from surefoot.records import Response, Route
+from surefoot.stability.budget import Budget
+from surefoot.text import shorten
+
+_INSTRUCTION_CHARACTERS = 16_000
+_TURN_CHARACTERS = 1500
+_RECENT_TURNS = 10
+# Room for a model that reasons before it answers.
+_REPLY_TOKENS = 2000
+_CHOICE = re.compile(r"decision\W{0,6}(\d{1,3}|none)\b", re.IGNORECASE)
+_THINKING = re.compile(r"\A.*</think>", re.DOTALL)
+_LABEL = re.compile(r"\A\W{0,4}guideline\W{0,4}:\W{0,4}", re.IGNORECASE)
+
+
+class Author:
+    """It is shown the agent's own messages, never the text that Surefoot injected."""
+
+    def __init__(self, settings: Settings, budget: Budget, flip: Flip, provider: Provider) -> None:
+        self._budget = budget
+        self._flip = flip
+        self._model = settings.learn.model
+        self._provider = provider_for(settings, Route()) if self._model else provider
+
+    def choose(self, options: Sequence[Option]) -> Option | None:
+        """The decision that it argues for. It is not told how often each came up."""
+        ordered = sorted(options, key=lambda option: option.decision.describe())
+        listing = "\n".join(f"{number}. {_shown(option)}" for number, option in enumerate(ordered, 1))
+        choices = _CHOICE.findall(self._ask("choose", decisions=listing))
+        number = int(choices[-1]) if choices and choices[-1].isdigit() else 0
+        return ordered[number - 1] if 1 <= number <= len(ordered) else None
+
+    def write(self, preferred: Option) -> str | None:
+        others = "\n".join(f"- {_shown(option)}" for option in self._flip.options if option is not preferred)
+        reply = self._ask("write", right=_shown(preferred), others=others)
+        text = " ".join(_LABEL.sub("", reply).split()).strip('"')
+        return text if 0 < len(text) <= MAX_CHARACTERS else None
+
+    def _ask(self, prompt: str, **parts: str) -> str:
+        """The reply's text, or nothing if it was cut off."""
+        asked = self._flip.step.request
+        instructions = PROTOCOLS[asked.protocol].system_text(asked)[:_INSTRUCTION_CHARACTERS]
+        template = Template((files(__package__) / "prompts" / f"{prompt}.md").read_text(encoding="utf-8"))
+        text = template.substitute(
+            parts, instructions=instructions or "(none)", conversation=self._transcript()
+        )
+        # The step's own model is only known to answer in the step's own protocol.
+        protocol = PROTOCOLS["chat" if self._model else asked.protocol]
+        responses: list[Response] = []
+        self._budget.reserve("learn", 1)
+        try:
+            responses.append(
+                self._provider.send(protocol.question(self._model or asked.model, text, _REPLY_TOKENS))
+            )
+        finally:
+            self._budget.settle("learn", responses)
+        if not responses[0].replies or "length" in responses[0].finish_reasons:
+            return ""
+        return _THINKING.sub("", PROTOCOLS["chat"].turn(responses[0].replies[0]).text).strip()
+
+    def _transcript(self) -> str:
+        turns = [
+            turn for turn in self._flip.history.turns if turn.role != "system" and (turn.text or turn.calls)
+        ]
+        lines = list(map(_line, turns))
+        if len(lines) > _RECENT_TURNS + 1:
+            lines[1:-_RECENT_TURNS] = ["(earlier turns left out)"]
+        return "\n".join(lines)
+
+
+def _line(turn: Turn) -> str:
+    calls = (f"{call.name}({call.arguments})" for call in turn.calls)
+    return f"{turn.role}: {shorten(' '.join([turn.text, *calls]), _TURN_CHARACTERS)}"
+
+
+def _shown(option: Option) -> str:
+    return shorten(option.decision.describe(), _TURN_CHARACTERS)

@@ -1,0 +1,185 @@
+"""Finds the earlier step that a request continues or retries, from its history alone."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import time
+from bisect import bisect_left
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from surefoot.pipeline.history import Echo, History, fingerprint
+from surefoot.protocols import CHAT, Turn
+from surefoot.records import Injection, Response, Run
+
+# Older tips are still found, through the store.
+MAX_TIPS = 10_000
+_MAX_CANDIDATES = 32
+# An agent may add turns of its own making after the model's reply.
+_ECHOES_TRIED = 3
+# Later than this, the same request is a new attempt at the task rather than a retry.
+_RETRY_SECONDS = 600
+
+
+@dataclass(slots=True, eq=False)
+class Tip:
+    """The latest step of a conversation: what its next request is matched against."""
+
+    step_id: str
+    run: Run
+    key: bytes
+    marks: Sequence[bytes]
+    started_at: float
+    injections: tuple[Injection, ...] = ()
+    named: bool = False  # its caller names the run, and so is unlikely to send an unnamed call
+    replies: list[Turn] = field(default_factory=list)
+    peek: Callable[[], Response] | None = None  # the reply so far, while it streams
+    listed: list[Hashable] = field(default_factory=list)
+
+
+class Match(NamedTuple):
+    tip: Tip
+    injections: tuple[Injection, ...]  # the tip's, moved to where their messages now stand
+    rivals: list[Run]  # every run that fitted equally well, where their arms differ
+    is_retry: bool = False
+
+
+class Conversations:
+    """Open tips, indexed by fingerprints. Each is continued by one request."""
+
+    def __init__(self) -> None:
+        self._open: OrderedDict[str, Tip] = OrderedDict()
+        self._taken: OrderedDict[str, None] = OrderedDict()
+        self._index: dict[Hashable, dict[str, Tip]] = {}
+        self._lock = threading.RLock()
+
+    def add(self, tip: Tip) -> None:
+        with self._lock:
+            self._open[tip.step_id] = tip
+            self._list(tip, "asked", tip.key)
+            if len(self._open) > MAX_TIPS:
+                self._remove(next(iter(self._open.values())))
+
+    def settle(self, tip: Tip, response: Response) -> None:
+        """Note how a tip's call ended."""
+        replies = [CHAT.turn(reply) for reply in response.replies]
+        with self._lock:
+            tip.replies, tip.peek = replies, None
+            if tip.step_id not in self._open:
+                return
+            for key in map(fingerprint, replies):
+                self._list(tip, "answered", tip.key + key)
+                self._list(tip, "replied", key)
+            if response.id:
+                self._list(tip, "response", response.id)
+            if response.status != "ok":
+                self._list(tip, "failed", tip.key)
+
+    def restore(self, tip: Tip, response: Response, *, even_if_taken: bool) -> None:
+        """Add a tip from the store, which may not know yet that it was continued."""
+        with self._lock:
+            if tip.step_id not in self._open and (even_if_taken or tip.step_id not in self._taken):
+                self.add(tip)
+                self.settle(tip, response)
+
+    def take(
+        self, history: History, run_id: str | None, allow: Callable[[Run], bool], *, marked_retry: bool
+    ) -> Match | None:
+        """Claim the tip that fits best. With a `run_id`, only that run's tips are considered."""
+
+        def listed(kind: str, key: Hashable) -> list[Tip]:
+            newest = reversed(self._index.get((run_id, kind, key), {}).values())
+            return [tip for tip in itertools.islice(newest, _MAX_CANDIDATES) if allow(tip.run)]
+
+        with self._lock:
+            for tips, upto, is_retry in _tiers(history, listed, marked_retry):
+                if tips := [tip for tip in tips if not tip.named] or tips:
+                    tip = tips[0]
+                    self._remove(tip)
+                    self._taken[tip.step_id] = None
+                    if len(self._taken) > MAX_TIPS:
+                        self._taken.popitem(last=False)
+                    rivals = [other.run for other in tips] if len({t.run.arm for t in tips}) > 1 else []
+                    return Match(tip, _carried(tip, history.marks[:upto]), rivals, is_retry)
+        return None
+
+    def _list(self, tip: Tip, kind: str, key: Hashable) -> None:
+        for entry in ((None, kind, key), (tip.run.id, kind, key)):
+            self._index.setdefault(entry, {})[tip.step_id] = tip
+            tip.listed.append(entry)
+
+    def _remove(self, tip: Tip) -> None:
+        del self._open[tip.step_id]
+        for entry in set(tip.listed):
+            del self._index[entry][tip.step_id]
+            if not self._index[entry]:
+                del self._index[entry]
+
+
+def _tiers(
+    history: History, listed: Callable[[str, Hashable], list[Tip]], marked_retry: bool
+) -> Iterator[tuple[list[Tip], int, bool]]:
+    """Tips that fit, best fit first: each with how many of the turns it has seen, and if this is a retry."""
+    everything = len(history.turns)
+    failed = [tip for tip in listed("failed", history.key) if time.time() - tip.started_at < _RETRY_SECONDS]
+    if marked_retry:
+        yield failed or listed("asked", history.key), everything, True
+    if history.previous_response:
+        yield listed("response", history.previous_response), 0, False
+    echoes = list(itertools.islice(history.echoes(), _ECHOES_TRIED))
+    if echoes:
+        yield listed("answered", echoes[0].asked + echoes[0].key), echoes[0].start, False
+    yield failed, everything, True
+    for echo in echoes:
+        yield listed("answered", echo.asked + echo.key), echo.start, False
+        trimmed = [tip for tip in listed("replied", echo.key) if _could_be_trimmed_to(tip, history, echo)]
+        yield trimmed, echo.start, False
+        yield [tip for tip in listed("asked", echo.asked) if _was_reworded_to(tip, echo)], echo.start, False
+
+
+def _could_be_trimmed_to(tip: Tip, history: History, echo: Echo) -> bool:
+    """Turns may be gone and tool results shortened, but all that the user said must be the tip's."""
+    kept = set(_aligned(tip.marks, history.marks[: echo.start]).values())
+    return all(index in kept for index, turn in enumerate(history.turns[: echo.start]) if turn.role == "user")
+
+
+def _was_reworded_to(tip: Tip, echo: Echo) -> bool:
+    """Agents cut a reply short, wrap it, give its calls new ids, or retell them as text."""
+    replies = map(CHAT.turn, tip.peek().replies) if tip.peek else tip.replies
+    said = echo.turn.text.strip()
+    for reply in replies:
+        text, names = reply.text.strip(), {call.name for call in reply.calls}
+        if names and echo.turn.calls:
+            if {call.name for call in echo.turn.calls} <= names:
+                return True
+        elif said and ((text and text in said) or said in text or any(name in said for name in names)):
+            return True
+    return False
+
+
+def _carried(tip: Tip, marks: Sequence[bytes]) -> tuple[Injection, ...]:
+    """Text that was pinned to a message follows it, and goes when the message is trimmed away."""
+    if all(added.after is None for added in tip.injections):
+        return tip.injections
+    moved = _aligned(tip.marks, marks)
+    return tuple(
+        added if added.after is None else replace(added, after=moved[added.after])
+        for added in tip.injections
+        if added.after is None or added.after in moved
+    )
+
+
+def _aligned(old: Sequence[bytes], new: Iterable[bytes]) -> dict[int, int]:
+    """Where each old turn now stands. Matched from the end, since trimming takes the early ones."""
+    places = defaultdict(list)
+    for index, mark in enumerate(old):
+        places[mark].append(index)
+    moved, before = {}, len(old)
+    for index, mark in reversed(list(enumerate(new))):
+        if earlier := bisect_left(places[mark], before):
+            before = places[mark][earlier - 1]
+            moved[before] = index
+    return moved

@@ -1,0 +1,91 @@
+"""The one pipeline behind the wrapper and the proxy."""
+
+from __future__ import annotations
+
+import time
+
+from surefoot.config import Settings
+from surefoot.errors import StoreError
+from surefoot.guidelines.library import Library
+from surefoot.monitoring import Counters
+from surefoot.pipeline.conversations import Conversations
+from surefoot.pipeline.exchange import Exchange
+from surefoot.pipeline.history import History
+from surefoot.pipeline.online import Online
+from surefoot.pipeline.placing import Placer
+from surefoot.pipeline.runs import Labels, LiveRuns
+from surefoot.providers import Provider
+from surefoot.records import Outcome, Request, Run, Step
+from surefoot.store import Graded, Store, UnknownRunError, Writer
+
+FLUSH_SECONDS = 10.0
+# How long a run that has just ended in another process may take to reach the store.
+_ARRIVAL_SECONDS = 1.0
+
+
+class Pipeline:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.counters = Counters()
+        self.store = Store(settings.data)
+        self.writer = Writer(self.store.save, self.counters)
+        self.runs = LiveRuns(settings, self.store, self.writer, self.counters)
+        self.conversations = Conversations()
+        self.library = Library(settings, self.store)
+        self._placer = Placer(self.store, self.runs, self.conversations, self.counters, settings.agent)
+        self._online = Online(settings, self.store, self.writer, self.counters)
+
+    def begin(self, request: Request, caller: Run | Labels, *, marked_retry: bool = False) -> Exchange | None:
+        """Place a call in its run. None means that Surefoot failed, and the call goes on unrecorded."""
+        with self.counters.guard("placing"):
+            history = History(request)
+            if isinstance(caller, Labels) and caller.id is not None:
+                caller = self.runs.open(caller)
+            if isinstance(caller, Run):
+                place = self._placer.in_run(caller, history, marked_retry=marked_retry)
+            else:
+                place = self._placer.by_history(caller, history, marked_retry=marked_retry)
+            self.runs.note_call(place.run, request, history.task)
+            return Exchange(self, request, history, place, named=isinstance(caller, Run))
+        return None
+
+    def record(self, step: Step, provider: Provider | None) -> None:
+        self.counters.add("steps", step.response.status)
+        self.writer.put(step)
+        if provider is not None:
+            self._online.consider(step, provider)
+
+    def grade(self, run_id: str, outcome: Outcome) -> None:
+        """Returns once the outcome is on disk. Raises UnknownRunError or StoreError."""
+        if not self.flush():
+            raise StoreError(
+                f"The store in {self.settings.data} cannot be written now. Report the outcome again."
+            )
+        deadline = time.monotonic() + _ARRIVAL_SECONDS
+        while self.store.runs.get(run_id) is None:
+            if time.monotonic() > deadline:
+                raise UnknownRunError([run_id])
+            time.sleep(0.05)
+        self.store.runs.grade({run_id: outcome})
+        self._online.note_outcome()
+
+    def grade_own(self, run: Run, outcome: Outcome, *, wait: float) -> None:
+        """For a caller that must not fail: if the store is slow, the outcome stays queued."""
+        self.writer.put(Graded(run.id, outcome))
+        self.writer.flush(wait)
+        self._online.note_outcome()
+
+    def flush(self) -> bool:
+        """Put all that is recorded so far on disk. False if the store does not take it in time."""
+        return self.writer.flush(FLUSH_SECONDS)
+
+    def finish_background(self, timeout: float) -> None:
+        """Give probes and learning this long to end."""
+        self._online.drain(timeout)
+
+    def close(self, timeout: float) -> None:
+        """Calls made afterwards still work, and open again what they need."""
+        self.finish_background(timeout)
+        self.flush()
+        self.library.close()
+        self.store.close()

@@ -1,0 +1,123 @@
+"""A request's conversation, reduced to what identifies it and to what it asks for now."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from typing import NamedTuple
+
+from surefoot.protocols import PROTOCOLS, Turn
+from surefoot.records import OPENING, Request
+
+# A situation is cut to its two ends, since prompts put what matters at either and the embedder
+# reads about this much.
+_SITUATION_CHARACTERS = 900
+# An answer such as "yes, please" says nothing without the question.
+_FEW_WORDS = 4
+
+
+def _hash(data: bytes) -> bytes:
+    return sha256(data).digest()[:16]
+
+
+def fingerprint(turn: Turn) -> bytes:
+    parts = [turn.role, turn.text.strip(), *turn.media]
+    for call in turn.calls:
+        parts += call
+    return _hash("\0".join(parts).encode(errors="surrogatepass"))
+
+
+class Echo(NamedTuple):
+    """An earlier reply as a request repeats it."""
+
+    start: int  # index of its first message
+    turn: Turn
+    key: bytes
+    asked: bytes  # key of the history that it answered
+
+
+class History:
+    """System text has no part in any key, so a clock in the prompt changes nothing."""
+
+    def __init__(self, request: Request) -> None:
+        protocol = PROTOCOLS[request.protocol]
+        self.turns = [protocol.turn(message) for message in request.messages]
+        self.marks = [fingerprint(turn) for turn in self.turns]
+        self.previous_response = protocol.previous_response(request)
+        # keys[i] identifies the first i turns.
+        self.keys = [key := _hash((self.previous_response or "").encode(errors="surrogatepass"))]
+        # The last turn that is not the model's own; a request may end in a prefilled reply.
+        self.newest: int | None = None
+        self.is_opening = not protocol.keeps_history(request)
+        answered = False
+        for index, (turn, mark) in enumerate(zip(self.turns, self.marks, strict=True)):
+            if turn.role != "system":
+                key = _hash(key + mark)
+            self.keys.append(key)
+            if turn.role == "assistant":
+                answered = self.newest is not None  # a greeting before the first message answers nothing
+            elif turn.role != "system":
+                self.newest = index
+                self.is_opening &= turn.role == "user" and not answered
+        self.key = self.keys[0 if self.newest is None else self.newest + 1]
+
+    def echoes(self) -> Iterator[Echo]:
+        """The model's earlier replies, latest first. One reply may span several messages."""
+        end = len(self.turns)
+        while end:
+            start = end
+            while start and self.turns[start - 1].role == "assistant":
+                start -= 1
+            if start < end:
+                turn = _merged(self.turns[start:end])
+                yield Echo(start, turn, fingerprint(turn), self.keys[start])
+            end = max(start - 1, 0)
+
+    @property
+    def task(self) -> str:
+        """A name for an unnamed task that begins here. Worked examples alone would not tell tasks apart."""
+        return self.key.hex()[:16]
+
+    @property
+    def cue(self) -> str:
+        """What kind of step this is. A guideline is only matched against steps of its own kind."""
+        if self.is_opening:
+            return OPENING
+        if not any(turn.role == "tool" for turn in self._news()):
+            return "user"
+        asked = next(self.echoes(), None)
+        return "tool:" + ",".join(sorted({call.name for call in asked.turn.calls} if asked else ()))
+
+    @property
+    def situation(self) -> str:
+        """What the model must answer now, as text to embed."""
+        news = "\n".join(turn.text.strip() for turn in self._news())
+        if (cue := self.cue).startswith("tool:"):
+            wish = next((turn.text for turn in reversed(self.turns) if turn.role == "user"), "")
+            return f"{_ends(wish, 1 / 3)}\n{cue.removeprefix('tool:')} returned: {_ends(news, 2 / 3)}".strip()
+        if cue == "user" and len(news.split(maxsplit=_FEW_WORDS)) <= _FEW_WORDS:
+            question = next((echo.turn.text for echo in self.echoes()), "")
+            return f"{_ends(question, 1 / 3)}\n{_ends(news, 2 / 3)}".strip()
+        return _ends(news)
+
+    def _news(self) -> list[Turn]:
+        """The turns since the model last spoke."""
+        start = end = 0 if self.newest is None else self.newest + 1
+        while start and self.turns[start - 1].role != "assistant":
+            start -= 1
+        return [turn for turn in self.turns[start:end] if turn.role != "system"]
+
+
+def task_of(request: Request) -> str:
+    return History(request).task
+
+
+def _merged(turns: Sequence[Turn]) -> Turn:
+    calls = tuple(call for turn in turns for call in turn.calls)
+    return Turn("assistant", "".join(turn.text for turn in turns), calls)
+
+
+def _ends(text: str, share: float = 1) -> str:
+    half = int(_SITUATION_CHARACTERS * share / 2)
+    text = text.strip()
+    return text if len(text) <= 2 * half else f"{text[:half]} … {text[-half:]}"

@@ -1,0 +1,122 @@
+"""Places a request in its run, with the text that is pinned to its conversation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from surefoot.monitoring import Counters
+from surefoot.pipeline.conversations import Conversations, Match, Tip
+from surefoot.pipeline.history import History
+from surefoot.pipeline.runs import Labels, LiveRuns
+from surefoot.records import GUIDED, Injection, Pin, Run, Step
+from surefoot.store import Store
+
+
+@dataclass(slots=True)
+class Place:
+    run: Run
+    parent: str | None = None
+    injections: tuple[Injection, ...] = ()
+    settled: bool = False  # this very request was sent before, or its pins are unknown: add nothing
+
+
+class Placer:
+    def __init__(
+        self, store: Store, runs: LiveRuns, conversations: Conversations, counters: Counters, agent: str
+    ) -> None:
+        self._store = store
+        self._runs = runs
+        self._conversations = conversations
+        self._counters = counters
+        self._agent = agent
+
+    def in_run(self, run: Run, history: History, *, marked_retry: bool) -> Place:
+        """A named run may hold several conversations, each with its own pins."""
+
+        def take() -> Match | None:
+            return self._conversations.take(history, run.id, lambda _: True, marked_retry=marked_retry)
+
+        match = take()
+        # A run has no model before its first call, and no revision before there was any guideline.
+        may_have_pins = (
+            run.arm == GUIDED and run.revision != 0 and not (run.model is None and history.is_opening)
+        )
+        if match is None and may_have_pins:
+            try:
+                self._restore(history, run.id, marked_retry)
+                if (match := take()) is None:
+                    return _from_pins(run, self._store.pins.of_run(run.id), history)
+            except Exception as error:
+                self._counters.warn("degraded", "pins_unreadable", error=type(error).__name__)
+                self._runs.change(run, degraded=True)
+                return Place(run, settled=True)
+        return _from_match(match) if match else Place(run)
+
+    def by_history(self, labels: Labels, history: History, *, marked_retry: bool) -> Place:
+        def allow(run: Run) -> bool:
+            return run.agent == (labels.agent or self._agent) and labels.allow(run)
+
+        def take() -> Match | None:
+            return self._conversations.take(history, None, allow, marked_retry=marked_retry)
+
+        match = take()
+        if match is None and (marked_retry or not history.is_opening):
+            with self._counters.guard("store"):
+                if self._restore(history, None, marked_retry):
+                    match = take()
+        if match is None:
+            return Place(self._runs.open(labels))
+        for rival in match.rivals:
+            if not rival.ambiguous:
+                self._counters.add("ambiguous")
+                self._runs.change(rival, ambiguous=True)
+        return _from_match(match)
+
+    def _restore(self, history: History, run_id: str | None, marked_retry: bool) -> bool:
+        """Bring in the stored steps that may fit: those from before a restart, or from another process."""
+        found = self._stored_steps(history, run_id, marked_retry)
+        for step in found:
+            if (run := self._runs.find(step.run_id)) is not None:
+                earlier = History(step.request)
+                tip = Tip(step.id, run, earlier.key, earlier.marks, step.started_at, step.injections)
+                # Where the link is stated rather than inferred, a second request may branch from it.
+                stated = bool(run_id or history.previous_response)
+                self._conversations.restore(tip, step.response, even_if_taken=stated)
+        return bool(found)
+
+    def _stored_steps(self, history: History, run_id: str | None, marked_retry: bool) -> list[Step]:
+        steps = self._store.steps
+        if history.previous_response:
+            return [step] if (step := steps.by_response(history.previous_response)) else []
+        found = steps.by_keys(run_id, history=history.key, reply=None, failed=None) if marked_retry else []
+        # A trailing reply may be a prefill, so look behind it as well.
+        for echo in history.echoes():
+            found += steps.by_keys(run_id, history=echo.asked, reply=echo.key, failed=history.key)
+            if echo.asked != history.key:
+                break
+        return found
+
+
+def as_injections(pins: Iterable[Pin], history: History) -> tuple[Injection, ...]:
+    """Those pins whose anchor lies in this history, in the order that they were made."""
+    # A key repeats across system turns; its first place is right after the message it ends with.
+    ends = {key: end for end, key in reversed(list(enumerate(history.keys)))}
+    present = sorted(
+        (pin for pin in pins if pin.anchor in ends),
+        key=lambda pin: (ends[pin.anchor], pin.placement == "step"),
+    )
+    return tuple(
+        Injection(pin.text, pin.guidelines, None if pin.placement == "system" else ends[pin.anchor] - 1)
+        for pin in present
+    )
+
+
+def _from_pins(run: Run, pins: list[Pin], history: History) -> Place:
+    """For a conversation whose last step is not on disk, though its pins must be."""
+    settled = any(pin.anchor == history.key for pin in pins)
+    return Place(run, injections=as_injections(pins, history), settled=settled)
+
+
+def _from_match(match: Match) -> Place:
+    return Place(match.tip.run, match.tip.step_id, match.injections, settled=match.is_retry)

@@ -1,0 +1,132 @@
+"""Opens runs and gives each its arm."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass, replace
+from hashlib import sha256
+
+from surefoot.config import Settings
+from surefoot.errors import InputError
+from surefoot.monitoring import Counters
+from surefoot.records import CONTROL, GUIDED, Request, Run, Switch, new_id
+from surefoot.store import RunChange, Store, Writer
+from surefoot.text import well_formed
+
+MAX_LABEL = 1000
+MAX_TAGS = 64
+_REMEMBERED = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    """What a caller says about its run."""
+
+    id: str | None = None
+    task: str | None = None
+    arm: str | None = None
+    agent: str | None = None
+    experiment: str | None = None
+    tags: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        named = [(name, getattr(self, name)) for name in ("id", "task", "arm", "agent", "experiment")]
+        for name, value in (*named, *(("tag", tag) for tag in self.tags)):
+            if value is not None and not (isinstance(value, str) and 0 < len(value) <= MAX_LABEL):
+                raise InputError(f"A run's {name} must be text of 1 to {MAX_LABEL:,} characters.")
+        if len(self.tags) > MAX_TAGS:
+            raise InputError(f"A run can have at most {MAX_TAGS} tags, not {len(self.tags)}.")
+
+    def allow(self, run: Run) -> bool:
+        """Whether a call with these labels could belong to the run."""
+        return (
+            self.id in (None, run.id)
+            and self.task in (None, run.task)
+            and self.arm in (None, run.arm)
+            and self.agent in (None, run.agent)
+            and self.experiment in (None, run.experiment)
+        )
+
+
+def draw_arm(run_id: str, share: float) -> str:
+    """A function of the id alone, so that processes agree without asking each other."""
+    draw = int.from_bytes(sha256(run_id.encode()).digest()[:6]) / 2**48
+    return GUIDED if draw < share else CONTROL
+
+
+class LiveRuns:
+    """The runs that this process has seen lately. Nothing here raises because of the store."""
+
+    def __init__(self, settings: Settings, store: Store, writer: Writer, counters: Counters) -> None:
+        self._settings = settings
+        self._store = store
+        self._writer = writer
+        self._counters = counters
+        self._recent: OrderedDict[str, Run] = OrderedDict()
+        self._switch = Switch()
+        self._lock = threading.RLock()
+
+    def open(self, labels: Labels) -> Run:
+        """Continue the run with that id, in its own arm, or begin one."""
+        if labels.id is None:
+            return self._begin(new_id(), labels)
+        run_id = well_formed(labels.id)
+        try:
+            run = self.find(run_id)
+        except Exception as error:
+            self._counters.failed("store", error)
+            return self._begin(run_id, labels)
+        if run is None:
+            return self._begin(run_id, labels)
+        if run.task is None and labels.task is not None:
+            self.change(run, task=labels.task)
+        return run
+
+    def find(self, run_id: str) -> Run | None:
+        if (run := self._recent.get(run_id)) is None and (run := self._store.runs.get(run_id)) is not None:
+            return self._remember(run)
+        return run
+
+    def note_call(self, run: Run, request: Request, task: str) -> None:
+        """A run takes its model, and its task unless it has one, from its first call."""
+        if run.task is None or run.model is None:
+            run.task, run.model = run.task or task, run.model or request.model
+            self._writer.put(replace(run))
+
+    def change(self, run: Run, **values: object) -> None:
+        for name, value in values.items():
+            setattr(run, name, value)
+        self._writer.put(RunChange(run.id, values))
+
+    def _begin(self, run_id: str, labels: Labels) -> Run:
+        with self._counters.guard("store"):
+            self._switch = self._store.switch.read()
+        switch, defaults = self._switch, self._settings.inject
+        run = Run(
+            run_id,
+            task=labels.task,
+            agent=labels.agent or self._settings.agent,
+            experiment=labels.experiment,
+            tags=labels.tags,
+            revision=switch.revision,
+        )
+        mode = switch.mode or defaults.mode
+        if labels.arm is not None:
+            run.arm, run.assignment = labels.arm, "named"
+        elif mode == "ab":
+            run.share = defaults.share if switch.share is None else switch.share
+            run.arm, run.assignment = draw_arm(run_id, run.share), "random"
+        else:
+            run.arm, run.assignment = GUIDED if mode == "on" else CONTROL, "mode"
+        with self._lock:
+            if (first := self._remember(run)) is run:
+                self._writer.put(replace(run))
+        return first
+
+    def _remember(self, run: Run) -> Run:
+        with self._lock:
+            first = self._recent.setdefault(run.id, run)
+            if len(self._recent) > _REMEMBERED:
+                self._recent.popitem(last=False)
+            return first

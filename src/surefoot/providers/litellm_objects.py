@@ -1,0 +1,135 @@
+"""Turns LiteLLM's arguments and results into plain records, without importing LiteLLM."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import sys
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from surefoot import jsonio
+from surefoot.credentials import is_secret_name
+from surefoot.protocols import Protocol
+from surefoot.records import Json, Request, Response, Route
+
+# Say where and how a call is made, and are needed to make it again.
+ROUTE_OPTIONS = (
+    *("api_base", "base_url", "api_version", "custom_llm_provider", "drop_params", "allowed_openai_params"),
+    *("aws_region_name", "vertex_location", "vertex_project"),
+)
+ROUTE_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
+# LiteLLM's controls that its own list of them leaves out, and the common ones in case it is not loaded.
+_CONTROLS = re.compile(
+    r"(aws|azure|vertex|litellm|mock)_.*|.*(headers|timeout|retries|fallbacks|callbacks?)"
+    r"|client|metadata|cache|caching|no-log|extra_query|organization|deployment_id|model_list|shared_session"
+)
+
+
+def read_call(protocol: Protocol, arguments: Mapping[str, Any]) -> Request:
+    """A deep snapshot of what goes to the model, since agents keep changing their lists."""
+    sent = {name: value for name, value in arguments.items() if not is_control(name)}
+    if isinstance(sent.get("response_format"), type):
+        sent["response_format"] = _schema_format(sent["response_format"])
+    if isinstance(sent.get("text_format"), type):
+        sent["text"] = {
+            "format": {"type": "json_schema", **_schema_format(sent.pop("text_format"))["json_schema"]}
+        }
+    sent = {name: value for name, value in sent.items() if value is not None}
+    try:
+        return protocol.read_request(snapshot(sent))
+    except TypeError:
+        return protocol.read_request(snapshot({name: sent[name] for name in sent if is_json(sent[name])}))
+
+
+def is_json(value: Any) -> bool:
+    """False for what a caller's own function may take beside the request, such as a session."""
+    try:
+        jsonio.dumps(value, _as_json)
+    except TypeError:
+        return False
+    return True
+
+
+def is_control(name: str) -> bool:
+    """Whether an argument steers LiteLLM, or is a credential, rather than being sent to the model."""
+    return _is_control(name, "litellm.types.utils" in sys.modules)
+
+
+@cache
+def _is_control(name: str, litellm_loaded: bool) -> bool:
+    reserved = getattr(sys.modules.get("litellm.types.utils"), "all_litellm_params", ())
+    return (
+        name in reserved or name in ROUTE_OPTIONS or is_secret_name(name) or bool(_CONTROLS.fullmatch(name))
+    )
+
+
+def read_route(arguments: Mapping[str, Any], result: Any) -> Route:
+    options = {name: _option(arguments[name]) for name in ROUTE_OPTIONS if arguments.get(name) is not None}
+    given = arguments.get("extra_headers") or arguments.get("headers") or {}
+    headers = {name.lower(): str(value) for name, value in given.items() if name.lower() in ROUTE_HEADERS}
+    own_key = bool(arguments.get("api_key") or arguments.get("client"))
+    # A Router's caller names a group; its reply says which deployment answered.
+    hidden = hidden_params(result)
+    if (
+        hidden.get("model_id")
+        and (deployed := hidden.get("litellm_model_name"))
+        and deployed != arguments["model"]
+    ):
+        options["model"], own_key = deployed, True
+        if hidden.get("api_base") and deployed.startswith(("openai/", "hosted_vllm/")):
+            options["api_base"] = hidden["api_base"]
+    return Route(litellm=True, options=options, headers=headers, own_key=own_key)
+
+
+def _option(value: Any) -> Any:
+    return value if isinstance(value, str | bool | list) else str(value)
+
+
+def read_result(protocol: Protocol, result: Any) -> Response:
+    return with_hidden(protocol.read_response(plain(result)), result)
+
+
+def with_hidden(response: Response, result: Any) -> Response:
+    """Add what LiteLLM keeps beside a reply: its price, and whether a cache gave it."""
+    hidden = hidden_params(result)
+    response.replayed = bool(hidden.get("cache_hit"))
+    # LiteLLM reports 0 for some models that it has no price for.
+    if response.cost is None and isinstance(cost := hidden.get("response_cost"), int | float) and cost > 0:
+        response.cost = float(cost)
+    return response
+
+
+def hidden_params(result: Any) -> Mapping[str, Any]:
+    hidden = getattr(result, "_hidden_params", None)
+    return hidden if isinstance(hidden, Mapping) else {}
+
+
+def plain(result: Any) -> Any:
+    """A reply or a chunk as JSON, sharing nothing that the agent could change."""
+    if hasattr(result, "model_dump"):
+        return result.model_dump(mode="json", warnings=False)
+    return snapshot(result)
+
+
+def snapshot(value: Any) -> Any:
+    return jsonio.loads(jsonio.dumps(value, _as_json))
+
+
+def _as_json(value: Any) -> Any:
+    if hasattr(value, "model_dump") and not isinstance(value, type):
+        return value.model_dump(mode="json", exclude_none=True, warnings=False)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    # Reading an iterator would use it up, and a stand-in would be sent to the model if text is injected.
+    raise TypeError(f"{type(value).__name__} is not JSON")
+
+
+def _schema_format(model: Any) -> Json:
+    from litellm.utils import type_to_response_format_param
+
+    converted: Json = type_to_response_format_param(model)
+    return converted

@@ -1,0 +1,87 @@
+"""Surefoot's own calls to an upstream base URL."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from surefoot import jsonio
+from surefoot.config import Settings
+from surefoot.credentials import describe_error, is_secret_name, scrub
+from surefoot.errors import ModelError
+from surefoot.protocols import PROTOCOLS
+from surefoot.providers.base import Provider
+from surefoot.providers.prices import list_price
+from surefoot.records import Injection, Request, Response, Route
+
+if TYPE_CHECKING:
+    import httpx
+
+# The headers by which common gateways say that their cache answered.
+_CACHE_HEADERS = ("x-cache", "cf-aig-cache-status", "helicone-cache", "x-portkey-cache-status")
+
+
+class UpstreamProvider(Provider):
+    def __init__(self, settings: Settings, headers: Mapping[str, str], route: Route) -> None:
+        """`headers` may hold a caller's key, which stays in this object."""
+        self._settings = settings
+        self._headers = {name.lower(): value for name, value in (*route.headers.items(), *headers.items())}
+        self._route = route
+
+    def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
+        import httpx
+
+        protocol = PROTOCOLS[request.protocol]
+        if self._route.litellm:
+            request = _as_litellm_sends_it(request, self._route)
+        headers = self._headers_for(request)
+        secrets = [value.removeprefix("Bearer ") for name, value in headers.items() if is_secret_name(name)]
+        url = f"{self._settings.upstream}{protocol.path}"
+        try:
+            reply = _client(os.getpid()).post(
+                url,
+                content=jsonio.dumps(protocol.body(request, injections)),
+                headers=headers,
+                timeout=self._settings.probe.timeout,
+            )
+        except httpx.HTTPError as error:
+            raise ModelError(f"No answer from {scrub(url)}: {describe_error(error, secrets)}") from None
+        response = protocol.read_response(reply.content, reply.status_code)
+        if response.status == "error":
+            raise ModelError(scrub(f"{url} answered: {response.error}", secrets), status=reply.status_code)
+        response.replayed = any("hit" in reply.headers.get(name, "").lower() for name in _CACHE_HEADERS)
+        if response.cost is None:
+            response.cost = list_price(request.model, response.usage)
+        return response
+
+    def _headers_for(self, request: Request) -> dict[str, str]:
+        headers = {"content-type": "application/json", "cache-control": "no-cache, no-store"}
+        if request.protocol == "messages":
+            headers["anthropic-version"] = "2023-06-01"
+        key = self._settings.upstream_key
+        if key is not None and not any(map(is_secret_name, self._headers)):
+            headers["authorization"] = f"Bearer {key.get_secret_value()}"
+            if request.protocol == "messages":
+                headers["x-api-key"] = key.get_secret_value()
+        return headers | self._headers
+
+
+def _as_litellm_sends_it(request: Request, route: Route) -> Request:
+    """Without the provider's prefix on the model, and with `extra_body` merged in."""
+    model = route.options.get("model", request.model)
+    if "custom_llm_provider" not in route.options:
+        model = model.partition("/")[2] or model
+    params = dict(request.params)
+    params |= params.pop("extra_body", None) or {}
+    return replace(request, model=model, params=params)
+
+
+@functools.cache
+def _client(process: int) -> httpx.Client:
+    """One pool of connections a process, since a forked child must not share its parent's."""
+    import httpx
+
+    return httpx.Client()

@@ -1,0 +1,92 @@
+"""Probes steps: resamples each, and compares the decisions that come back."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+
+from surefoot.config import Settings
+from surefoot.errors import InputError, ModelError
+from surefoot.protocols import PROTOCOLS
+from surefoot.providers import Provider
+from surefoot.records import Probe, Step
+from surefoot.stability.budget import Budget
+from surefoot.stability.comparison import Comparer
+from surefoot.stability.decisions import read_decision
+from surefoot.stability.sampling import Sampler
+
+# Once this many steps in a row get no reply, the cause is not in the steps.
+_FAILURES_IN_A_ROW = 5
+
+
+def competing(probe: Probe) -> list[tuple[str, int]]:
+    """Each decision in words, with the number of samples that made it."""
+    decisions = (read_decision(probe.samples[group[0]]) for group in probe.groups)
+    return [
+        (decision.describe() if decision else "", len(group))
+        for decision, group in zip(decisions, probe.groups, strict=True)
+    ]
+
+
+class Prober:
+    def __init__(self, settings: Settings, budget: Budget) -> None:
+        self.budget = budget
+        self.sampler = Sampler(settings.probe, budget)
+        self.comparer = Comparer(settings.compare, settings.embedder)
+        self._settings = settings.probe
+
+    def probe(self, step: Step, provider: Provider) -> tuple[Probe, ModelError | None]:
+        """The probe, and the last error among its calls. Raises BudgetError."""
+        if reason := PROTOCOLS[step.request.protocol].why_not_probe(step.request):
+            return Probe(skipped=reason), None
+        if not step.request.model:
+            raise InputError(f"Run {step.run_id} names no model. Import its file with --model.")
+        samples = self.sampler.sample(step, provider, self._settings.samples, "probe")
+        found = self.comparer.compare(samples.replies)
+        probe = Probe(
+            samples=samples.replies,
+            groups=found.groups,
+            agreement=found.agreement,
+            shape=found.shape,
+            temperature=samples.temperature,
+            discarded=dict(samples.discarded),
+        )
+        return probe, samples.error
+
+    def probe_all(
+        self, steps: Iterable[Step], provider: Callable[[Step], Provider], keep: Callable[[Step, Probe], None]
+    ) -> None:
+        """Hand each probe to `keep` as it ends, so that nothing paid for is lost if this is interrupted.
+
+        Raises BudgetError, or ModelError if the model keeps failing.
+        """
+        failures: list[ModelError] = []
+        answered = False
+        keeping = threading.Lock()
+
+        def work(step: Step) -> None:
+            nonlocal answered
+            probe, error = self.probe(step, provider(step))
+            with keeping:
+                keep(step, probe)
+            if error is not None and not probe.samples:
+                failures.append(error)
+            elif not probe.skipped:
+                answered = True
+                failures.clear()
+
+        running: set[Future[None]] = set()
+        with ThreadPoolExecutor(self._settings.concurrency, "surefoot-analyze") as pool:
+            for step in steps:
+                if len(running) >= self._settings.concurrency:
+                    ended, running = wait(running, return_when=FIRST_COMPLETED)
+                    for future in ended:
+                        future.result()
+                if len(failures) >= _FAILURES_IN_A_ROW:
+                    break
+                running.add(pool.submit(work, step))
+        for future in running:
+            future.result()
+        if failures and (not answered or len(failures) >= _FAILURES_IN_A_ROW):
+            raise ModelError(f"{failures[-1]} Check the model's name, its key, and `upstream` or `models`.")

@@ -1,0 +1,1 @@
+"""The in-process entrance: wraps LiteLLM, or any function of its shape."""

@@ -1,0 +1,159 @@
+"""The `Surefoot` class."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+
+from surefoot.config import load_settings
+from surefoot.pipeline.core import Pipeline
+from surefoot.pipeline.runs import Labels
+from surefoot.protocols import CHAT, RESPONSES, Protocol
+from surefoot.store import RunFilter
+from surefoot.wrapper.calls import Function, recorded
+from surefoot.wrapper.instrument import Instrumentation
+from surefoot.wrapper.run import RunBlock, checked_outcome
+
+if TYPE_CHECKING:
+    from surefoot.reports import Report
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# How long background probes and learning may delay `close`, and a process that exits without it.
+_CLOSE_SECONDS = 60.0
+_EXIT_SECONDS = 5.0
+_pipelines: weakref.WeakSet[Pipeline] = weakref.WeakSet()
+
+
+class Surefoot:
+    """Records an agent's model calls, probes a share of them, and injects guidelines.
+
+    Arguments are settings, such as `probe={"rate": 0.1}`, and take precedence over `SUREFOOT_*`
+    variables and `surefoot.toml`. Bad settings raise InputError. After that, no failure of
+    Surefoot's reaches a model call. Safe to share between threads and asyncio tasks.
+    """
+
+    def __init__(self, data: str | os.PathLike[str] | None = None, **settings: Any) -> None:
+        self._pipeline = Pipeline(load_settings(data=data, **settings))
+        self._litellm: dict[str, tuple[Function, Function]] = {}
+        self._instrumentation: Instrumentation | None = None
+        with self._pipeline.counters.guard("store"):
+            self._pipeline.store.database.open()
+        _pipelines.add(self._pipeline)
+
+    def completion(self, *args: Any, **kwargs: Any) -> Any:
+        """`litellm.completion`, with the same arguments, results and errors."""
+        return self._from_litellm("completion", CHAT)(*args, **kwargs)
+
+    async def acompletion(self, *args: Any, **kwargs: Any) -> Any:
+        """`litellm.acompletion`, with the same arguments, results and errors."""
+        return await self._from_litellm("acompletion", CHAT)(*args, **kwargs)
+
+    def responses(self, *args: Any, **kwargs: Any) -> Any:
+        """`litellm.responses`, with the same arguments, results and errors."""
+        return self._from_litellm("responses", RESPONSES)(*args, **kwargs)
+
+    async def aresponses(self, *args: Any, **kwargs: Any) -> Any:
+        """`litellm.aresponses`, with the same arguments, results and errors."""
+        return await self._from_litellm("aresponses", RESPONSES)(*args, **kwargs)
+
+    def wrap(self, function: F) -> F:
+        """Wrap a function shaped like `litellm.completion` or `litellm.responses`, sync or async.
+
+        Probes call it too, from a background thread, so it should do nothing but call a model.
+        """
+        return cast(F, recorded(self._pipeline, None, function))
+
+    def instrument(self) -> Instrumentation:
+        """Record this process's LiteLLM calls until `uninstrument` or `close`, or for a `with` block."""
+        self._instrumentation = Instrumentation(self._pipeline)
+        return self._instrumentation
+
+    def uninstrument(self) -> None:
+        """Undo `instrument`."""
+        if self._instrumentation is not None:
+            self._instrumentation.undo()
+
+    def run(
+        self,
+        task: str | int | None = None,
+        *,
+        id: str | int | None = None,
+        arm: str | None = None,
+        agent: str | None = None,
+        experiment: str | None = None,
+        tags: Iterable[str] | Mapping[str, object] = (),
+    ) -> RunBlock:
+        """One attempt at a task, for `with` or `async with`. An exception that leaves it marks it errored.
+
+        A known `id` continues that run, in the same arm. Naming an `arm` overrides `inject.mode`;
+        only `guided` gets guidelines. Tags given as a mapping become `name=value`.
+        """
+        if isinstance(tags, Mapping):
+            tags = [f"{name}={value}" for name, value in tags.items()]
+        named = (tags,) if isinstance(tags, str) else tuple(tags or ())
+        return RunBlock(self._pipeline, Labels(_text(id), _text(task), arm, agent, experiment, named))
+
+    def outcome(
+        self,
+        run_id: str | int,
+        passed: bool,
+        *,
+        score: float | None = None,
+        note: str | None = None,
+        metrics: Mapping[str, float] | None = None,
+    ) -> None:
+        """Say how a run ended, from any process and at any time. The latest outcome stands.
+
+        Returns once it is on disk. Raises InputError for an unknown run, or StoreError.
+        """
+        self._pipeline.grade(str(run_id), checked_outcome(passed, score, note, metrics))
+
+    def report(
+        self,
+        k: int = 5,
+        *,
+        agent: str | None = None,
+        experiment: str | None = None,
+        baseline: str | None = None,
+        candidate: str | None = None,
+    ) -> Report:
+        """The model behind `surefoot report --json`, with everything recorded so far."""
+        from surefoot.reports import build_report
+
+        self._pipeline.flush()
+        only = RunFilter(agent=agent, experiment=experiment)
+        return build_report(self._pipeline.store, k=k, only=only, baseline=baseline, candidate=candidate)
+
+    def close(self) -> None:
+        """Undo `instrument`, wait for background probes and learning, and put everything on disk."""
+        self.uninstrument()
+        self._pipeline.close(_CLOSE_SECONDS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _from_litellm(self, name: str, protocol: Protocol) -> Function:
+        import litellm
+
+        # Looked up each time, so that a patch on LiteLLM, a tracer's or a test's, is honoured.
+        function = getattr(litellm, name)
+        if name not in self._litellm or self._litellm[name][0] is not function:
+            self._litellm[name] = function, recorded(self._pipeline, protocol, function)
+        return self._litellm[name][1]
+
+
+def _text(name: object) -> str | None:
+    return None if name is None else str(name)
+
+
+@atexit.register
+def _finish_probes() -> None:
+    for pipeline in list(_pipelines):
+        pipeline.finish_background(_EXIT_SECONDS)

@@ -1,0 +1,105 @@
+"""The `with sf.run(...)` block."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import time
+from collections.abc import Mapping
+from contextvars import ContextVar
+from types import TracebackType
+from typing import Self
+
+from surefoot.credentials import describe_error
+from surefoot.errors import InputError
+from surefoot.pipeline.core import Pipeline
+from surefoot.pipeline.runs import Labels
+from surefoot.records import Outcome, Run
+
+# The agent is waiting. An outcome that takes longer stays queued, and is written when the store allows.
+_OUTCOME_SECONDS = 1.0
+
+_open_blocks: ContextVar[tuple[RunBlock, ...]] = ContextVar("surefoot_runs", default=())
+
+
+class RunBlock:
+    """One attempt at a task. Calls made inside the block, and in tasks that it starts, are its steps."""
+
+    def __init__(self, pipeline: Pipeline, labels: Labels) -> None:
+        self._pipeline = pipeline
+        self._run = pipeline.runs.open(labels)
+
+    @property
+    def id(self) -> str:
+        return self._run.id
+
+    @property
+    def arm(self) -> str:
+        return self._run.arm
+
+    def outcome(
+        self,
+        passed: bool,
+        *,
+        score: float | None = None,
+        note: str | None = None,
+        metrics: Mapping[str, float] | None = None,
+    ) -> None:
+        """Say how the run ended. The latest outcome stands."""
+        self._pipeline.grade_own(
+            self._run, checked_outcome(passed, score, note, metrics), wait=_OUTCOME_SECONDS
+        )
+
+    def __enter__(self) -> Self:
+        _open_blocks.set((*_open_blocks.get(), self))
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        # Not a token's reset, which fails where a generator is closed from another context.
+        blocks = list(_open_blocks.get())
+        if self in blocks:
+            del blocks[-1 - blocks[::-1].index(self)]
+            _open_blocks.set(tuple(blocks))
+        with self._pipeline.counters.guard("recording"):
+            crash = {"error": describe_error(error)} if error is not None and _is_failure(error) else {}
+            self._pipeline.runs.change(self._run, ended_at=time.time(), **crash)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+def current_run(pipeline: Pipeline) -> Run | None:
+    return next((block._run for block in reversed(_open_blocks.get()) if block._pipeline is pipeline), None)
+
+
+def checked_outcome(
+    passed: object, score: float | None, note: str | None, metrics: Mapping[str, float] | None
+) -> Outcome:
+    # Truthiness would count the string "false" as a pass.
+    if passed not in (True, False):
+        raise InputError(f"`passed` must be True or False, not {passed!r}.")
+    return Outcome(
+        passed=bool(passed),
+        score=None if score is None else _number("score", score),
+        note=None if note is None else str(note),
+        metrics={str(name): _number(f"metric {name!r}", value) for name, value in (metrics or {}).items()},
+    )
+
+
+def _number(what: str, value: object) -> float:
+    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise InputError(f"An outcome's {what} must be a finite number, not {value!r}.")
+    return float(value)
+
+
+def _is_failure(error: BaseException) -> bool:
+    if isinstance(error, SystemExit):
+        return error.code not in (0, None)
+    return not isinstance(error, GeneratorExit)

@@ -1,0 +1,143 @@
+"""Passes a stream on untouched, and records what the agent read of it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, Self
+
+from surefoot.monitoring import Counters
+from surefoot.protocols import Protocol
+from surefoot.providers.litellm_objects import plain, with_hidden
+from surefoot.providers.prices import list_price
+from surefoot.providers.via_litellm import passing_through
+from surefoot.records import Response
+
+Finish = Callable[[Response, BaseException | None], None]
+
+
+def tapped(
+    stream: Any,
+    protocol: Protocol,
+    counters: Counters,
+    watch: Callable[[Callable[[], Response]], None],
+    finish: Finish,
+) -> Any:
+    """A stand-in with just the stream's own ways of iterating, since callers test for those."""
+    copy = _Copy(protocol, counters, finish)
+    watch(copy.assembler.result)
+    if hasattr(stream, "__next__"):
+        return (_EitherStream if hasattr(stream, "__anext__") else _SyncStream)(stream, copy)
+    return _AsyncStream(stream, copy)
+
+
+class _Copy:
+    def __init__(self, protocol: Protocol, counters: Counters, finish: Finish) -> None:
+        self.assembler = protocol.assembler()
+        self._counters = counters
+        self._finish: Finish | None = finish
+        self._last: Any = None
+
+    def add(self, chunk: Any) -> None:
+        self._last = chunk
+        with self._counters.guard("recording"):
+            self.assembler.add(plain(chunk))
+
+    def end(self, error: BaseException | None = None) -> None:
+        finish, self._finish = self._finish, None
+        if finish is not None:
+            with self._counters.guard("recording"):
+                done = isinstance(error, StopIteration | StopAsyncIteration)
+                response = with_hidden(self.assembler.result(done=done), self._last)
+                if response.cost is None and response.usage is not None:
+                    response.cost = list_price(getattr(self._last, "model", None) or "", response.usage)
+                finish(response, None if done else error)
+
+
+class _Stream:
+    __slots__ = ("__weakref__", "_surefoot_copy", "_surefoot_stream")
+    _surefoot_stream: Any
+    _surefoot_copy: _Copy
+
+    def __init__(self, stream: Any, copy: _Copy) -> None:
+        object.__setattr__(self, "_surefoot_stream", stream)
+        object.__setattr__(self, "_surefoot_copy", copy)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """Frameworks check `isinstance(reply, CustomStreamWrapper)`."""
+        return type(self._surefoot_stream)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(object.__getattribute__(self, "_surefoot_stream"), name)
+        if name not in ("close", "aclose"):
+            return found
+
+        def close() -> Any:
+            self._surefoot_copy.end()
+            return found()
+
+        async def aclose() -> Any:
+            return await close()
+
+        return aclose if inspect.iscoroutinefunction(found) else close
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._surefoot_stream, name, value)
+
+    def __del__(self) -> None:
+        self._surefoot_copy.end()
+
+
+class _SyncStream(_Stream):
+    __slots__ = ()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        try:
+            with passing_through():  # a Router may fall back in mid-stream
+                chunk = next(self._surefoot_stream)
+        except BaseException as error:
+            self._surefoot_copy.end(error)
+            raise
+        self._surefoot_copy.add(chunk)
+        return chunk
+
+    def __enter__(self) -> Self:
+        self._surefoot_stream.__enter__()
+        return self
+
+    def __exit__(self, *details: object) -> Any:
+        self._surefoot_copy.end()
+        return self._surefoot_stream.__exit__(*details)
+
+
+class _AsyncStream(_Stream):
+    __slots__ = ()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        try:
+            with passing_through():
+                chunk = await anext(self._surefoot_stream)
+        except BaseException as error:
+            self._surefoot_copy.end(error)
+            raise
+        self._surefoot_copy.add(chunk)
+        return chunk
+
+    async def __aenter__(self) -> Self:
+        await self._surefoot_stream.__aenter__()
+        return self
+
+    async def __aexit__(self, *details: object) -> Any:
+        self._surefoot_copy.end()
+        return await self._surefoot_stream.__aexit__(*details)
+
+
+class _EitherStream(_SyncStream, _AsyncStream):
+    __slots__ = ()
