@@ -70,7 +70,8 @@ def test_piles_and_their_order(store):
 
 
 def test_prose_is_said_to_be_compared_by_wording(store):
-    only_task(store, "FF", ["I have cancelled your flight.", "Your flight has been cancelled for you."])
+    task = only_task(store, "FF", ["I have cancelled your flight.", "Your flight is now cancelled."])
+    assert "if only in wording" in task.advice
     assert "prose_endings" in codes(build_report(store).notes)
 
 

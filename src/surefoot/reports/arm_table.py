@@ -17,7 +17,8 @@ Rows = Iterator[tuple[str, Sequence[str | None]]]
 
 def arm_table(report: Report) -> Table:
     arms = list(report.arms.values())
-    rows = [*_counts(arms), *_success(arms, report.depth), *_agreement(arms), *_piles(arms)]
+    worded = any(note.code == "prose_endings" for note in report.notes)
+    rows = [*_counts(arms), *_success(arms, report.depth), *_agreement(arms, worded), *_piles(arms)]
     if report.comparison is None or len(arms) > 2:
         rows += _amounts(arms)
     return table(
@@ -50,7 +51,7 @@ def _success(arms: Arms, k: int) -> Rows:
         [_ranged(arm.pass_hat[key], arm.intervals.pass_hat[key]) if arm else None for arm in deep],
     )
     yield f"Pass@{k}: any of {k} passes", [percent(arm.pass_at[key]) if arm else None for arm in deep]
-    gaps = [arm.gap if arm else None for arm in deep]
+    gaps = [_gap(arm, key) if arm else None for arm in deep]
     yield (
         f"Gap: Mean@{k} − Pass^{k}",
         [None if gap is None else f"{percent(gap)[:-1]} points" for gap in gaps],
@@ -59,7 +60,20 @@ def _success(arms: Arms, k: int) -> Rows:
         yield f"  over tasks with {k} runs", [f"{arm.tasks_at[key]:,}" if arm else None for arm in rated]
 
 
-def _agreement(arms: Arms) -> Rows:
+def _gap(arm: ArmReport, key: str) -> float | None:
+    """Short of the report's k, it can be told only where Mean@k and Pass^k are over the same tasks."""
+    mean, all_pass = arm.mean, arm.pass_hat[key]
+    if (
+        arm.gap is None
+        and mean is not None
+        and all_pass is not None
+        and arm.tasks_at[key] == arm.tasks_at["1"]
+    ):
+        return mean - all_pass
+    return arm.gap
+
+
+def _agreement(arms: Arms, worded: bool) -> Rows:
     yield (
         "Step agreement",
         [
@@ -68,7 +82,7 @@ def _agreement(arms: Arms) -> Rows:
         ],
     )
     yield (
-        "Two runs end alike",
+        "Two runs end alike" + ", word for word" * worded,
         [None if arm.same_answer is None else percent(arm.same_answer) for arm in arms],
     )
 

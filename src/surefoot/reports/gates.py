@@ -67,7 +67,7 @@ def _no_worse(report: Report) -> tuple[bool, str]:
     no_lower = min(main.difference or 0, compared.mean.difference or 0) >= 0
     if compared.reason == "within_noise" or (compared.reason == "too_few_tasks" and no_lower):
         return True, (
-            f"{candidate} is not shown to be worse than {baseline}, though a change of {points(main.low)} "
-            "points is not ruled out."
+            f"{candidate} is not shown to be worse than {baseline}, though a drop of "
+            f"{points(main.low).lstrip('-')} points is not ruled out."
         )
     return False, f"Cannot be evaluated. {compared.summary}"

@@ -17,9 +17,10 @@ _SHOWN_ENDINGS = 3
 _URGENCY = {"always_fail": 0, "flaky": 1, None: 2, "always_pass": 3}
 _AMBIGUOUS = "Two readings recur: look for what is ambiguous in the input."
 _SHAKY = "The endings vary: find the shaky step with `surefoot analyze`."
+_WORDED = "The endings vary, if only in wording: find the shaky step with `surefoot analyze`."
 _UNRECORDED = "Record answers or trajectories to see how the runs differ."
 _SAME_ERROR = "The same error every time: fix the crash."
-_SOME_ERRORS = "Only errors fail it: fix the crash, or retry."
+_SOME_ERRORS = "Every failure is an error: fix the crash, or retry."
 _ADVICE: dict[tuple[Pile, Pattern], str] = {
     ("always_fail", "same"): "The same wrong answer every time: check the agent's rules and the answer key.",
     ("always_fail", "two_readings"): _AMBIGUOUS,
@@ -97,10 +98,10 @@ def _task_report(its_pile: Pile, runs: Runs, ended: list[Ended | None]) -> TaskR
     its_pattern = pattern([ending and ending.key for _, ending in graded])
     passed = sum(bool(run.passed) for run, _ in graded)
     errored = sum(run.error is not None for run in runs)
-    alike: dict[Hashable, tuple[str, list[bool]]] = {}
+    alike: dict[Hashable, tuple[Ended, list[bool]]] = {}
     for run, ending in graded:
         if ending:
-            alike.setdefault(ending.key, (ending.text, []))[1].append(bool(run.passed))
+            alike.setdefault(ending.key, (ending, []))[1].append(bool(run.passed))
     commonest = sorted(alike.values(), key=lambda entry: -len(entry[1]))[:_SHOWN_ENDINGS]
     if passed + errored == len(graded):
         advice = _SAME_ERROR if its_pattern == "same" and not passed else _SOME_ERRORS
@@ -108,7 +109,8 @@ def _task_report(its_pile: Pile, runs: Runs, ended: list[Ended | None]) -> TaskR
         # Errors that match each other say nothing of the failures whose ending is not known.
         if errored and len(alike) == 1:
             its_pattern = "scattered"
-        advice = _ADVICE[its_pile, its_pattern]
+        worded = its_pattern == "scattered" and sum(ending.prose for ending, _ in alike.values()) > 1
+        advice = _WORDED if worded else _ADVICE[its_pile, its_pattern]
     return TaskReport(
         agent=runs[0].agent,
         task=runs[0].task or runs[0].id,
@@ -118,6 +120,6 @@ def _task_report(its_pile: Pile, runs: Runs, ended: list[Ended | None]) -> TaskR
         errored=errored,
         pile=its_pile,
         pattern=its_pattern,
-        endings=[Ending(text=text, runs=len(each), passed=sum(each)) for text, each in commonest],
+        endings=[Ending(text=ending.text, runs=len(each), passed=sum(each)) for ending, each in commonest],
         advice=advice,
     )

@@ -30,7 +30,7 @@ def points(difference: float | None) -> str:
 
 
 def _hundredths(rate: float) -> str:
-    """One decimal at most, yet never rounded to all or nothing."""
+    """One decimal, or more where that would round to all or nothing."""
     digits = 1
     while 0 < rate < 1 and round(100 * rate, digits) in (0, 100) and digits < 4:
         digits += 1

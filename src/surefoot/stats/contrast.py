@@ -92,7 +92,8 @@ class Contrast:
     def more_tasks(self) -> tuple[int, float]:
         """About how many more tasks would show an effect four times in five, and the effect assumed."""
         main = self.deciding
-        effect = max(abs(main.difference), min(0.05, (main.high - main.low) / 4))
+        # A small observed difference is mostly noise, so plan for one that the interval leaves room for.
+        effect = max(abs(main.difference), min(0.1, (main.high - main.low) / 4))
         critical = 3.7 if self.live else 1.96  # standard errors; the live one is about so wide
         more = (critical + 0.84) ** 2 * main.variance / effect**2 - main.tasks
         more = max(more, main.tasks / 5, self.min_tasks - main.tasks, 1)
