@@ -1,0 +1,60 @@
+import itertools
+
+import pytest
+
+from tests.scripted import Model, asker
+from tests.upstream import calls, system, user
+
+LATE = "My parcel is late and I want my money back"
+RIGHT, WRONG = calls("refund"), calls("escalate")
+
+
+class World:
+    """A model that wavers on one request, and the means to record runs of it."""
+
+    def __init__(self, sf, upstream):
+        self.sf = sf
+        self.obeys = lambda sent: "<guidelines>" in sent
+        self.author = {
+            "choose": "The policy asks for a refund.\nDecision: 2",
+            "write": "When it is late, refund.",
+        }
+        self._wavering = itertools.cycle([RIGHT, WRONG])
+        upstream.script = self._answer
+
+    def _answer(self, body):
+        sent = str(body["messages"])
+        if "<conversation>" in sent:
+            return self.author["choose" if "<decisions>" in sent else "write"]
+        if "<guidelines>" in sent and self.obeys(sent):
+            return RIGHT
+        return next(self._wavering) if LATE in sent else calls("track")
+
+    def record(self, reply, passed, text=LATE):
+        with self.sf.run(task=text, arm="control") as run:
+            asker(self.sf, Model(lambda messages: reply))(system("Refund late parcels."), user(text))
+            if passed is not None:
+                run.outcome(passed=passed)
+        self.sf.close()
+        return run.id
+
+    def is_guided(self, text, **labels):
+        model = Model()
+        with self.sf.run(**labels):
+            asker(self.sf, model)(system("Refund late parcels."), user(text))
+        return "<guidelines>" in str(model.seen)
+
+
+@pytest.fixture
+def world(sf, upstream, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_UPSTREAM", upstream.url)
+    return World(sf, upstream)
+
+
+@pytest.fixture
+def learn(cli):
+    def run(*options):
+        assert cli("analyze").code == 0
+        return cli("learn", "--json", *options).json
+
+    return run

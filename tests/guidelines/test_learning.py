@@ -1,0 +1,164 @@
+import itertools
+import random
+
+import pytest
+
+from tests.guidelines.conftest import LATE, RIGHT, WRONG
+from tests.scripted import Model, asker
+from tests.upstream import Refuse, calls, system, user
+
+ALIKE = "The parcel came late, so please give my money back"
+TRACKING = "My parcel is late and I want to know where it is"
+
+
+def test_a_step_that_happened_to_go_right_gives_a_tried_guideline(world, learn, cli):
+    run = world.record(RIGHT, passed=True)
+    [guideline] = learn()["learned"]
+
+    assert (guideline["status"], guideline["verified"], guideline["form"]) == ("active", True, "evidence")
+    assert guideline["decision"] == RIGHT
+    assert [source["run"] for source in guideline["sources"]] == [run]
+    [attempt] = guideline["trial"]["attempts"]
+    assert (attempt["baseline"], attempt["guided"]) == (
+        {"hits": 5, "samples": 10},
+        {"hits": 10, "samples": 10},
+    )
+    assert world.is_guided(ALIKE)
+    assert not world.is_guided("What is the capital of Peru?")
+    assert "5 of 10 samples without it, 10 of 10 with it" in cli("guidelines", "show", guideline["id"]).out
+
+
+def test_learning_again_spends_and_adds_nothing(world, learn, cli):
+    for _ in range(3):
+        world.record(RIGHT, passed=True)
+    assert learn()["steps"] == {"learned": 1, "known": 2}
+    again = learn()
+    assert (again["steps"], again["spent"]["calls"]) == ({"known": 3}, 0)
+    assert [len(each["sources"]) for each in cli("guidelines", "list", "--json").json] == [3]
+
+
+def test_the_passing_decision_is_favoured_over_the_common_one(world, learn):
+    for _ in range(4):
+        world.record(WRONG, passed=False)
+    world.record(RIGHT, passed=True)
+    assert [guideline["decision"] for guideline in learn()["learned"]] == [RIGHT]
+
+
+def test_nothing_is_learned_where_every_decision_passes(world, learn):
+    world.record(RIGHT, passed=True)
+    world.record(WRONG, passed=True)
+    assert learn()["steps"] == {"all_pass": 2}
+
+
+def test_nothing_is_learned_where_every_decision_fails(world, learn):
+    world.record(RIGHT, passed=False)
+    world.record(WRONG, passed=False)
+    assert learn()["steps"] == {"only_failing": 2}
+
+
+def test_the_writing_model_cannot_favour_a_decision_that_only_failed(world, learn):
+    world.record(RIGHT, passed=False)
+    assert learn()["steps"] == {"only_failing": 1}
+
+
+def test_one_run_with_no_outcome_gives_a_guideline_that_needs_a_control_arm(world, learn, cli):
+    world.record(WRONG, passed=None)
+    [guideline] = learn()["learned"]
+
+    assert (guideline["decision"], guideline["verified"]) == (RIGHT, False)
+    assert not world.is_guided(ALIKE)
+    assert world.is_guided(ALIKE, arm="guided")
+    cli("guidelines", "approve", guideline["id"])
+    assert world.is_guided(ALIKE)
+
+
+@pytest.mark.parametrize("verdict", ["Decision: none", "Decision: 7", "", "Refund, I think."])
+def test_without_an_argued_choice_nothing_is_learned(world, learn, verdict):
+    world.author["choose"] = verdict
+    world.record(RIGHT, passed=None)
+    assert learn()["steps"] == {"undecided": 1}
+
+
+def test_a_guideline_that_does_not_help_is_rejected(world, learn, cli):
+    world.obeys = lambda sent: False
+    world.record(RIGHT, passed=True)
+    assert learn()["steps"] == {"rejected": 1}
+    [guideline] = cli("guidelines", "list", "--json").json
+    tried = [(attempt["form"], attempt["placement"]) for attempt in guideline["trial"]["attempts"]]
+    assert tried == list(itertools.product(["evidence", "written"], ["system", "step"]))
+    assert not world.is_guided(LATE)
+
+
+def test_chance_seldom_passes_a_trial(world, learn, upstream):
+    coin = random.Random(1)
+    upstream.script = lambda body: RIGHT if coin.random() < 0.7 else WRONG
+    for number in range(30):
+        world.record(RIGHT, passed=True, text=f"request {number}")
+    steps = learn("--max-calls", 100_000)["steps"]
+    assert steps["rejected"] >= 15
+    assert steps.get("learned", 0) <= 3
+
+
+def test_the_trial_chooses_the_form_and_the_placement(world, learn, upstream, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_LEARN__MODEL", "author")
+    world.obeys = lambda sent: f"{LATE}\\n\\n<guidelines>\\n- When it is late" in sent
+    world.record(RIGHT, passed=True)
+    [guideline] = learn()["learned"]
+    assert (guideline["text"], guideline["placement"]) == ("When it is late, refund.", "step")
+    assert [body["model"] for body in upstream.requests if "<conversation>" in str(body)] == ["author"]
+
+
+def test_its_reach_stops_short_of_steps_that_went_well_otherwise(world, learn):
+    world.record(RIGHT, passed=True)
+    learn()
+    assert world.is_guided(TRACKING)
+
+    world.record(calls("track"), passed=True, text=TRACKING)
+    learn()
+    assert not world.is_guided(TRACKING)
+    assert not world.is_guided("The parcel is late, where is it now?")
+    assert world.is_guided(ALIKE)
+
+
+def test_a_changed_outcome_withdraws_the_guideline(world, learn, sf):
+    run = world.record(RIGHT, passed=True)
+    learn()
+    sf.outcome(run, passed=False)
+    assert len(learn()["retired"]) == 1
+    assert not world.is_guided(ALIKE)
+
+
+def test_a_later_step_gets_its_guideline_beside_it(world, learn, sf):
+    def attempt(arm):
+        model = Model(lambda messages: calls("read_ticket") if len(messages) == 1 else RIGHT)
+        with sf.run(task="t", arm=arm) as run:
+            ask, result = asker(sf, model), {"role": "tool", "tool_call_id": "call_1", "content": LATE}
+            ask(user("Next ticket"), ask(user("Next ticket")), result)
+            run.outcome(passed=True)
+        return ["<guidelines>" in str(message) for message in model.seen[1]]
+
+    attempt("control")
+    assert ("tool:read_ticket", "step") in [(each["cue"], each["placement"]) for each in learn()["learned"]]
+    assert attempt("guided") == [False, False, True]
+
+
+def test_a_trial_cut_short_leaves_nothing_active_and_can_be_resumed(world, learn, cli, upstream):
+    world.record(RIGHT, passed=True)
+    assert learn("--max-calls", 15)["left"] == 1
+    working = upstream.script
+
+    def refuse(body):
+        raise Refuse(503)
+
+    upstream.script = refuse
+    assert cli("learn").code == 2
+    assert cli("guidelines", "list", "--json").json == []
+    upstream.script = working
+    assert len(learn()["learned"]) == 1
+
+
+def test_learning_in_the_background(world, open_surefoot, upstream):
+    with open_surefoot(probe={"rate": 1}, learn={"auto": True}) as sf, sf.run(task="t") as run:
+        sf.completion(messages=[system("Refund late parcels."), user(LATE)], **upstream.litellm)
+        run.outcome(passed=True)
+    assert world.is_guided(ALIKE)

@@ -1,0 +1,59 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from surefoot.config import load_settings, setting_names
+from surefoot.errors import InputError
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_arguments_then_variables_then_the_file(tmp_path, monkeypatch):
+    text = "[probe]\r\nrate = 0.1\r\nsamples = 7\r\nqueue = 9\r\n"
+    (tmp_path / "surefoot.toml").write_bytes(text.encode("utf-8-sig"))
+    monkeypatch.setenv("SUREFOOT_PROBE__RATE", "0.2")
+    monkeypatch.setenv("SUREFOOT_PROBE__SAMPLES", "8")
+    probe = load_settings(probe={"rate": 0.3}).probe
+    assert (probe.rate, probe.samples, probe.queue, probe.temperature) == (0.3, 8, 9, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "file", "message"),
+    [
+        ({"probe": {"rat": 1}}, {}, "", "Did you mean 'probe.rate'"),
+        ({}, {}, "[injct]\nmode = 'on'", "Did you mean 'inject'"),
+        ({}, {"SUREFOOT_PROBE_RATE": "1"}, "", "Did you mean SUREFOOT_PROBE__RATE"),
+        ({}, {"SUREFOOT_PROBE__RATE": "5"}, "", "'probe.rate'.*less than or equal to 1"),
+        ({}, {"SUREFOOT_MODELS": "[oops"}, "", "not valid JSON"),
+        ({}, {"SUREFOOT_CONFIG": "missing.toml"}, "", "missing.toml"),
+        ({}, {}, "[probe\n", "surefoot.toml.*line 1"),
+        ({"upstream": "localhost:8080"}, {}, "", "base URL"),
+        ({"compare": {"same": "no.such:function"}}, {}, "", "cannot import"),
+    ],
+)
+def test_a_mistake_says_what_to_do(tmp_path, monkeypatch, arguments, variables, file, message):
+    (tmp_path / "surefoot.toml").write_text(file)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InputError, match=message):
+        load_settings(**arguments)
+
+
+@pytest.mark.parametrize("name", ["INPUT", "TEST_DATA", "RUN", "TASK", "ARM", "URL"])
+def test_variables_that_are_no_settings_are_let_be(monkeypatch, name):
+    monkeypatch.setenv(f"SUREFOOT_{name}", "x")
+    assert load_settings().probe.rate == 0.02
+
+
+@pytest.mark.parametrize("name", ["development", "production"])
+def test_the_shipped_settings_load(monkeypatch, name):
+    path = ROOT / "configs" / f"{name}.toml"
+    monkeypatch.setenv("SUREFOOT_CONFIG", str(path))
+    assert load_settings().probe.rate == tomllib.loads(path.read_text())["probe"]["rate"]
+
+
+def test_every_setting_is_documented():
+    documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")))
+    assert set(setting_names()) <= documented
