@@ -11,7 +11,7 @@ from scipy.special import gammaln, logsumexp, ndtri, stdtrit, xlogy
 from surefoot.stats.contrast import LIVE_PART, Outcomes, contrast, depths
 from surefoot.stats.estimators import pass_hat
 from surefoot.stats.intervals import ALPHA, amount_bounds, paired_bounds, rate_bounds, unpaired_bounds
-from surefoot.stats.sequences import STAKES, log_gains, randomised_scores
+from surefoot.stats.sequences import LOG_WEALTH, log_gains, randomised_scores
 
 SEED = 0
 K = 5
@@ -133,9 +133,10 @@ def advice_settles(tasks, repeats):
 
 def _excludes_zero(scores, reach, alpha):
     """After each score, whether the confidence sequence lies above zero, and whether below."""
-    needed = np.log(len(STAKES) / (alpha / 2))
+    needed = -np.log(alpha / 2)
     return [
-        logsumexp(log_gains(side * scores, reach, 0.0).cumsum(axis=-2), axis=-1) >= needed for side in (1, -1)
+        logsumexp(LOG_WEALTH + log_gains(side * scores, reach, 0.0).cumsum(axis=-2), axis=-1) >= needed
+        for side in (1, -1)
     ]
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surefoot.stats.contrast import Outcomes, contrast, depths
+from surefoot.stats.contrast import MIN_LIVE_TASKS, Outcomes, contrast, depths
 
 rows = st.lists(st.tuples(st.integers(0, 7), st.booleans(), st.booleans()), max_size=120)
 
@@ -50,6 +50,12 @@ def test_one_busy_task_counts_once(live):
     found = contrast(outcomes(rare + busy, live), 5)
     assert (found.paired, found.mean.tasks, found.finding) == (False, 201, "unclear")
     assert found.mean.difference == pytest.approx(0.01, abs=0.001)
+
+
+def test_the_fewest_live_tasks_can_give_a_verdict():
+    flips = [(task, arm, arm) for task in range(MIN_LIVE_TASKS) for arm in (0, 1)]
+    assert contrast(outcomes(flips, live=True), 5).finding == "better"
+    assert contrast(outcomes(flips[2:], live=True), 5).mean.low < 0
 
 
 def test_depths_rise_through_k():

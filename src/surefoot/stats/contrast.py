@@ -21,7 +21,7 @@ Finding = Literal["better", "worse", "mixed", "unclear"]
 
 MIN_TASKS = 5
 # Under about this many, a live interval holds zero even if every task flips.
-MIN_LIVE_TASKS = 15
+MIN_LIVE_TASKS = 12
 # Mean@k is a second chance to say "worse", so it has to clear a higher bar.
 _SECOND_ALPHA = 0.01
 # A live experiment moves from method to method as tasks repeat, so they share one error rate: this part
@@ -95,8 +95,10 @@ class Contrast:
         # A small observed difference is mostly noise, so plan for one that the interval leaves room for.
         effect = max(abs(main.difference), min(0.1, (main.high - main.low) / 4))
         critical = 3.7 if self.live else 1.96  # standard errors; the live one is about so wide
-        more = (critical + 0.84) ** 2 * main.variance / effect**2 - main.tasks
-        more = max(more, main.tasks / 5, self.min_tasks - main.tasks, 1)
+        needed = (critical + 0.84) ** 2 * main.variance / effect**2
+        if self.live:  # however steady the tasks, each can only add so much evidence
+            needed = max(needed, MIN_LIVE_TASKS * math.log(2) / math.log1p(effect))
+        more = max(needed - main.tasks, main.tasks / 5, self.min_tasks - main.tasks, 1)
         step = 10 ** max(int(math.log10(more)) - 1, 0)
         return int(math.ceil(more / step) * step), effect
 

@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 
 from surefoot.stats.estimators import Floats
 
-# The wealth is split evenly over these stakes. Large ones find large effects soon; small ones, small effects.
+# Large stakes find large effects soon, and small ones find small effects at all. More of the wealth starts
+# on the large ones, since a head start matters most when tasks are few.
 STAKES = np.array([0.9, 0.6, 0.4, 0.25, 0.15, 0.08, 0.04, 0.02, 0.01, 0.004])
+_WEIGHTS = 1 / np.arange(1, len(STAKES) + 1)
+LOG_WEALTH = np.log(_WEIGHTS / _WEIGHTS.sum())
 _HALVINGS = 20
 
 
@@ -32,11 +35,11 @@ def log_gains(scores: Floats, reach: Floats | float, mean: float) -> Floats:
 
 
 def _lower(scores: Floats, reach: Floats, counts: NDArray[np.intp], tail: float) -> float:
-    needed = np.log(len(STAKES) / tail)
+    needed = -np.log(tail)
     refuted, possible = -1.0, 1.0
     for _ in range(_HALVINGS):
         mean = (refuted + possible) / 2
-        if np.logaddexp.reduce(counts @ log_gains(scores, reach, mean)) >= needed:
+        if np.logaddexp.reduce(LOG_WEALTH + counts @ log_gains(scores, reach, mean)) >= needed:
             refuted = mean
         else:
             possible = mean
