@@ -69,7 +69,7 @@ class Row:
         if value is None or value != value:
             return None
         text = value if isinstance(value, str) else jsonio.dumps(value).decode()
-        return unicodedata.normalize("NFC", text).strip() or None
+        return unicodedata.normalize("NFC", text).rstrip("\0").strip() or None
 
     def verdict(self, column: str) -> bool | None:
         return self._read(column, values.verdict)

@@ -165,6 +165,7 @@ class Source:
                     valid += _BEYOND_ASCII.subn("", text)[1]
                     invalid += _STRAY_BYTE.subn("", text)[1]
                     other_script = other_script or _OTHER_SCRIPT.search(text) is not None
+        invalid += len(decoder.decode(b"", final=True))
         if valid * 10 >= invalid:
             return "utf-8"
         if other_script:

@@ -33,22 +33,24 @@ def read_table(source: Source, required: Sequence[str], *, verdict: str | None =
     `verdict` names a column of passes and failures, which tells a row of totals from a task called "total".
     """
     if looks_like_json(source):
-        return json_rows(source, json_records(source), required)
+        return _json_rows(source, json_records(source), required)
     return _Delimited(source, required, verdict).rows()
 
 
-def json_rows(source: Source, records: Iterable[Record], required: Sequence[str]) -> Iterator[Row]:
+def _json_rows(source: Source, records: Iterable[Record], required: Sequence[str]) -> Iterator[Row]:
     """JSON writers leave out what is blank, so a column is missing only if no row has it."""
-    missing, first = list(required), None
-    for record in records:
-        for row in map(json_row, _unwrapped(record, required)):
-            first = first or (row if row.cells else None)
-            if first is row and required and not row.has(required[0]):
-                raise MissingColumnsError(source.name, [c for c in missing if not row.has(c)], row.cells)
-            missing = [column for column in missing if not row.has(column)]
-            yield row
-    if missing and first:
-        raise MissingColumnsError(source.name, missing, first.cells)
+    rows = (json_row(each) for record in records for each in _unwrapped(record, required))
+    opening = list(itertools.islice(rows, 100))
+    found = dict.fromkeys(name for row in opening for name in row.cells)
+    missing = [column for column in required if not any(row.has(column) for row in opening)]
+    # No row can do without the first column, so there is no need to read on.
+    if found and missing and missing[0] == required[0]:
+        raise MissingColumnsError(source.name, missing, found)
+    for row in itertools.chain(opening, rows):
+        missing = [column for column in missing if not row.has(column)]
+        yield row
+    if found and missing:
+        raise MissingColumnsError(source.name, missing, found)
 
 
 def _unwrapped(record: Record, required: Sequence[str]) -> Iterable[Record]:
@@ -173,7 +175,7 @@ class _Delimited:
             graded = values.verdict(cell) is not None
         except ValueError:
             return "a row of totals"
-        if label in _TOTALS and last and not (graded and cell.isalpha()):
+        if label in _TOTALS and (not graded or (last and not cell.isalpha())):
             return "a row of totals"
         self._labels_of_rows.add(label)
         return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 import unicodedata
 from collections.abc import Callable
@@ -11,8 +10,8 @@ from typing import Any
 MAX_NAME = 100_000
 
 _VERDICTS = {
-    **dict.fromkeys(("true", "1", "1.0", "1,0", "yes", "pass", "passed"), True),
-    **dict.fromkeys(("false", "0", "0.0", "0,0", "no", "fail", "failed"), False),
+    **dict.fromkeys(("true", "1", "yes", "pass", "passed"), True),
+    **dict.fromkeys(("false", "0", "no", "fail", "failed"), False),
 }
 _MISSING = frozenset({"", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none", "<na>"})
 _SIGNS = re.compile(r"us\$|usd|[$€£¥]|eur|gbp")
@@ -48,7 +47,7 @@ def name(value: Any) -> str | None:
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     if len(text) > MAX_NAME:
         raise ValueError(f"a name may have at most {MAX_NAME:,} characters")
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip() or None
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").rstrip("\0").strip() or None
 
 
 def verdict(value: Any) -> bool | None:
@@ -58,7 +57,7 @@ def verdict(value: Any) -> bool | None:
         return bool(value)
     if isinstance(value, str):
         word = folded(value)
-        if re.fullmatch(r"[01][.,]0{2}|[01][.,]0{4,}|0[.,]000|1\.000", word):
+        if re.fullmatch(r"[01][.,]0+", word):
             word = word[0]
         if word in _VERDICTS:
             return _VERDICTS[word]
@@ -73,7 +72,7 @@ def number(value: Any, decimal_mark: Callable[[str], str | None], *, unit: str =
         raise ValueError("that is not a number")
     if isinstance(value, str):
         value = _written_number(folded(value), decimal_mark, unit)
-    if not -1e300 < value < 1e300 or not math.isfinite(value):
+    if not -1e300 < value < 1e300:
         raise ValueError("a number must be finite")
     if unit and value < 0:
         raise ValueError("that cannot be negative")

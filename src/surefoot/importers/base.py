@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
@@ -12,12 +12,15 @@ from typing import Any, Literal, NamedTuple
 from surefoot.errors import InputError
 from surefoot.files import Record, Source
 from surefoot.records import Json, Outcome, Run, Trajectory
+from surefoot.text import shorten
 
 # A time that the file does not give. It becomes the time of the import.
 UNTIMED = 0.0
 LATEST_TIME = 1e10
 # tau-bench's own tolerance for a full reward.
 FULL_SCORE = 1 - 1e-6
+
+_DECIMAL = re.compile(r"\d{1,20}(\.\d{1,20})?([eE][-+]?\d{1,2})?")
 
 
 class BadRecordError(ValueError):
@@ -77,19 +80,30 @@ def new_run(run_id: str = "", **fields: Any) -> Run:
 
 
 def moment(value: Any) -> float:
-    """An ISO time (UTC unless it says otherwise), or seconds to nanoseconds since 1970; else UNTIMED."""
-    if isinstance(value, str) and re.fullmatch(r"\d{9,20}(\.\d{1,9})?", value):
-        value = float(value)
-    if isinstance(value, str):
-        try:
-            parsed = datetime.fromisoformat(value)
-            value = parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
-        except (ValueError, OverflowError):
-            return UNTIMED
-        return value if 0 < value < LATEST_TIME else UNTIMED
-    if type(value) not in (int, float) or not 0 < value < LATEST_TIME * 1e9:
+    """An ISO time (UTC unless it says otherwise), or seconds to nanoseconds since 1970."""
+    seconds = amount(value)
+    if seconds is None and isinstance(value, str) and value:
+        with suppress(ValueError, OverflowError):
+            parsed = datetime.fromisoformat(value.strip())
+            seconds = max(UNTIMED, parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp())
+            seconds = seconds if seconds < LATEST_TIME else None
+    for scale in (1, 1e3, 1e6, 1e9):
+        if seconds is not None and seconds / scale < LATEST_TIME:
+            return seconds / scale
+    if value in (None, ""):
         return UNTIMED
-    return float(value / next(scale for scale in (1, 1e3, 1e6, 1e9, math.inf) if value / scale < LATEST_TIME))
+    raise BadRecordError(f"{shorten(repr(value), 40)} is not a time. Write it as 2026-03-01T14:30:00.")
+
+
+def amount(value: Any) -> float | None:
+    """A number from 0 up, which may be written as text; anything else counts as absent."""
+    if isinstance(value, str) and _DECIMAL.fullmatch(value):
+        value = float(value)
+    return float(value) if type(value) in (int, float) and 0 <= value < 1e20 else None
+
+
+def count(value: Any) -> int:
+    return min(int(amount(value) or 0), 2**40)
 
 
 def elapsed(start: float, end: float) -> float | None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from surefoot.files import Record, Row, Source, column_key, json_row
-from surefoot.importers.base import BadRecordError, Format, Found, Options, moment
+from surefoot.importers.base import BadRecordError, Format, Found, Options, amount, moment
 from surefoot.importers.columns import Columns
 from surefoot.importers.conversations import (
     MAX_MESSAGES,
@@ -34,7 +35,7 @@ def fits(value: Any) -> bool:
 def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
     columns = Columns(source, options)
     for record in _runs(records):
-        yield Found(record, partial(_trajectory, record, columns, options))
+        yield Found(record, partial(_trajectory, record, source, columns, options))
     columns.finish()
 
 
@@ -48,13 +49,20 @@ def steps_of(messages: Any, model: str = "", tools: Any = None, params: Json | N
             continue
         request = conversation.request(as_text(message.get("model")) or model, schemas, params)
         steps.append(conversation.step(message, request, response_beside(message)))
-        steps[-1].started_at = moment(message.get("timestamp"))
+        with suppress(BadRecordError):
+            steps[-1].started_at = moment(message.get("timestamp"))
     return steps
+
+
+def opening_task(steps: list[Step]) -> str | None:
+    """The task that a live run would have been given."""
+    return next((task_of(step.request) for step in steps if step.request.messages), None)
 
 
 def response_beside(message: Json) -> Response:
     """The usage, cost and finish reason that some programs keep on the message itself."""
-    usage = {"cost": message.get("cost"), **as_object(message.get("usage"))}
+    given = {"cost": message.get("cost"), **as_object(message.get("usage"))}
+    usage = {name: amount(value) if isinstance(value, str) else value for name, value in given.items()}
     usage.setdefault("prompt_tokens", usage.get("input_tokens"))
     usage.setdefault("completion_tokens", usage.get("output_tokens"))
     reason = message.get("finish_reason") or as_object(message.get("raw_data")).get("finish_reason")
@@ -92,7 +100,7 @@ def _wrapped(value: Any) -> str | None:
     return next((key for key, items in lists if any(map(_is_run, items[:5]))), None)
 
 
-def _trajectory(record: Record, columns: Columns, options: Options) -> Trajectory:
+def _trajectory(record: Record, source: Source, columns: Columns, options: Options) -> Trajectory:
     row = Row(record, {"messages": record.value}) if isinstance(record.value, list) else json_row(record)
     messages = next((row.get(name) for name in _LIST_NAMES if row.has(name)), None)
     run = columns.run(row)
@@ -108,8 +116,11 @@ def _trajectory(record: Record, columns: Columns, options: Options) -> Trajector
     if run.task is None:
         if not messages:
             raise BadRecordError("it has neither a task nor any messages.")
-        run.task = task_of(Conversation(messages).request(""))
-    run.started_at = moment(row.get("started_at") or row.get("timestamp"))
+        run.task = opening_task(steps) or task_of(Conversation(messages).request(""))
+    try:
+        run.started_at = moment(row.get("started_at") or row.get("timestamp"))
+    except BadRecordError:
+        source.note(f"{source.name} has times that are not ISO 8601. Those runs bear the time of the import.")
     return Trajectory(run, steps)
 
 

@@ -54,6 +54,8 @@ class Columns:
 
     def _outcome(self, row: Row) -> Outcome | None:
         name = self._options.column("passed")
+        if name == "passed" and not row.has(name):
+            name = "outcome.passed"  # as in Surefoot's own runs
         if not row.has(name):
             self._offer = self._offer or likely_outcome(list(row.cells))
             return None

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
+from surefoot import jsonio
 from surefoot.importers.base import UNTIMED, BadRecordError
 from surefoot.protocols import MESSAGES, RESPONSES, replies
 from surefoot.protocols.bodies import leading_system
@@ -22,10 +24,11 @@ _ROLES = {
     "model": "assistant",
     "function": "tool",
 }
-_SAMPLING = (
-    *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "stop", "seed"),
-    *("frequency_penalty", "presence_penalty", "reasoning_effort", "response_format"),
+_NUMBERS = (
+    *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed"),
+    *("frequency_penalty", "presence_penalty"),
 )
+_SAMPLING = ("stop", "reasoning_effort", "response_format")
 _TOOL_USE = ("tool_choice", "parallel_tool_calls")
 _RESPONSES_ITEMS = ("function_call", "function_call_output", "reasoning", "custom_tool_call")
 _KEPT_PARTS = ("image_url", "input_audio", "file")
@@ -147,7 +150,15 @@ def chat_tools(tools: Any) -> list[Json] | None:
 def sampling(params: Json, has_tools: bool) -> Json:
     """Only what shapes a reply. Nothing from a file may say where a request goes."""
     names = (*_SAMPLING, *_TOOL_USE) if has_tools else _SAMPLING
-    return {name: params[name] for name in names if params.get(name) not in (None, "", [])}
+    kept: Json = {name: _number(params[name]) for name in _NUMBERS if name in params}
+    kept |= {name: params.get(name) for name in names}
+    return {name: value for name, value in kept.items() if value not in (None, "", [])}
+
+
+def _number(value: Any) -> float | None:
+    with suppress(ValueError):
+        value = jsonio.loads(value) if isinstance(value, str) else value
+    return value if type(value) in (int, float) and abs(value) < 2**63 else None
 
 
 def plain_text(content: Any) -> str:

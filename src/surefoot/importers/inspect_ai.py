@@ -14,6 +14,8 @@ from surefoot.importers.base import (
     Found,
     NoRunsError,
     Options,
+    amount,
+    count,
     elapsed,
     moment,
     new_run,
@@ -22,7 +24,7 @@ from surefoot.importers.chat import steps_of
 from surefoot.importers.conversations import MAX_MESSAGES, Conversation, chat_tools, plain_text, reply_of
 from surefoot.protocols import replies
 from surefoot.protocols.content import text_of
-from surefoot.protocols.values import as_amount, as_count, as_object, as_objects, as_text, type_of
+from surefoot.protocols.values import as_object, as_objects, as_text, type_of
 from surefoot.records import Json, Outcome, Response, Route, Step, Trajectory, Usage
 from surefoot.text import shorten, suggestion
 
@@ -102,7 +104,7 @@ def _trajectory(record: Record, header: Json, source: Source, options: Options) 
         answer=sample.resolved(answer) or None,
         started_at=moment(started),
         ended_at=moment(row.get("completed_at") or (events[-1].get("timestamp") if events else None)) or None,
-        seconds=as_amount(row.get("total_time")),
+        seconds=amount(row.get("total_time")),
     )
     return Trajectory(run, steps)
 
@@ -158,7 +160,8 @@ class _Sample:
         steps = []
         scoring, scorer_spans = False, set()
         for event in self._events:
-            kind, is_scorer = event.get("event"), type_of(event) in ("scorer", "scorers")
+            kind = values.folded(as_text(event.get("event"))).rstrip(".")
+            is_scorer = type_of(event) in ("scorer", "scorers")
             if kind == "step" and is_scorer:
                 scoring = event.get("action") == "begin"
             elif kind == "span_begin" and (is_scorer or as_text(event.get("parent_id")) in scorer_spans):
@@ -199,7 +202,7 @@ class _Sample:
             replies=[reply_of(self.resolved(choice.get("message"))) for choice in choices],
             finish_reasons=[replies.finish_reason(choice.get("stop_reason")) for choice in choices],
             usage=_usage(usage) if usage else None,
-            cost=as_amount(usage.get("total_cost")),
+            cost=amount(usage.get("total_cost")),
             error=as_text(event.get("error")) or as_text(output.get("error")) or None,
             replayed=event.get("cache") == "read",
         )
@@ -207,7 +210,7 @@ class _Sample:
             response.status = "error" if response.error else "incomplete"
             response.replies, response.finish_reasons = [], []
         started = moment(event.get("timestamp"))
-        seconds = as_amount(output.get("time")) or elapsed(started, moment(event.get("completed")))
+        seconds = amount(output.get("time")) or elapsed(started, moment(event.get("completed")))
         request = conversation.request(as_text(event.get("model")), tools, params)
         return Step("", request, response, "", started, seconds, route=Route(litellm=bool(request.model)))
 
@@ -232,11 +235,11 @@ def _with_tool_error(message: Any) -> Any:
 
 
 def _usage(usage: Json) -> Usage:
-    output, cached = as_count(usage.get("output_tokens")), as_count(usage.get("input_tokens_cache_read"))
+    output, cached = count(usage.get("output_tokens")), count(usage.get("input_tokens_cache_read"))
     # Whether `input_tokens` includes cached ones depends on the provider and on Inspect's version.
-    counted = as_count(usage.get("input_tokens"))
-    with_cache = counted + cached + as_count(usage.get("input_tokens_cache_write"))
-    included = as_count(usage.get("total_tokens")) == counted + output and counted >= cached
+    counted = count(usage.get("input_tokens"))
+    with_cache = counted + cached + count(usage.get("input_tokens_cache_write"))
+    included = count(usage.get("total_tokens")) == counted + output and counted >= cached
     return Usage(counted if included else with_cache, output, cached)
 
 

@@ -14,11 +14,11 @@ from typing import IO, Any
 
 from surefoot.files import Record, Row, Source, column_key
 from surefoot.importers.base import BadRecordError, Format, Found, NoRunsError, Options, elapsed
+from surefoot.importers.chat import opening_task
 from surefoot.importers.columns import Columns
 from surefoot.importers.conversations import plain_text
 from surefoot.importers.span_calls import delegates, is_model_call, step_of, usage_of
 from surefoot.importers.spans import Span, is_span, raw_spans, read_span
-from surefoot.pipeline.history import task_of
 from surefoot.records import Step, Trajectory
 from surefoot.text import counted
 
@@ -100,10 +100,9 @@ def _trajectory(
         if not is_model_call(root):
             answers = (plain_text(root.attributes.get(name)) for name in _ANSWERS)
             run.answer = run.answer or next(filter(None, answers), None)
-    opening = next((step.request for step in steps if step.request.messages), None)
-    if opening is None:
+    if (opening := opening_task(steps)) is None:
         source.note(f"{source.name}: some traces hold no messages. Turn on content capture to analyse them.")
-    run.task = run.task or (task_of(opening) if opening else run.id)
+    run.task = run.task or opening or run.id
     for step in steps:
         step.id = f"{run.id}-{step.id}"
     return Trajectory(run, steps)

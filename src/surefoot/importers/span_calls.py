@@ -7,10 +7,11 @@ from typing import Any
 
 from surefoot.files.json_records import parse_json
 from surefoot.files.source import Record
+from surefoot.importers.base import amount, count
 from surefoot.importers.conversations import Conversation, chat_tools, in_chat_form, plain_text, reply_of
 from surefoot.importers.spans import Span
 from surefoot.protocols import CHAT, replies
-from surefoot.protocols.values import as_amount, as_count, as_object, as_objects, as_text, type_of
+from surefoot.protocols.values import as_object, as_objects, as_text, type_of
 from surefoot.records import Json, Response, Step, Usage
 
 _GENERATING = ("chat", "generate_content", "text_completion", "completion", "acompletion")
@@ -59,7 +60,7 @@ def usage_of(span: Span) -> Usage | None:
     )
     if sent is None and received is None:
         return None
-    return Usage(as_count(sent), as_count(received), as_count(cached))
+    return Usage(count(sent), count(received), count(cached))
 
 
 def step_of(span: Span) -> Step:
@@ -87,7 +88,7 @@ def step_of(span: Span) -> Step:
         replies=[reply_of(in_chat_form([reply])[0]) for reply in received],
         finish_reasons=["tool_calls" if reason == "tool_call" else reason for reason in reasons],
         usage=usage_of(span),
-        cost=as_amount(_parsed(_first(span, _COSTS))),
+        cost=amount(_parsed(_first(span, _COSTS))),
         id=as_text(fields.get("gen_ai.response.id")) or None,
         error=span.error,
     )

@@ -7,10 +7,19 @@ from functools import partial
 from typing import Any
 
 from surefoot.files import Record, Source, json_row
-from surefoot.importers.base import BadRecordError, Format, Found, Options, elapsed, moment, new_run
+from surefoot.importers.base import (
+    BadRecordError,
+    Format,
+    Found,
+    Options,
+    amount,
+    elapsed,
+    moment,
+    new_run,
+)
 from surefoot.importers.chat import response_beside
 from surefoot.importers.conversations import Conversation, chat_tools, role_of
-from surefoot.protocols.values import as_amount, as_object, as_objects, as_text
+from surefoot.protocols.values import as_object, as_objects, as_text
 from surefoot.records import Json, Step, Trajectory
 
 # Running out of steps, or making too many bad calls, is a failure but not a crash.
@@ -47,8 +56,8 @@ def _trajectory(record: Record, info: Json, options: Options) -> Trajectory:
         model=as_text(as_object(info.get("agent_info")).get("llm")) or None,
         started_at=moment(row.get("start_time")),
         ended_at=moment(row.get("end_time")) or None,
-        cost=as_amount(row.get("agent_cost")),
-        seconds=as_amount(row.get("duration")),
+        cost=amount(row.get("agent_cost")),
+        seconds=amount(row.get("duration")),
     )
     if not isinstance(messages := row.get("messages") or [], list):
         raise BadRecordError("its messages must be a list.")
