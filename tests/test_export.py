@@ -106,6 +106,12 @@ def test_a_long_run_grows_in_step_with_its_length_and_still_comes_back_whole(sto
     assert imported(other, "runs.jsonl", lines(store)) == [original]
 
 
+def test_runs_that_reuse_step_ids_keep_all_their_steps(store):
+    runs = [jsonio.dumps({**run_as_json(full_trajectory()), "id": name}) for name in ("r1", "r2")]
+    for _ in range(2):
+        assert [len(each.steps) for each in imported(store, "runs.jsonl", b"\n".join(runs))] == [2, 2]
+
+
 def test_the_fixed_keys_are_enough_to_import(store):
     step = {
         "status": "ok",

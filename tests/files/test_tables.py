@@ -28,6 +28,7 @@ def read(text):
         "task,passed,cost\na,true,1234.5\nb,false,0.25\nTotal,1,1234.75\n",
         "task,passed,cost\na,true,1234.5\nb,false,0.25\nTotal:,,1234.75\nAverage,50%,617\n",
         "task,passed,cost\na,true,1234.5\n\ufefftask,passed,cost\n# the second day\nb,false,0.25\n",
+        "task,passed,cost\na,true,1234.5\nb,false,0.25\n,,\nExported on Monday,,\n",
         'task\tpassed\tcost\tanswer\na\t1\t1234.5\t"Yes" it said\nb\t0\t0.25\n',
         '{"Task": "a", "passed": 1, "cost": "1,234.5"}\n{"task": "b", "passed": "no", "cost": 0.25}\n',
         '{"rows": [{"task":"a", "passed":true, "cost":1234.5}, {"task":"b", "passed":0, "cost":0.25}]}',

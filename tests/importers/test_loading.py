@@ -103,6 +103,11 @@ def test_a_bad_record_after_many_good_ones_leaves_nothing_behind(store):
     assert stored(store) == []
 
 
+def test_noise_at_the_top_of_a_log_does_not_hide_its_format(store):
+    result = load(store, "log.jsonl", "Starting up\n" * 25 + json.dumps(logs.chat()[0]), skip_bad=True)
+    assert (result.format, result.steps, result.skipped) == ("chat", 2, 25)
+
+
 def test_a_file_with_no_good_record_fails_even_when_skipping(store):
     assert "line 2" in load(store, "log.csv", rows("a,maybe"), skip_bad=True).error
 

@@ -177,12 +177,16 @@ def outcomes(
     """Grade runs from a table: all of its rows, or none. It may also have score and note."""
     from surefoot import terminal
     from surefoot.files import open_source
+    from surefoot.guidelines.casebook import Casebook
+    from surefoot.guidelines.upkeep import after_outcomes
     from surefoot.importers.outcomes import import_outcomes
 
-    _, store = common.open_store(data)
+    settings, store = common.open_store(data)
     try:
         with open_source(file) as source:
             grades = import_outcomes(store, source)
+        for guideline in after_outcomes(Casebook(settings, store), None):
+            terminal.note(common.withdrawal_in_words(guideline))
     finally:
         store.close()
     for note in source.notes:

@@ -76,9 +76,10 @@ class _Delimited:
         self._verdict = verdict
         self._separator, self._header_line, self._columns = self._find_header(required)
         self._labels_of_rows: set[str] = set()
+        self._latest_follows_gap = False
 
     def rows(self) -> Iterator[Row]:
-        records = (record for record in self._records() if record.problem or any(record.value))
+        records = self._filled()
         for record, following in itertools.pairwise(itertools.chain(records, [None])):
             assert record is not None
             if record.problem:
@@ -94,13 +95,21 @@ class _Delimited:
             record.problem = self._misfit(cells, row)
             yield row
 
+    def _filled(self) -> Iterator[Record]:
+        gap = False
+        for record in self._records():
+            if filled := bool(record.problem or any(record.value)):
+                self._latest_follows_gap = gap
+                yield record
+            gap = not filled
+
     def _by_column(self, cells: list[str]) -> dict[str, str]:
         return {name: cell for name, cell in zip(self._columns, cells, strict=False) if name}
 
     def _find_header(self, required: Sequence[str]) -> tuple[str, int, list[str]]:
         """The first line that holds the required names, under whichever separator shows them."""
         opening = list(itertools.islice(self._source.lines(), MAX_TITLE_LINES + 1))
-        if not any(line.strip() for line in opening):
+        if len(opening) <= MAX_TITLE_LINES and not any(line.strip() for line in opening):
             raise InputError(f"{self._source.name} is empty.")
         stated = _SEP_LINE.fullmatch(opening[0])
         separators = stated[1] if stated and stated[1] not in '" ' else _SEPARATORS
@@ -164,6 +173,9 @@ class _Delimited:
         first = _first(cells)
         if first.startswith("# ") and len(cells) == 1 < len(self._columns):
             return "a comment"
+        alone = cells[0] == first and not any(cells[1:]) and len(self._required) > 1
+        if last and alone and " " in first and self._latest_follows_gap:
+            return "a footnote"
         label = values.folded(first[:40]).rstrip(": ")
         if (label not in _TOTALS and label not in _SUMMARIES) or label in self._labels_of_rows:
             return None

@@ -19,7 +19,7 @@ from surefoot.importers.conversations import chat_tools
 from surefoot.protocols.values import as_object
 from surefoot.records import Json, Run, Trajectory
 from surefoot.store import Store
-from surefoot.store.imports import Holder, Staging
+from surefoot.store.imports import Staging
 from surefoot.text import counted, suggestion, well_formed
 
 # In the order in which they are tried. What fits none is read as a table.
@@ -106,12 +106,14 @@ def _detect(source: Source, named: str | None) -> tuple[Format, Iterator[Record]
     if not looks_like_json(source):
         return table.FORMAT, iter(())
     records = json_records(source)
-    opening = []
-    for record in itertools.islice(records, 20):
+    opening, readable = [], 0
+    for record in itertools.islice(records, 10_000):
         opening.append(record)
         for each in () if record.problem else FORMATS.values():
             if each.fits(record.value):
                 return each, itertools.chain(opening, records)
+        if (readable := readable + (record.problem is None)) == 20:
+            break
     return table.FORMAT, iter(())
 
 
@@ -135,7 +137,8 @@ class _Import:
             sequence = repeats.Sequence(digests)
             for batch in _batches(self._trajectories(sequence)):
                 if self._format.ids != "none":
-                    self._make_ids_free(batch)
+                    repeats.free_run_ids(self._staging, batch, source, unique=self._format.ids == "unique")
+                    repeats.free_step_ids(self._staging, batch)
                 self._staging.add([self._completed(trajectory) for trajectory in batch])
             if not self._runs:
                 if result.skipped:
@@ -189,6 +192,8 @@ class _Import:
                 run.id = repeats.digest_of([self._runs, content]).hex()
             run.id = well_formed(run.id)
             self._label(run)
+            for step in trajectory.steps:
+                step.id, step.parent = well_formed(step.id), step.parent and well_formed(step.parent)
             self._runs += 1
             self._has_steps = self._has_steps or bool(trajectory.steps)
             yield trajectory
@@ -201,28 +206,6 @@ class _Import:
         run.experiment = options.experiment or run.experiment
         run.tags = tuple(dict.fromkeys((*run.tags, *options.tags)))
 
-    def _make_ids_free(self, batch: list[Trajectory]) -> None:
-        """A run keeps its id unless that belongs to another run, or to this one under other labels."""
-        ids = [trajectory.run.id for trajectory in batch]
-        holders = self._staging.holders(ids) | self._store.imports.holders(ids)
-        for trajectory in batch:
-            run = trajectory.run
-            labels = [name and well_formed(name) for name in (run.arm, run.agent, run.experiment)]
-            start = run.started_at if self._format.ids == "reusable" else UNTIMED
-            holder = holders.setdefault(run.id, Holder(labels, start, run.task))
-            same_task = None in (run.task, holder.task) or well_formed(run.task or "") == well_formed(
-                holder.task or ""
-            )
-            if self._format.ids == "unique" or (same_task and start in (UNTIMED, holder.started_at)):
-                if holder.labels == labels:
-                    continue
-                self._source.note(repeats.under_other_labels(self._source))
-            task = run.task if self._format.ids == "reusable" else None
-            suffix = "~" + repeats.digest_of([labels, start, task]).hex()[:8]
-            run.id += suffix
-            for step in trajectory.steps:
-                step.id, step.parent = step.id and step.id + suffix, step.parent and step.parent + suffix
-
     def _completed(self, trajectory: Trajectory) -> Trajectory:
         run, steps, options = trajectory.run, trajectory.steps, self._options
         exported = self._format is own.FORMAT
@@ -231,8 +214,7 @@ class _Import:
             run.outcome.reported_at = run.started_at  # so that any outcome reported later stands
         previous = UNTIMED
         for number, step in enumerate(steps, 1):
-            step.run_id, step.id = run.id, well_formed(step.id) or f"{run.id}-{number:05d}"
-            step.parent = step.parent and well_formed(step.parent)
+            step.run_id, step.id = run.id, step.id or f"{run.id}-{number:05d}"
             # The store orders steps by time, and a file's clock may be absent or run backwards.
             step.started_at = previous = max(step.started_at or run.started_at, previous)
             step.route.imported = True

@@ -64,6 +64,7 @@ class _Injection(_Shape):
     text: str
     guidelines: tuple[str, ...] = ()
     after: _Count | None = None
+    versions: tuple[_Count, ...] = ()
 
 
 class _Probe(_Shape):
@@ -142,9 +143,8 @@ class _Run(_Shape):
 def fits(value: Any) -> bool:
     """A later format may have nothing in common with this one but the key that states its version."""
     fields = as_object(value)
-    return "format_version" in fields or (
-        {"id", "arm", "outcome", "steps"} <= fields.keys() and isinstance(fields["steps"], list)
-    )
+    whole = {"id", "arm", "outcome"} <= fields.keys() and isinstance(fields.get("steps"), list)
+    return ("format_version" in fields or whole) and "passed" not in fields and "messages" not in fields
 
 
 def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:

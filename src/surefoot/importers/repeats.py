@@ -1,7 +1,7 @@
-"""Tells whether a file whose runs have no ids was imported before, or has grown since.
+"""Tells runs that were imported before from new ones.
 
-Equal records prove nothing: two days' tables share many rows. So a file is known only by the whole
-sequence of its records, and a run's id is its place in that sequence.
+Where runs have no ids, equal records prove nothing: two days' tables share many rows. So such a file is
+known only by the whole sequence of its records, and a run's id is its place in that sequence.
 """
 
 from __future__ import annotations
@@ -16,9 +16,9 @@ from typing import IO, Any
 import orjson
 
 from surefoot.files import Source
-from surefoot.importers.base import Options
-from surefoot.records import CONTROL, DEFAULT_AGENT
-from surefoot.store.imports import Imports, Sighting
+from surefoot.importers.base import UNTIMED, Options
+from surefoot.records import CONTROL, DEFAULT_AGENT, Trajectory
+from surefoot.store.imports import Holder, Imports, Sighting, Staging
 from surefoot.text import counted, well_formed
 
 _SIZE = 16
@@ -108,11 +108,35 @@ def recognise(
     elif here:
         source.note(f"{source.name} held other records when it was imported before. Both sets now count.")
     elif any(each.digest == digest and each.labels != labels for each in seen):
-        source.note(under_other_labels(source))
+        source.note(_under_other_labels(source))
     return this
 
 
-def under_other_labels(source: Source) -> str:
+def free_run_ids(staging: Staging, batch: list[Trajectory], source: Source, *, unique: bool) -> None:
+    """A run keeps its id unless that belongs to another run, or to this one under other labels."""
+    holders = staging.holders([trajectory.run.id for trajectory in batch])
+    for run in (trajectory.run for trajectory in batch):
+        labels = [name and well_formed(name) for name in (run.arm, run.agent, run.experiment)]
+        start, task = (UNTIMED, None) if unique else (run.started_at, run.task and well_formed(run.task))
+        holder = holders.setdefault(run.id, Holder(labels, start, task))
+        if start in (UNTIMED, holder.started_at) and (task == holder.task or None in (task, holder.task)):
+            if holder.labels == labels:
+                continue
+            source.note(_under_other_labels(source))
+        run.id += "~" + digest_of([labels, start, task]).hex()[:8]
+
+
+def free_step_ids(staging: Staging, batch: list[Trajectory]) -> None:
+    holders = staging.step_holders([step.id for trajectory in batch for step in trajectory.steps if step.id])
+    for trajectory in batch:
+        run_id, named = trajectory.run.id, [step for step in trajectory.steps if step.id]
+        if {holders.setdefault(step.id, run_id) for step in named} - {run_id}:
+            suffix = "~" + digest_of(run_id).hex()[:8]
+            for step in named:
+                step.id, step.parent = step.id + suffix, step.parent and step.parent + suffix
+
+
+def _under_other_labels(source: Source) -> str:
     return f"{source.name} was imported before under another arm, agent or experiment. Both count."
 
 

@@ -15,6 +15,8 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     MetaData,
+    Row,
+    Select,
     Table,
     and_,
     case,
@@ -89,10 +91,6 @@ class Imports:
         with self._database.read() as connection:
             return [Sighting(*row) for row in connection.execute(query.order_by(imports.c.id))]
 
-    def holders(self, ids: Sequence[str]) -> dict[str, Holder]:
-        with self._database.read() as connection:
-            return _holders(connection, ids)
-
     @contextmanager
     def staging(self) -> Iterator[Staging]:
         with tempfile.TemporaryDirectory(prefix="surefoot-") as folder:
@@ -132,7 +130,16 @@ class Staging:
         StepBatch([step for trajectory in batch for step in trajectory.steps]).save(self._connection)
 
     def holders(self, ids: Sequence[str]) -> dict[str, Holder]:
-        return _holders(self._connection, ids)
+        """The runs, staged or stored, that have these ids."""
+        labels = runs.c.arm, runs.c.agent, runs.c.experiment
+        found = self._find(select(runs.c.id, runs.c.started_at, runs.c.task, *labels), runs.c.id, ids)
+        return {
+            row.id: Holder([row.arm, row.agent, row.experiment], row.started_at, row.task) for row in found
+        }
+
+    def step_holders(self, ids: Sequence[str]) -> dict[str, str]:
+        """The id of the run that has each of these steps."""
+        return {row.id: row.run_id for row in self._find(select(steps.c.id, steps.c.run_id), steps.c.id, ids)}
 
     def arms(self) -> list[str]:
         return list(self._connection.scalars(select(runs.c.arm).distinct().order_by(runs.c.arm).limit(100)))
@@ -158,6 +165,15 @@ class Staging:
             connection.commit()
         return Copied(added[runs], added[steps], len(updated))
 
+    def _find(self, query: Select[Any], column: ColumnElement[str], ids: Sequence[str]) -> list[Row[Any]]:
+        with self._database.read() as stored:
+            return [
+                row
+                for connection in (self._connection, stored)
+                for chunk in chunks(ids)
+                for row in connection.execute(query.where(column.in_(chunk)))
+            ]
+
     @contextmanager
     def _attached(self, connection: Connection) -> Iterator[None]:
         self._connection.commit()
@@ -167,15 +183,6 @@ class Staging:
         finally:
             connection.rollback()  # a database cannot be detached while a transaction is open
             connection.exec_driver_sql("DETACH DATABASE staged")
-
-
-def _holders(connection: Connection, ids: Sequence[str]) -> dict[str, Holder]:
-    query = select(runs.c.id, runs.c.started_at, runs.c.task, runs.c.arm, runs.c.agent, runs.c.experiment)
-    return {
-        run_id: Holder(labels, started_at, task)
-        for chunk in chunks(ids)
-        for run_id, started_at, task, *labels in connection.execute(query.where(runs.c.id.in_(chunk)))
-    }
 
 
 def _recorded(connection: Connection, sighting: Sighting) -> bool:
