@@ -28,8 +28,9 @@ def test_system_text_follows_the_instructions():
     assert RESPONSES.body(request(USER), [TIP]) == {"model": "m", "instructions": "Tip", "input": [USER]}
 
 
-def test_system_text_joins_leading_items_where_nothing_can_inherit_them():
-    read = request(RULES, USER, store=False, instructions="First")
+@pytest.mark.parametrize("store", [True, False])
+def test_system_text_joins_leading_items(store):
+    read = request(RULES, USER, store=store, instructions="First")
     body = RESPONSES.body(read, [TIP])
     assert (body["instructions"], body["input"]) == ("First", [RULES | {"content": "Rules\n\nTip"}, USER])
     assert RESPONSES.system_text(read) == "First\n\nRules"
@@ -38,10 +39,12 @@ def test_system_text_joins_leading_items_where_nothing_can_inherit_them():
 def test_the_model_sees_system_text_once_in_any_chain():
     styles = list(product([[USER], [RULES, USER]], [None, "", "Rules"]))
     for first, second, store in product(styles, styles, [True, False]):
-        opening = RESPONSES.body(request(*first[0], instructions=first[1]), [TIP])
+        read = request(*first[0], instructions=first[1])
+        opening = RESPONSES.body(read, [TIP])
+        carried = [] if RESPONSES.keeps_system_text(read) else [TIP]
         chained = request(*second[0], instructions=second[1], store=store, previous_response_id="r1")
         assert json.dumps(opening).count("Tip") == 1
-        assert json.dumps([opening["input"], RESPONSES.body(chained, [TIP])]).count("Tip") == 1
+        assert json.dumps([opening["input"], RESPONSES.body(chained, carried)]).count("Tip") == 1
 
 
 @pytest.mark.parametrize("params", [{}, {"store": False}, {"previous_response_id": "r1"}])

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from surefoot.pipeline.history import Echo, History, fingerprint
 from surefoot.protocols import CHAT, Turn
 from surefoot.records import Injection, Response, Run
+from surefoot.store.steps import LOOK_BACK
 
 # Older tips are still found, through the store.
 MAX_TIPS = 10_000
@@ -22,6 +23,9 @@ _MAX_CANDIDATES = 32
 _ECHOES_TRIED = 3
 # Later than this, the same request is a new attempt at the task rather than a retry.
 _RETRY_SECONDS = 600
+# The `after` of text that a request inherits from the provider's copy of its history. No message has
+# this index, so the text is not sent again.
+INHERITED = 2**31 - 1
 
 
 @dataclass(slots=True, eq=False)
@@ -38,6 +42,16 @@ class Tip:
     replies: list[Turn] = field(default_factory=list)
     peek: Callable[[], Response] | None = None  # the reply so far, while it streams
     listed: list[Hashable] = field(default_factory=list)
+    conversation: bytes | None = None
+    keeps_system_text: bool = False
+
+    @classmethod
+    def of(
+        cls, step_id: str, run: Run, history: History, started_at: float, injections: tuple[Injection, ...]
+    ) -> Tip:
+        tip = cls(step_id, run, history.key, history.marks, started_at, injections)
+        tip.conversation, tip.keeps_system_text = history.conversation, history.keeps_system_text
+        return tip
 
 
 class Match(NamedTuple):
@@ -54,27 +68,33 @@ class Conversations:
         self._open: OrderedDict[str, Tip] = OrderedDict()
         self._taken: OrderedDict[str, None] = OrderedDict()
         self._index: dict[Hashable, dict[str, Tip]] = {}
+        # A reply's id is a stated link, so any number of requests may branch from it.
+        self._by_response: OrderedDict[str, Tip] = OrderedDict()
         self._lock = threading.RLock()
 
     def add(self, tip: Tip) -> None:
         with self._lock:
             self._open[tip.step_id] = tip
             self._list(tip, "asked", tip.key)
+            if tip.conversation:
+                self._list(tip, "conversation", tip.conversation)
             if len(self._open) > MAX_TIPS:
                 self._remove(next(iter(self._open.values())))
 
-    def settle(self, tip: Tip, response: Response) -> None:
-        """Note how a tip's call ended."""
+    def settle(self, tip: Tip, response: Response, *, chainable: bool = True) -> None:
+        """Note how a tip's call ended. A later request may name a `chainable` reply by its id."""
         replies = [CHAT.turn(reply) for reply in response.replies]
         with self._lock:
             tip.replies, tip.peek = replies, None
+            if response.id and chainable:
+                self._by_response[response.id] = tip
+                if len(self._by_response) > MAX_TIPS:
+                    self._by_response.popitem(last=False)
             if tip.step_id not in self._open:
                 return
             for key in map(fingerprint, replies):
                 self._list(tip, "answered", tip.key + key)
                 self._list(tip, "replied", key)
-            if response.id:
-                self._list(tip, "response", response.id)
             if response.status != "ok":
                 self._list(tip, "failed", tip.key)
 
@@ -91,20 +111,32 @@ class Conversations:
         """Claim the tip that fits best. With a `run_id`, only that run's tips are considered."""
 
         def listed(kind: str, key: Hashable) -> list[Tip]:
-            newest = reversed(self._index.get((run_id, kind, key), {}).values())
+            if kind == "response":
+                return [t for t in self._replying(str(key)) if run_id in (None, t.run.id) and allow(t.run)]
+            if (found := self._index.get((run_id, kind, key))) is None:
+                return []
+            newest = reversed(found.values())
             return [tip for tip in itertools.islice(newest, _MAX_CANDIDATES) if allow(tip.run)]
 
         with self._lock:
             for tips, upto, is_retry in _tiers(history, listed, marked_retry):
                 if tips := [tip for tip in tips if not tip.named] or tips:
                     tip = tips[0]
-                    self._remove(tip)
+                    if tip.step_id in self._open:
+                        self._remove(tip)
                     self._taken[tip.step_id] = None
                     if len(self._taken) > MAX_TIPS:
                         self._taken.popitem(last=False)
                     rivals = [other.run for other in tips] if len({t.run.arm for t in tips}) > 1 else []
-                    return Match(tip, _carried(tip, history.marks[:upto]), rivals, is_retry)
+                    carried = _inherited(tip) if upto is None else _carried(tip, history.marks[:upto])
+                    return Match(tip, carried, rivals, is_retry)
         return None
+
+    def _replying(self, response_id: str) -> list[Tip]:
+        """The step with that reply, which an agent may continue before it has read the stream to its end."""
+        if tip := self._by_response.get(response_id):
+            return [tip]
+        return [tip for tip in self._open.values() if tip.peek and tip.peek().id == response_id]
 
     def _list(self, tip: Tip, kind: str, key: Hashable) -> None:
         for entry in ((None, kind, key), (tip.run.id, kind, key)):
@@ -121,23 +153,32 @@ class Conversations:
 
 def _tiers(
     history: History, listed: Callable[[str, Hashable], list[Tip]], marked_retry: bool
-) -> Iterator[tuple[list[Tip], int, bool]]:
-    """Tips that fit, best fit first: each with how many of the turns it has seen, and if this is a retry."""
+) -> Iterator[tuple[list[Tip], int | None, bool]]:
+    """Tips that fit, best fit first: each with how many of the turns it has seen, and if this is a retry.
+
+    The count is None where the tip's turns are not in the request, since the provider keeps them.
+    """
     everything = len(history.turns)
     failed = [tip for tip in listed("failed", history.key) if time.time() - tip.started_at < _RETRY_SECONDS]
     if marked_retry:
         yield failed or listed("asked", history.key), everything, True
+    if history.previous_response or history.conversation:
+        yield failed, everything, True
     if history.previous_response:
-        yield listed("response", history.previous_response), 0, False
-    echoes = list(itertools.islice(history.echoes(), _ECHOES_TRIED))
+        yield listed("response", history.previous_response), None, False
+    if history.conversation:
+        yield listed("conversation", history.conversation), None, False
+    echoes = list(itertools.islice(history.echoes(), LOOK_BACK))
     if echoes:
         yield listed("answered", echoes[0].asked + echoes[0].key), echoes[0].start, False
     yield failed, everything, True
-    for echo in echoes:
+    for echo in echoes[:_ECHOES_TRIED]:
         yield listed("answered", echo.asked + echo.key), echo.start, False
         trimmed = [tip for tip in listed("replied", echo.key) if _could_be_trimmed_to(tip, history, echo)]
         yield trimmed, echo.start, False
         yield [tip for tip in listed("asked", echo.asked) if _was_reworded_to(tip, echo)], echo.start, False
+    for echo in echoes[_ECHOES_TRIED:]:
+        yield listed("answered", echo.asked + echo.key), echo.start, False
 
 
 def _could_be_trimmed_to(tip: Tip, history: History, echo: Echo) -> bool:
@@ -160,11 +201,19 @@ def _was_reworded_to(tip: Tip, echo: Echo) -> bool:
     return False
 
 
+def _inherited(tip: Tip) -> tuple[Injection, ...]:
+    """The provider has all the text that went into messages. Only that beside them is sent again."""
+    return tuple(
+        added if added.after is None and not tip.keeps_system_text else replace(added, after=INHERITED)
+        for added in tip.injections
+    )
+
+
 def _carried(tip: Tip, marks: Sequence[bytes]) -> tuple[Injection, ...]:
     """Text that was pinned to a message follows it, and goes when the message is trimmed away."""
     if all(added.after is None for added in tip.injections):
         return tip.injections
-    moved = _aligned(tip.marks, marks)
+    moved = _aligned(tip.marks, marks) | {INHERITED: INHERITED}
     return tuple(
         added if added.after is None else replace(added, after=moved[added.after])
         for added in tip.injections

@@ -11,11 +11,14 @@ from surefoot.monitoring import Counters
 from surefoot.pipeline.conversations import Conversations
 from surefoot.pipeline.exchange import Exchange
 from surefoot.pipeline.history import History
-from surefoot.pipeline.online import Online
+from surefoot.pipeline.online import OnlineProbes
 from surefoot.pipeline.placing import Placer
 from surefoot.pipeline.runs import Labels, LiveRuns
+from surefoot.pipeline.tending import Tending
 from surefoot.providers import Provider
 from surefoot.records import Outcome, Request, Run, Step
+from surefoot.stability.budget import Budget
+from surefoot.stability.probing import Prober
 from surefoot.store import Graded, Store, UnknownRunError, Writer
 
 FLUSH_SECONDS = 10.0
@@ -33,7 +36,10 @@ class Pipeline:
         self.conversations = Conversations()
         self.library = Library(settings, self.store)
         self._placer = Placer(self.store, self.runs, self.conversations, self.counters, settings.agent)
-        self._online = Online(settings, self.store, self.writer, self.counters)
+        prober = Prober(settings, Budget(settings.probe, self.store.ledger))
+        self.tending = Tending(settings, self.store, self.writer, self.library, prober, self.counters)
+        on_flip = self.tending.learn_later if settings.learn.auto else None
+        self._probes = OnlineProbes(settings, self.store, prober, self.counters, on_flip)
 
     def begin(self, request: Request, caller: Run | Labels, *, marked_retry: bool = False) -> Exchange | None:
         """Place a call in its run. None means that Surefoot failed, and the call goes on unrecorded."""
@@ -53,7 +59,7 @@ class Pipeline:
         self.counters.add("steps", step.response.status)
         self.writer.put(step)
         if provider is not None:
-            self._online.consider(step, provider)
+            self._probes.consider(step, provider)
 
     def grade(self, run_id: str, outcome: Outcome) -> None:
         """Returns once the outcome is on disk. Raises UnknownRunError or StoreError."""
@@ -67,13 +73,14 @@ class Pipeline:
                 raise UnknownRunError([run_id])
             time.sleep(0.05)
         self.store.runs.grade({run_id: outcome})
-        self._online.note_outcome()
+        self.tending.note_outcome(run_id)
 
     def grade_own(self, run: Run, outcome: Outcome, *, wait: float) -> None:
         """For a caller that must not fail: if the store is slow, the outcome stays queued."""
         self.writer.put(Graded(run.id, outcome))
         self.writer.flush(wait)
-        self._online.note_outcome()
+        with self.counters.guard("upkeep"):
+            self.tending.note_outcome(run.id)
 
     def flush(self) -> bool:
         """Put all that is recorded so far on disk. False if the store does not take it in time."""
@@ -81,7 +88,9 @@ class Pipeline:
 
     def finish_background(self, timeout: float) -> None:
         """Give probes and learning this long to end."""
-        self._online.drain(timeout)
+        deadline = time.monotonic() + timeout
+        self._probes.drain(deadline)
+        self.tending.drain(deadline)
 
     def close(self, timeout: float) -> None:
         """Calls made afterwards still work, and open again what they need."""

@@ -15,6 +15,7 @@ from surefoot.pipeline.history import History, fingerprint
 from surefoot.pipeline.placing import Place, as_injections
 from surefoot.protocols import PROTOCOLS
 from surefoot.records import (
+    CONTROL,
     GUIDED,
     Guideline,
     Injection,
@@ -44,7 +45,8 @@ class Exchange:
         self._pipeline = pipeline
         self._history = history
         self._place = place
-        self._tip = Tip(new_id(), place.run, history.key, history.marks, time.time(), place.injections, named)
+        self._tip = Tip.of(new_id(), place.run, history, time.time(), place.injections)
+        self._tip.named = named
         self._sent_at = time.perf_counter()
         self._finished = False
         pipeline.conversations.add(self._tip)
@@ -52,6 +54,18 @@ class Exchange:
     @property
     def injections(self) -> tuple[Injection, ...]:
         return self._tip.injections
+
+    @property
+    def is_only_link(self) -> bool:
+        """Whether the next request could not find its pinned text after a crash without this very step."""
+        if not self.injections:
+            return False
+        newly_pinned = len(self.injections) > len(self._place.injections)
+        return self._chainable or (newly_pinned and not self._tip.named)
+
+    @property
+    def _chainable(self) -> bool:
+        return self.request.protocol == "responses"
 
     def guide(self) -> None:
         """Add the guidelines that fit. May wait for the embedder and for the pins' commit."""
@@ -78,7 +92,7 @@ class Exchange:
         self._finished = True
         pipeline, tip = self._pipeline, self._tip
         with pipeline.counters.guard("recording"):
-            pipeline.conversations.settle(tip, response)
+            pipeline.conversations.settle(tip, response, chainable=self._chainable)
             step = Step(
                 self.run.id,
                 self.request,
@@ -90,36 +104,42 @@ class Exchange:
                 route=route,
                 parent=self._place.parent,
                 history_key=tip.key,
-                reply_key=fingerprint(tip.replies[0]) if tip.replies else None,
+                reply_key=tip.conversation or (fingerprint(tip.replies[0]) if tip.replies else None),
             )
             pipeline.record(step, provider)
 
     def _query(self) -> Query | None:
-        """What to retrieve with, or None where no guideline could apply."""
+        """What to retrieve with, or None where no guideline could be injected."""
         run, place, history = self.run, self._place, self._history
-        if run.arm != GUIDED or place.settled or history.newest is None:
+        compared = run.assignment != "mode"
+        concerned = run.arm == GUIDED or (run.arm == CONTROL and compared)
+        if not concerned or run.revision == 0 or place.settled or history.newest is None:
             return None
         with self._pipeline.counters.guard("retrieval"):
-            if run.revision == 0:
-                return None
             query = Query(
                 agent=run.agent,
+                model=self.request.model,
                 cue=history.cue,
                 situation=history.situation,
                 revision=run.revision or 0,
                 first_sight=place.parent is None and not place.injections,
-                compared=run.assignment != "mode",
+                compared=compared,
                 given=place.injections,
             )
             if self._pipeline.library.could_apply(query):
-                return query
+                if run.arm == GUIDED:
+                    return query
+                self._pipeline.tending.match_later(run, query)
         return None
 
     def _retrieve(self, query: Query) -> None:
         pipeline, history = self._pipeline, self._history
         with pipeline.counters.guard("retrieval"):
             placed: dict[Placement, list[Guideline]] = {}
-            for guideline in pipeline.library.select(query):
+            selected = pipeline.library.select(query)
+            if query.compared:
+                pipeline.tending.note_matches(self.run, selected)
+            for guideline in selected:
                 # Past the opening, the system text has been sent and may not change.
                 placed.setdefault(guideline.placement if history.is_opening else "step", []).append(guideline)
             pins = [
@@ -129,12 +149,16 @@ class Exchange:
                     where,
                     block(g.text for g in chosen),
                     tuple(g.id for g in chosen),
+                    tuple(g.version for g in chosen),
                 )
                 for where, chosen in placed.items()
             ]
             if pins:
                 with pipeline.counters.guard("pinning"):
                     pins = pipeline.store.pins.commit(replace(self.run), pins)
+                    # Within a provider's conversation, the same words twice have the same anchor.
+                    given = {added.text for added in self.injections}
+                    pins = [pin for pin in pins if pin.text not in given]
                     self._tip.injections += as_injections(pins, history)
                     for pin in pins:
                         pipeline.counters.add("injections", pin.placement, len(pin.guidelines))

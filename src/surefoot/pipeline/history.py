@@ -44,8 +44,13 @@ class History:
         self.turns = [protocol.turn(message) for message in request.messages]
         self.marks = [fingerprint(turn) for turn in self.turns]
         self.previous_response = protocol.previous_response(request)
+        conversation = protocol.conversation(request)
+        # Stands in for a reply's fingerprint, by which the next request finds this one.
+        self.conversation = _hash(conversation.encode(errors="surrogatepass")) if conversation else None
+        self.keeps_system_text = protocol.keeps_system_text(request)
         # keys[i] identifies the first i turns.
-        self.keys = [key := _hash((self.previous_response or "").encode(errors="surrogatepass"))]
+        key = self.conversation or _hash((self.previous_response or "").encode(errors="surrogatepass"))
+        self.keys = [key]
         # The last turn that is not the model's own; a request may end in a prefilled reply.
         self.newest: int | None = None
         self.is_opening = not protocol.keeps_history(request)
@@ -55,7 +60,7 @@ class History:
                 key = _hash(key + mark)
             self.keys.append(key)
             if turn.role == "assistant":
-                answered = self.newest is not None  # a greeting before the first message answers nothing
+                answered = True
             elif turn.role != "system":
                 self.newest = index
                 self.is_opening &= turn.role == "user" and not answered
@@ -69,14 +74,22 @@ class History:
             while start and self.turns[start - 1].role == "assistant":
                 start -= 1
             if start < end:
-                turn = _merged(self.turns[start:end])
-                yield Echo(start, turn, fingerprint(turn), self.keys[start])
+                alone = end - start == 1
+                turn = self.turns[start] if alone else _merged(self.turns[start:end])
+                yield Echo(start, turn, self.marks[start] if alone else fingerprint(turn), self.keys[start])
             end = max(start - 1, 0)
 
     @property
     def task(self) -> str:
         """A name for an unnamed task that begins here. Worked examples alone would not tell tasks apart."""
-        return self.key.hex()[:16]
+        if self.conversation is None:
+            return self.key.hex()[:16]
+        # Each run of a task has a conversation of its own, so its id must have no part in the name.
+        key = _hash(b"")
+        for turn, mark in zip(self.turns, self.marks, strict=True):
+            if turn.role != "system":
+                key = _hash(key + mark)
+        return key.hex()[:16]
 
     @property
     def cue(self) -> str:

@@ -61,7 +61,8 @@ class Placer:
             return self._conversations.take(history, None, allow, marked_retry=marked_retry)
 
         match = take()
-        if match is None and (marked_retry or not history.is_opening):
+        # A history trimmed to its last exchange looks like an opening with a greeting.
+        if match is None and (marked_retry or not history.is_opening or any(history.echoes())):
             with self._counters.guard("store"):
                 if self._restore(history, None, marked_retry):
                     match = take()
@@ -78,8 +79,7 @@ class Placer:
         found = self._stored_steps(history, run_id, marked_retry)
         for step in found:
             if (run := self._runs.find(step.run_id)) is not None:
-                earlier = History(step.request)
-                tip = Tip(step.id, run, earlier.key, earlier.marks, step.started_at, step.injections)
+                tip = Tip.of(step.id, run, History(step.request), step.started_at, step.injections)
                 # Where the link is stated rather than inferred, a second request may branch from it.
                 stated = bool(run_id or history.previous_response)
                 self._conversations.restore(tip, step.response, even_if_taken=stated)
@@ -89,12 +89,17 @@ class Placer:
         steps = self._store.steps
         if history.previous_response:
             return [step] if (step := steps.by_response(history.previous_response)) else []
+        if history.conversation:
+            return steps.by_keys(run_id, history=None, reply=history.conversation, failed=None)[-1:]
         found = steps.by_keys(run_id, history=history.key, reply=None, failed=None) if marked_retry else []
         # A trailing reply may be a prefill, so look behind it as well.
         for echo in history.echoes():
             found += steps.by_keys(run_id, history=echo.asked, reply=echo.key, failed=history.key)
             if echo.asked != history.key:
                 break
+        if run_id is None:
+            # A process that was killed may have lost the conversation's last few steps.
+            found += steps.open_with((echo.asked, echo.key) for echo in history.echoes())
         return found
 
 
@@ -107,7 +112,12 @@ def as_injections(pins: Iterable[Pin], history: History) -> tuple[Injection, ...
         key=lambda pin: (ends[pin.anchor], pin.placement == "step"),
     )
     return tuple(
-        Injection(pin.text, pin.guidelines, None if pin.placement == "system" else ends[pin.anchor] - 1)
+        Injection(
+            pin.text,
+            pin.guidelines,
+            None if pin.placement == "system" else ends[pin.anchor] - 1,
+            pin.versions,
+        )
         for pin in present
     )
 

@@ -93,6 +93,14 @@ class Protocol(ABC):
         """The id of the reply that this request continues, where the provider keeps the history."""
         return None
 
+    def conversation(self, request: Request) -> str | None:
+        """The id of the provider's conversation that this request adds to."""
+        return None
+
     def keeps_history(self, request: Request) -> bool:
         """Whether earlier turns live at the provider, so that `messages` holds only the new ones."""
+        return False
+
+    def keeps_system_text(self, request: Request) -> bool:
+        """Whether added system text joins that history, so that a chained request must not repeat it."""
         return False

@@ -33,17 +33,13 @@ _RESULTS = frozenset(
 # The other results have a fixed shape, which added text would break.
 _FREE_TEXT_RESULTS = frozenset({"function_call_output", "custom_tool_call_output"})
 
-# Marks a probe of a stored request, so that its text goes where the request's went. Never sent.
-_WAS_STORED = "surefoot:was_stored"
-
 
 class Responses(Protocol):
     """An `input` that is a string is read as one user item. Leading system items stay in `messages`.
 
-    A chained request inherits input items but not `instructions`, and does not show which of them the
-    chain began with. So system text joins the caller's leading system items only in a request that
-    can be no part of a chain (`store` is false and it continues nothing). In any other it goes in
-    `instructions`, every time, and the model sees it exactly once.
+    A chained request inherits input items but not `instructions`. So system text joins the leading system
+    items of a request that continues nothing, and its chain then inherits it. Otherwise it goes in
+    `instructions`, every time. Either way the model sees it exactly once.
     """
 
     name = "responses"
@@ -77,13 +73,10 @@ class Responses(Protocol):
                 following[index] = with_text(following.get(index), injection.text)
         for index in sorted(following, reverse=True):
             items.insert(index + 1, {"role": "user", "content": following[index]})
-        body = bodies.join_body(request, instructions=instructions, input=items or None)
-        body.pop(_WAS_STORED, None)
-        return body
+        return bodies.join_body(request, instructions=instructions, input=items or None)
 
     def _system_item(self, request: Request) -> int | None:
-        params = bodies.sent_params(request)
-        if params.get("store") is not False or _WAS_STORED in params or self.keeps_history(request):
+        if self.keeps_history(request):
             return None
         leading = bodies.leading_system(request.messages)
         return leading - 1 if leading else None
@@ -158,10 +151,7 @@ class Responses(Protocol):
         return None
 
     def for_sampling(self, request: Request) -> Request:
-        sample = bodies.for_one_sample(request, store=False)
-        if self._system_item(sample) != self._system_item(request):
-            sample.params[_WAS_STORED] = True
-        return sample
+        return bodies.for_one_sample(request, store=False)
 
     def question(self, model: str, text: str, max_tokens: int) -> Request:
         params = {"max_output_tokens": max_tokens, "store": False}
@@ -173,8 +163,15 @@ class Responses(Protocol):
     def previous_response(self, request: Request) -> str | None:
         return as_text(request.params.get("previous_response_id")) or None
 
+    def conversation(self, request: Request) -> str | None:
+        named = bodies.sent_params(request).get("conversation")
+        return as_text(named) or as_text(as_object(named).get("id")) or None
+
     def keeps_history(self, request: Request) -> bool:
-        return bool(self.previous_response(request) or request.params.get("conversation"))
+        return bool(self.previous_response(request) or self.conversation(request))
+
+    def keeps_system_text(self, request: Request) -> bool:
+        return self._system_item(request) is not None
 
 
 def _is_result(item: Json) -> bool:

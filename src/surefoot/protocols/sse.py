@@ -13,6 +13,7 @@ from surefoot.records import Json, Response
 MAX_STREAM_BYTES = 128 * 2**20
 
 _DONE = b"[DONE]"
+_LAST_EVENTS = frozenset({"message_stop", "response.completed", "response.incomplete", "response.failed"})
 _EVENT_NAME = re.compile(r"[\w.-]+")
 
 
@@ -34,6 +35,7 @@ class StreamRecorder:
         self._name = b""
         self._data = bytearray()
         self._done = False
+        self.ended = False  # its last event has come, so a client may already act on the reply
         # Until a data line comes, this may be a whole reply from a server that ignored `stream`.
         self._plain: bytearray | None = bytearray()
 
@@ -51,6 +53,10 @@ class StreamRecorder:
             self._line += piece
             if piece.endswith((b"\n", b"\r")):
                 self._end_line()
+
+    def peek(self) -> Response:
+        """The reply so far. Unlike `result`, it may be called in the middle of an event."""
+        return self._assembler.result(done=self._done)
 
     def result(self) -> Response:
         """The record, once the stream has stopped. A last event that was cut short is left out."""
@@ -86,7 +92,7 @@ class StreamRecorder:
             return
         payload = bytes(data.strip())
         if payload == _DONE:
-            self._done = True
+            self._done = self.ended = True
             return
         event = replies.parsed(payload)
         if name == b"error" and not (isinstance(event, dict) and replies.holds_error(event)):
@@ -95,6 +101,7 @@ class StreamRecorder:
             if name and "type" not in event:
                 event["type"] = name.decode(errors="replace")
             self._assembler.add(event)
+            self.ended = self.ended or type_of(event) in _LAST_EVENTS
 
 
 def encode_event(protocol: Protocol, event: Json) -> bytes:

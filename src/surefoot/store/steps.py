@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import (
@@ -28,16 +29,18 @@ from surefoot.text import well_formed
 
 # How many steps with one fingerprint are considered as what a request continues, newest first.
 MAX_CANDIDATES = 32
+# How many of a request's earlier replies are looked for.
+LOOK_BACK = 8
 
 _ADD_STEP = insert_new(steps)
 _WITH_PROBES = select(steps, probes).outerjoin(probes, probes.c.step_id == steps.c.id)
 _IN_ORDER = (steps.c.started_at, steps.c.id)
 
 
-def _open_steps(column: str, key: str, *, failed: bool = False) -> Select[Any]:
+def _open_steps(column: str, key: str, *, failed: bool = False, reply: str | None = None) -> Select[Any]:
     """Of the newest steps with a fingerprint, those that no other step continues."""
     newest = (
-        select(steps.c.id, steps.c.run_id, steps.c.status)
+        select(steps.c.id, steps.c.run_id, steps.c.status, steps.c.reply_key)
         .where(steps.c[column] == bindparam(key))
         .order_by(steps.c.started_at.desc())
         .limit(MAX_CANDIDATES)
@@ -45,13 +48,17 @@ def _open_steps(column: str, key: str, *, failed: bool = False) -> Select[Any]:
     )
     later = steps.alias()
     continued = exists().where(later.c.run_id == newest.c.run_id, later.c.parent == newest.c.id)
-    return select(newest.c.id).where(newest.c.status != "ok" if failed else true(), ~continued)
+    answered = newest.c.reply_key == bindparam(reply) if reply else true()
+    return select(newest.c.id).where(newest.c.status != "ok" if failed else true(), answered, ~continued)
 
 
 _OPEN_BY_KEYS = union_all(
     _open_steps("history_key", "history"),
     _open_steps("reply_key", "reply"),
     _open_steps("history_key", "failed", failed=True),
+)
+_OPEN_BY_EXCHANGES = union_all(
+    *(_open_steps("history_key", f"history{n}", reply=f"reply{n}") for n in range(LOOK_BACK))
 )
 _IN_RUN_BY_KEYS = (
     select(steps.c.id)
@@ -99,6 +106,16 @@ class Steps:
                 ids = connection.scalars(_IN_RUN_BY_KEYS, keys | {"run_id": run_id}).all()
         return self._load(steps.c.id.in_(ids)) if ids else []
 
+    def open_with(self, exchanges: Iterable[tuple[bytes, bytes]]) -> list[Step]:
+        """The open steps that have one of the first LOOK_BACK pairs of history and reply fingerprints."""
+        keys: Json = {}
+        padded = itertools.chain(exchanges, itertools.repeat((None, None)))
+        for n, pair in zip(range(LOOK_BACK), padded, strict=False):
+            keys[f"history{n}"], keys[f"reply{n}"] = pair
+        with self._database.read() as connection:
+            ids = connection.scalars(_OPEN_BY_EXCHANGES, keys).all()
+        return self._load(steps.c.id.in_(ids)) if ids else []
+
     def unprobed(self, only: RunFilter, *, again: bool = False) -> list[str]:
         """Ids of answered steps with no probe, or only one whose calls all failed; with `again`, of all."""
         query = self._ids(only).where(steps.c.status == "ok")
@@ -128,7 +145,7 @@ class Steps:
     def newest(self, only: RunFilter, *, limit: int) -> list[str]:
         """Ids of the latest answered steps."""
         query = self._ids(only).where(steps.c.status == "ok")
-        return self._scalars(query.order_by(runs.c.started_at.desc(), *_IN_ORDER).limit(limit))
+        return self._scalars(query.order_by(runs.c.started_at.desc(), steps.c.started_at.desc()).limit(limit))
 
     def position(self, step: Step) -> int:
         """The step's number within its run, from 1."""
@@ -194,7 +211,7 @@ def _step_row(step: Step, contents: ContentWriter) -> Json:
         route.own_key,
         route.imported,
     ]
-    injections = [[added.text, added.guidelines, added.after] for added in step.injections]
+    injections = [[added.text, added.guidelines, added.after, added.versions] for added in step.injections]
     return {
         "id": step.id,
         "run_id": step.run_id,
@@ -271,7 +288,8 @@ def _step(row: Row[Any], contents: ContentReader) -> Step:
             replayed=row.replayed,
         ),
         injections=tuple(
-            Injection(text, tuple(names), after) for text, names, after in contents.get(row.injections) or ()
+            Injection(text, tuple(names), after, tuple(versions))
+            for text, names, after, versions in contents.get(row.injections) or ()
         ),
         route=Route(*route),
         history_key=row.history_key,
