@@ -76,7 +76,9 @@ class LearnSettings(Section):
     placements: tuple[Placement, ...] = Field(("system", "step"), min_length=1)
     """Places to try it, in order: after the system text, or after the newest message."""
     trial_samples: int = Field(10, ge=4, le=500)
-    """Fresh samples for each side of a trial."""
+    """Fresh samples for each side of a trial in one round. A trial has at most four rounds."""
+    require_approval: bool = False
+    """Keep every learned guideline a candidate until `surefoot guidelines approve`."""
 
 
 class InjectSettings(Section):
@@ -89,10 +91,23 @@ class InjectSettings(Section):
     max_tokens: int = Field(600, ge=1)
     """Most tokens that guidelines add to one conversation, estimated from their length."""
     min_similarity: Share = 0.3
-    """Least cosine similarity between a step and a guideline's situation."""
+    """Least cosine similarity between a step and a guideline's situation. Its own reach may be narrower."""
     unverified: Literal["never", "compared", "always"] = "compared"
     """Where guidelines with no outcome or approval behind them are injected. `compared` means in
     `ab` mode and in runs whose arm is named, where a control arm can expose them."""
+
+
+class ServerSettings(Section):
+    host: str = Field("127.0.0.1", min_length=1)
+    """Address that `surefoot serve` listens on. Any but a loopback one needs `token`."""
+    port: int = Field(8484, ge=0, le=65535)
+    """Its port. 0 picks a free one."""
+    max_body_mb: int = Field(64, ge=1)
+    """Largest request body in MiB, before and after decompression."""
+    timeout: float = Field(900.0, gt=0)
+    """Seconds that a provider may stay silent before a proxied call is given up."""
+    shutdown_seconds: float = Field(60.0, gt=0)
+    """Seconds that open calls get to finish after SIGTERM."""
 
 
 class ModelEntry(Section):
@@ -126,6 +141,8 @@ class Settings(BaseSettings):
     """Base URL, such as `http://127.0.0.1:8080/v1`, that commands call in place of LiteLLM."""
     upstream_key: SecretStr | None = None
     """Key for `upstream`, where there is no caller's key."""
+    token: SecretStr | None = None
+    """Secret that clients of `surefoot serve` must present."""
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """Name or folder of the sentence-transformers model."""
     models: tuple[ModelEntry, ...] = ()
@@ -134,6 +151,7 @@ class Settings(BaseSettings):
     compare: CompareSettings = CompareSettings()
     learn: LearnSettings = LearnSettings()
     inject: InjectSettings = InjectSettings()
+    server: ServerSettings = ServerSettings()
 
     @field_validator("data")
     @classmethod

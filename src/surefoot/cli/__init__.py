@@ -10,9 +10,11 @@ import typer
 
 from surefoot.cli import guidelines, runs
 from surefoot.cli.analyze import analyze
+from surefoot.cli.demo import demo
 from surefoot.cli.inject import inject
 from surefoot.cli.learn import learn
 from surefoot.cli.report import report
+from surefoot.cli.serve import serve
 from surefoot.cli.transfer import export, import_, outcomes
 from surefoot.errors import SurefootError
 from surefoot.text import printable
@@ -33,6 +35,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(serve)
+app.command()(demo)
 app.command()(report)
 app.command()(analyze)
 app.command()(learn)

@@ -25,8 +25,9 @@ _CACHE_HEADERS = ("x-cache", "cf-aig-cache-status", "helicone-cache", "x-portkey
 
 
 class UpstreamProvider(Provider):
-    def __init__(self, settings: Settings, headers: Mapping[str, str], route: Route) -> None:
-        """`headers` may hold a caller's key, which stays in this object."""
+    def __init__(self, settings: Settings, headers: Mapping[str, str], route: Route, query: str = "") -> None:
+        """`headers` and `query` may hold a caller's key, which stays in this object."""
+        self._query = query
         self._settings = settings
         self._headers = {name.lower(): value for name, value in (*route.headers.items(), *headers.items())}
         self._route = route
@@ -42,7 +43,7 @@ class UpstreamProvider(Provider):
         url = f"{self._settings.upstream}{protocol.path}"
         try:
             reply = _client(os.getpid()).post(
-                url,
+                f"{url}?{self._query}" if self._query else url,
                 content=jsonio.dumps(protocol.body(request, injections)),
                 headers=headers,
                 timeout=self._settings.probe.timeout,

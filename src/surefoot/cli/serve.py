@@ -1,0 +1,44 @@
+"""`surefoot serve`."""
+
+import gc
+import sys
+from typing import Annotated
+
+import typer
+
+from surefoot.cli.common import Data
+
+# How long probes that are under way may delay the exit.
+_CLOSE_SECONDS = 5.0
+
+
+def serve(
+    port: Annotated[int | None, typer.Option(help="Port to listen on; 8484 by default.")] = None,
+    upstream: Annotated[
+        str | None, typer.Option(help="Relay to this base URL, instead of using `models`.", metavar="URL")
+    ] = None,
+    host: Annotated[
+        str | None, typer.Option(help="Address to listen on. Any but loopback needs a token.")
+    ] = None,
+    token: Annotated[
+        str | None, typer.Option(help="Secret that clients must present. SUREFOOT_TOKEN hides it from `ps`.")
+    ] = None,
+    data: Data = None,
+) -> None:
+    """Run the proxy and the API. Point an agent's base URL at it."""
+    from surefoot.config import load_settings
+    from surefoot.pipeline.core import Pipeline
+    from surefoot.server import Server, until_signalled
+
+    address = {name: value for name, value in (("host", host), ("port", port)) if value is not None}
+    pipeline = Pipeline(load_settings(data=data, upstream=upstream, token=token, server=address or None))
+    server = Server(pipeline)
+
+    def announce() -> None:
+        gc.freeze()  # a full collection would otherwise walk every imported module while calls wait
+        print(f"Surefoot is serving at {server.url}\n{server.destination}", file=sys.stderr, flush=True)
+
+    try:
+        until_signalled(server, announce)
+    finally:
+        pipeline.close(_CLOSE_SECONDS)

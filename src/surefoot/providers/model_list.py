@@ -1,0 +1,203 @@
+"""Serves a client's call through LiteLLM, with a model from the settings and the server's own keys."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import parse_qsl
+
+from surefoot import jsonio
+from surefoot.config import ModelEntry, Settings
+from surefoot.credentials import describe_error
+from surefoot.errors import InputError, ModelError
+from surefoot.protocols import CHAT, MESSAGES, RESPONSES, Protocol, fields, side_routes, sse
+from surefoot.providers.base import Provider
+from surefoot.providers.forwarding import Answer, Forwarder, Headers, Outgoing
+from surefoot.providers.litellm_objects import plain, with_hidden
+from surefoot.providers.prices import list_price
+from surefoot.providers.via_litellm import ReplayProvider, entry_arguments, passing_through, secrets_in
+from surefoot.records import Json, Response, Route, Usage
+from surefoot.text import shorten, suggestion
+
+NO_MODEL = (
+    "Surefoot has no model to send this to. Start it with `surefoot serve --upstream URL`, "
+    "or list `models` in surefoot.toml."
+)
+_STORED_RESPONSES = {
+    "get_response": "aget_responses",
+    "delete_response": "adelete_responses",
+    "cancel_response": "acancel_responses",
+    "input_items": "alist_input_items",
+}
+_COUNTS = {"count_tokens": MESSAGES, "input_tokens": RESPONSES}
+_RETRY_HEADERS = ("retry-after", "retry-after-ms")
+
+
+class ProviderError(ModelError):
+    """LiteLLM's exception, with the provider's advice on when to try again."""
+
+    def __init__(self, error: Exception, secrets: list[str]) -> None:
+        status = getattr(error, "status_code", None)
+        known = isinstance(status, int) and 400 <= status < 600
+        super().__init__(describe_error(error, secrets), status=status if known else 502)
+        given = getattr(error, "litellm_response_headers", None) or {}
+        self.headers: Headers = [(name, str(given[name])) for name in _RETRY_HEADERS if name in given]
+
+
+class ModelList(Forwarder):
+    _litellm: Any
+
+    def __init__(self, settings: Settings, model_of: Callable[[str], str | None]) -> None:
+        """`model_of` says, perhaps slowly, which model gave the response with that id."""
+        self._settings = settings
+        self._entries = {entry.name: entry for entry in reversed(settings.models)}
+        self._model_of = model_of
+
+    async def open(self) -> None:
+        if self._entries:
+            self._litellm = await asyncio.to_thread(importlib.import_module, "litellm")
+            self._litellm.suppress_debug_info = True
+
+    def check(self, protocol: Protocol, body: Json) -> None:
+        self._entry(body.get("model"))
+        fields.allowed_fields(protocol.name, body)
+
+    def provider(self, call: Outgoing, route: Route) -> Provider:
+        return ReplayProvider(self._settings, route)
+
+    async def send(self, protocol: Protocol, call: Outgoing, body: Json) -> Answer:
+        entry = self._entry(body.get("model"))
+        sent = fields.allowed_fields(protocol.name, body)
+        # Without the provider's own counts, LiteLLM would estimate them.
+        hide_usage = protocol is CHAT and bool(sent.get("stream")) and not fields.asks_for_usage(sent)
+        arguments = self._arguments(entry, fields.with_usage(sent) if hide_usage else sent, call)
+        functions = {"chat": self._litellm.acompletion, "responses": self._litellm.aresponses}
+        function = functions.get(protocol.name) or self._litellm.anthropic.messages.acreate
+        with _calling(arguments):
+            result = await function(**arguments)
+        hidden = CHAT.assembler()
+
+        def amend(response: Response) -> None:
+            response.usage = response.usage or hidden.result().usage
+            if with_hidden(response, result).cost is None:
+                response.cost = _price(entry, response.usage)
+
+        if not hasattr(result, "__aiter__"):
+            answer = Answer.of_json(plain(result))
+        else:
+            chunks = _events(protocol, result, arguments, hidden.add if hide_usage else None)
+            answer = Answer(200, [("content-type", "text/event-stream")], chunks=chunks, is_events=True)
+        answer.amend = amend
+        return answer
+
+    async def send_aside(self, name: str, call: Outgoing, ids: Mapping[str, str], body: Json) -> Answer:
+        if name == "models":
+            return Answer.of_json(side_routes.model_cards(reversed(self._entries)))
+        if name == "model":
+            return Answer.of_json(side_routes.model_card(self._entry(ids["model"]).name))
+        if name in _COUNTS:
+            tokens = await asyncio.to_thread(self._count, self._entry(body.get("model")), _COUNTS[name], body)
+            return Answer.of_json(side_routes.token_count(name, tokens))
+        if name == "embeddings":
+            entry = self._entry(body.get("model"))
+            function, arguments = (
+                "aembedding",
+                self._arguments(entry, fields.allowed_fields(name, body), call),
+            )
+        elif name in _STORED_RESPONSES:
+            function, arguments = _STORED_RESPONSES[name], await self._about_response(ids["response"], call)
+        else:
+            raise ModelError(f"/v1{call.path} is served only with --upstream.", status=404)
+        with _calling(arguments):
+            return Answer.of_json(plain(await getattr(self._litellm, function)(**arguments)))
+
+    def _entry(self, name: object) -> ModelEntry:
+        if not self._entries:
+            raise ModelError(NO_MODEL, status=503)
+        if not isinstance(name, str) or not name:
+            raise InputError(f"The request names no 'model'. {suggestion('', self._entries)}")
+        if name not in self._entries:
+            shown = shorten(name, 80)
+            raise ModelError(
+                f"Surefoot has no model {shown!r}. {suggestion(shown, self._entries)}", status=404
+            )
+        return self._entries[name]
+
+    def _arguments(self, entry: ModelEntry, sent: Json, call: Outgoing) -> Json:
+        # The client retries by its own rules, and each attempt should be a step.
+        defaults = {"num_retries": 0, "max_retries": 0, "timeout": self._settings.server.timeout}
+        arguments: Json = defaults | sent | entry_arguments(entry)
+        if headers := call.route().headers:
+            arguments["extra_headers"] = headers | arguments.get("extra_headers", {})
+        return arguments
+
+    async def _about_response(self, response_id: str, call: Outgoing) -> Json:
+        # LiteLLM reads the provider out of the id, so an id that a client made up could redirect our key.
+        model = await asyncio.to_thread(self._model_of, response_id)
+        if model is None:
+            raise ModelError(f"Surefoot has recorded no response {shorten(response_id, 80)!r}.", status=404)
+        paging: Json = {
+            name: value for name, value in parse_qsl(call.query) if name in ("after", "order", "limit")
+        }
+        arguments = self._arguments(self._entry(model), paging, call) | {"response_id": response_id}
+        del arguments["model"]
+        return arguments
+
+    def _count(self, entry: ModelEntry, protocol: Protocol, body: Json) -> int:
+        """An estimate, with the tokenizer that LiteLLM has for the model."""
+        request = protocol.read_request(body)
+        text = jsonio.dumps(request.tools).decode() if request.tools else ""
+        with _calling({}):
+            count = self._litellm.token_counter
+            tokens: int = count(model=entry.model, messages=protocol.chat_messages(request))
+            return tokens + (count(model=entry.model, text=text) if text else 0)
+
+
+async def _events(
+    protocol: Protocol, stream: Any, arguments: Json, hide_usage: Callable[[Json], None] | None
+) -> AsyncGenerator[bytes]:
+    chunks = aiter(stream)
+    try:
+        while True:
+            with _calling(arguments):
+                chunk = await anext(chunks, None)
+            if chunk is None:
+                break
+            if isinstance(chunk, bytes | str):  # Messages come ready encoded
+                yield chunk if isinstance(chunk, bytes) else chunk.encode()
+                continue
+            event: Json | None = chunk
+            if hasattr(chunk, "model_dump"):
+                event = chunk.model_dump(mode="json", exclude_none=True, warnings=False)
+            if hide_usage and event:
+                hide_usage({"usage": event.get("usage")})
+                event = fields.without_usage(event)
+            if event:
+                yield sse.encode_event(protocol, event)
+    except ModelError as error:
+        yield sse.encode_error(protocol, error.status or 502, str(error))
+    else:
+        yield sse.encode_end(protocol)
+    finally:
+        # LiteLLM's streams differ in where they keep the connection.
+        for holder in (stream, getattr(stream, "response", None)):
+            with suppress(Exception):
+                await holder.aclose()  # type: ignore[union-attr]
+
+
+@contextmanager
+def _calling(arguments: Json) -> Iterator[None]:
+    try:
+        with passing_through():  # the process may also be instrumented
+            yield
+    except Exception as error:
+        raise ProviderError(error, secrets_in(arguments)) from None
+
+
+def _price(entry: ModelEntry, usage: Usage | None) -> float | None:
+    if (price := list_price(entry.model, usage)) is not None or entry.api_base:
+        return price
+    return list_price(entry.model.partition("/")[2], usage)

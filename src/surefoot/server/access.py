@@ -1,0 +1,97 @@
+"""Who may use the server, and what of a request is for Surefoot's eyes only."""
+
+from __future__ import annotations
+
+import hmac
+import ipaddress
+from base64 import b64decode
+from functools import lru_cache
+from urllib.parse import unquote_plus
+
+from aiohttp import web
+
+from surefoot.config import Settings
+from surefoot.errors import InputError
+from surefoot.providers.forwarding import Headers
+from surefoot.server.refusals import RefusedError
+
+_KEY_HEADERS = ("x-surefoot-token", "authorization", "x-api-key", "api-key")
+# A shorter token could be part of any header by chance.
+_DISTINCTIVE = 8
+
+
+class Access:
+    def __init__(self, settings: Settings, host: str) -> None:
+        self._token = settings.token.get_secret_value().strip() if settings.token else ""
+        if not self._token and not is_loopback(host):
+            raise InputError(
+                f"Listening on {host} would let other machines use your models and read your runs. "
+                "Set a token with SUREFOOT_TOKEN or --token, or listen on 127.0.0.1."
+            )
+
+    def check(self, request: web.Request) -> None:
+        """Raises RefusedError."""
+        headers = request.headers
+        host, origin = headers.get("host", "localhost"), headers.get("origin")
+        # A page whose name was made to resolve to this machine shows in Host; any other in Origin.
+        if not self._token and not is_loopback(_without_port(host)):
+            raise RefusedError(
+                403, "foreign_host", "With no token set, Surefoot answers only as localhost or 127.0.0.1."
+            )
+        if origin is not None and origin.partition("://")[2].lower() != host.lower():
+            raise _other_page()
+        # An image or a script sends no Origin. A link to one of our pages is harmless.
+        if headers.get("sec-fetch-site") in ("cross-site", "same-site") and (
+            headers.get("sec-fetch-dest") != "document" or request.method != "GET" or "/v1/" in request.path
+        ):
+            raise _other_page()
+        guarded = self._token and request.path != "/healthz"
+        if guarded and not any(self._is_token(headers.get(name, "")) for name in _KEY_HEADERS):
+            raise RefusedError(
+                401,
+                "token",
+                "Surefoot's token is missing or wrong. Send it in the x-surefoot-token header or, where "
+                "Surefoot holds the provider's key, as the API key.",
+            )
+
+    def headers_to_forward(self, request: web.Request) -> Headers:
+        headers = [(name.lower(), value) for name, value in request.headers.items()]
+        headers = [pair for pair in headers if not pair[0].startswith("x-surefoot-")]
+        return [pair for pair in headers if not self._holds_token(pair[1])] if self._token else headers
+
+    def query_to_forward(self, request: web.Request) -> str:
+        query = request.rel_url.raw_query_string
+        if not (query and self._token):
+            return query
+        parts = query.split("&")
+        return "&".join(part for part in parts if not self._holds_token(unquote_plus(part.partition("=")[2])))
+
+    def _holds_token(self, value: str) -> bool:
+        return (len(self._token) >= _DISTINCTIVE and self._token in value) or self._is_token(value)
+
+    def _is_token(self, value: str) -> bool:
+        """Bare, as a bearer token, or as the password that a browser asks for."""
+        scheme, _, rest = value.partition(" ")
+        given = (rest.strip() if scheme.lower() == "bearer" else value).encode(errors="replace")
+        if scheme.lower() == "basic":
+            try:
+                given = b64decode(rest).partition(b":")[2]
+            except ValueError:
+                return False
+        return hmac.compare_digest(given, self._token.encode(errors="replace"))
+
+
+@lru_cache(maxsize=64)
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().removesuffix(".") == "localhost"
+
+
+def _without_port(host: str) -> str:
+    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+
+
+def _other_page() -> RefusedError:
+    return RefusedError(403, "foreign_origin", "Web pages from another origin may not use Surefoot.")

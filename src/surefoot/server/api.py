@@ -1,0 +1,100 @@
+"""Outcomes in; runs, the report and the counters out. All reading of the store stays off the event loop."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from surefoot.errors import InputError
+from surefoot.export import run_as_json
+from surefoot.pipeline.core import Pipeline
+from surefoot.records import Json, Outcome
+from surefoot.reports import build_report
+from surefoot.server.metrics import Metrics
+from surefoot.server.reading import parse_object, read_content
+from surefoot.server.refusals import json_response
+from surefoot.store import RunFilter
+from surefoot.text import shorten, suggestion
+from surefoot.wrapper.run import checked_outcome
+
+MAX_OUTCOME_BYTES = 2**20
+
+_OUTCOME_FIELDS = ("passed", "score", "note", "metrics")
+_REPORT_OPTIONS = ("k", "agent", "experiment", "model", "tag", "baseline", "candidate", "by")
+
+
+class Api:
+    def __init__(self, pipeline: Pipeline, metrics: Metrics, readers: Executor) -> None:
+        self._pipeline = pipeline
+        self._metrics = metrics
+        self._readers = readers
+
+    def add_routes(self, router: web.UrlDispatcher) -> None:
+        router.add_post("/api/runs/{run:.+}/outcome", self._outcome)
+        router.add_get("/api/runs/{run:.+}", self._run)
+        router.add_get("/api/report", self._report)
+        router.add_get("/metrics", self._counters)
+
+    async def _outcome(self, request: web.Request) -> web.Response:
+        run_id = request.match_info["run"]
+        outcome = _read_outcome(parse_object(await read_content(request, MAX_OUTCOME_BYTES)))
+        await asyncio.to_thread(self._pipeline.grade, run_id, outcome)
+        return json_response({"run": run_id, "passed": outcome.passed})
+
+    async def _run(self, request: web.Request) -> web.Response:
+        return await self._read(
+            lambda: run_as_json(self._pipeline.store.trajectory(request.match_info["run"]))
+        )
+
+    async def _report(self, request: web.Request) -> web.Response:
+        query = request.query
+        _refuse_unknown("The report has no option", query, _REPORT_OPTIONS)
+        k = query.get("k", "5")
+        if not (k.isascii() and k.isdecimal() and len(k) < 10):
+            raise InputError(f"k must be a whole number, not {shorten(k, 40)!r}.")
+        only = RunFilter(
+            agent=query.get("agent"),
+            experiment=query.get("experiment"),
+            model=query.get("model"),
+            tags=tuple(query.getall("tag", ())),
+        )
+        options = {name: query.get(name) for name in ("baseline", "candidate", "by")}
+        store = self._pipeline.store
+        return await self._read(
+            lambda: build_report(store, k=int(k), only=only, **options).model_dump(mode="json")
+        )
+
+    async def _counters(self, request: web.Request) -> web.Response:
+        return web.Response(
+            body=await self._metrics.exposition(), headers={"content-type": CONTENT_TYPE_LATEST}
+        )
+
+    async def _read(self, read: Callable[[], Json]) -> web.Response:
+        def respond() -> web.Response:
+            self._pipeline.flush()
+            return json_response(read())
+
+        return await asyncio.get_running_loop().run_in_executor(self._readers, respond)
+
+
+def _read_outcome(body: Json) -> Outcome:
+    _refuse_unknown("An outcome has no field", body, _OUTCOME_FIELDS)
+    passed, score, note, metrics = map(body.get, _OUTCOME_FIELDS)
+    if not isinstance(passed, bool):
+        raise InputError('An outcome needs "passed": true or "passed": false.')
+    if not isinstance(note, str | None) or not isinstance(metrics, dict | None):
+        raise InputError("An outcome's note must be text, and its metrics an object of numbers.")
+    try:
+        return checked_outcome(passed, score, note, metrics)
+    except OverflowError:
+        raise InputError("An outcome's score and metrics must be finite numbers.") from None
+
+
+def _refuse_unknown(lead: str, given: Iterable[str], known: tuple[str, ...]) -> None:
+    for name in given:
+        if name not in known:
+            raise InputError(f"{lead} {shorten(name, 40)!r}. {suggestion(name[:40], known)}")

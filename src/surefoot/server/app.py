@@ -1,0 +1,154 @@
+"""Puts the routes together behind one gate, and starts and stops them."""
+
+from __future__ import annotations
+
+import asyncio
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from surefoot.credentials import scrub
+from surefoot.errors import InputError, SurefootError
+from surefoot.pipeline.core import Pipeline
+from surefoot.providers.forwarding import Forwarder
+from surefoot.providers.model_list import NO_MODEL, ModelList
+from surefoot.providers.prices import price_table
+from surefoot.providers.relay import Relay
+from surefoot.server.access import Access
+from surefoot.server.api import Api
+from surefoot.server.metrics import Metrics
+from surefoot.server.proxy import Proxy
+from surefoot.server.refusals import classify, error_response, json_response
+from surefoot.text import counted, shorten
+
+# Calls wait in these for guidelines and commits, so there must be one for each of many.
+_WAITING_THREADS = 256
+
+_ROUTES = """\
+POST /v1/chat/completions, /v1/responses, /v1/messages   the proxy, also under /r/{run}/
+POST /api/runs/{run}/outcome                             {"passed": true}
+GET  /api/runs/{run}                                     one run
+GET  /api/report?k=5                                     the report
+GET  /metrics                                            Prometheus counters
+GET  /healthz                                            readiness
+"""
+
+
+class Server:
+    """Serves a pipeline, which stays its caller's to close. Needs an event loop of its own.
+
+    Routes added to `app` before `start` pass the same checks, and may raise Surefoot's errors.
+    """
+
+    def __init__(self, pipeline: Pipeline, *, host: str | None = None, port: int | None = None) -> None:
+        settings = pipeline.settings
+        self.pipeline = pipeline
+        self.host = settings.server.host if host is None else host
+        self.port = settings.server.port if port is None else port
+        # For reports and other long reads of the store, which must not crowd out proxied calls.
+        self.readers = ThreadPoolExecutor(2, "surefoot-read")
+        self._access = Access(settings, self.host)
+        self._forwarder: Forwarder = (
+            Relay(settings) if settings.upstream else ModelList(settings, self._model_of)
+        )
+        self._warming: Future[None] | None = None
+        self._runner: web.AppRunner | None = None
+
+        metrics = Metrics(pipeline, self.readers)
+        self.app = web.Application(middlewares=[self._gate])
+        Proxy(pipeline, self._forwarder, self._access, metrics).add_routes(self.app.router)
+        Api(pipeline, metrics, self.readers).add_routes(self.app.router)
+        self.app.router.add_get("/healthz", self._health)
+        self.app.router.add_get("/", self._home)
+
+    @property
+    def url(self) -> str:
+        """Where a client on this machine reaches it, once started."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
+    @property
+    def destination(self) -> str:
+        """A sentence on where model calls go."""
+        settings = self.pipeline.settings
+        if settings.upstream:
+            return f"Model calls are relayed to {scrub(settings.upstream)}."
+        if settings.models:
+            return f"Model calls go through LiteLLM to the {counted(len(settings.models), 'listed model')}."
+        return NO_MODEL.replace("send this to", "send calls to")
+
+    async def start(self) -> None:
+        """Raises InputError where the address cannot be had."""
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_WAITING_THREADS, "surefoot-wait"))
+        with self.pipeline.counters.guard("store"):
+            self.pipeline.store.database.open()
+        price_table()
+        await self._forwarder.open()
+        self._runner = web.AppRunner(
+            self.app,
+            handler_cancellation=True,  # a client that leaves cancels its upstream call
+            auto_decompress=False,
+            access_log=None,  # a URL may hold a key
+            # aiohttp waits this long twice over before it cancels a handler.
+            shutdown_timeout=self.pipeline.settings.server.shutdown_seconds / 2,
+            max_field_size=2**16,
+            max_line_size=2**16,
+        )
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, self.host, self.port, backlog=1024).start()
+        except OSError as error:
+            await self.stop()
+            raise InputError(
+                f"Cannot listen on {self.host}:{self.port}: {error.strerror}. Try another --port."
+            ) from None
+        self.port = self._runner.addresses[0][1]
+        self._warming = self.pipeline.library.warm()
+        if self._warming is not None:
+            self._warming.add_done_callback(self._note_warming)
+
+    async def stop(self) -> None:
+        """Take no new call, let the open ones finish, and put their steps on disk."""
+        if self._runner is not None:
+            await self._runner.cleanup()
+            await self._forwarder.close()
+            self._runner = None
+        self.readers.shutdown(wait=False, cancel_futures=True)
+        await asyncio.to_thread(self.pipeline.flush)
+
+    @web.middleware
+    async def _gate(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            self._access.check(request)
+            return await handler(request)
+        except SurefootError as error:
+            (status, reason), message = classify(error), str(error)
+        except (web.HTTPNotFound, web.HTTPMethodNotAllowed) as error:
+            status, reason = error.status, "unknown_route"
+            message = (
+                f"Surefoot does not serve {request.method} {shorten(request.path, 200)}. OpenAI clients "
+                "need a base URL that ends in /v1, and Anthropic clients one that does not."
+            )
+        self.pipeline.counters.add("refused", reason)
+        response = error_response(request, status, message)
+        if reason == "token":  # a browser then asks for it, as the password
+            response.headers["www-authenticate"] = 'Basic realm="Surefoot", charset="UTF-8"'
+        return response
+
+    async def _health(self, request: web.Request) -> web.Response:
+        if self._warming is not None and not self._warming.done():
+            return json_response({"status": "starting"}, 503)
+        return json_response({"status": "ok"})
+
+    async def _home(self, request: web.Request) -> web.Response:
+        return web.Response(text=f"Surefoot\n\n{self.destination}\n\n{_ROUTES}")
+
+    def _note_warming(self, warming: Future[None]) -> None:
+        if not warming.cancelled() and (error := warming.exception()) is not None:
+            self.pipeline.counters.failed("retrieval", error)
+
+    def _model_of(self, response_id: str) -> str | None:
+        self.pipeline.flush()
+        step = self.pipeline.store.steps.by_response(response_id)
+        return step.request.model if step and not step.route.imported else None

@@ -1,0 +1,153 @@
+"""The proxy's routes: a model call goes through the pipeline, and a side route straight on."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from contextlib import aclosing
+from functools import partial
+from urllib.parse import quote
+
+from aiohttp import web
+
+from surefoot import jsonio
+from surefoot.errors import InputError, ModelError
+from surefoot.pipeline.core import Pipeline
+from surefoot.pipeline.exchange import Exchange
+from surefoot.protocols import PROTOCOLS, Protocol
+from surefoot.protocols.side_routes import SIDE_ROUTES, SideRoute
+from surefoot.providers.forwarding import Answer, Forwarder, Headers, Outgoing
+from surefoot.records import Json
+from surefoot.server.access import Access
+from surefoot.server.metrics import Metrics
+from surefoot.server.reading import LARGE_BYTES, is_marked_retry, parse_object, read_content, read_labels
+from surefoot.server.recording import Recording
+
+_BASES = ("/v1", "/r/{run:[^/]+}/v1")
+# The longest that a reply's end waits for a step without which its pinned text could be lost.
+_SAVE_SECONDS = 0.5
+_CLIENT_LEFT = "The client left, or Surefoot was stopped, before the reply ended."
+
+
+class Proxy:
+    def __init__(self, pipeline: Pipeline, forwarder: Forwarder, access: Access, metrics: Metrics) -> None:
+        self._pipeline = pipeline
+        self._forwarder = forwarder
+        self._access = access
+        self._metrics = metrics
+        self._limit = pipeline.settings.server.max_body_mb * 2**20
+
+    def add_routes(self, router: web.UrlDispatcher) -> None:
+        for base in _BASES:
+            for protocol in PROTOCOLS.values():
+                router.add_post(base + protocol.path, partial(self._model_call, protocol))
+        for base in _BASES:
+            for route in SIDE_ROUTES:
+                path = route.path.replace("{model}", "{model:.+}")  # a model's name may hold slashes
+                router.add_route(route.method, base + path, partial(self._side_call, route))
+
+    async def _model_call(self, protocol: Protocol, request: web.Request) -> web.StreamResponse:
+        call = await self._outgoing(request, protocol.path)
+        began = time.perf_counter()
+        if len(call.content) > LARGE_BYTES:
+            body, exchange = await asyncio.to_thread(self._begin, protocol, request, call)
+        else:
+            body, exchange = self._begin(protocol, request, call)
+        if exchange is None:
+            self._pipeline.counters.add("dropped", "unplaced_call")
+            return await self._reply(request, await self._forwarder.send(protocol, call, body))
+        recording = Recording(exchange, call, self._forwarder, self._pipeline.counters)
+        try:
+            await exchange.aguide()
+            if exchange.injections:
+                with self._pipeline.counters.guard("injecting"):
+                    body = exchange.body()
+                    call.content = jsonio.dumps(body)
+            self._metrics.overhead("request", time.perf_counter() - began)
+            try:
+                answer = await self._forwarder.send(protocol, call, body)
+            except ModelError as error:
+                status = error.status or 502
+                recording.fail(f"HTTP {status}: {error}")
+                answer = Answer.of_json(protocol.error_body(status, str(error)), status)
+                answer.headers += getattr(error, "headers", ())
+            recording.start(answer)
+            answer.headers += _run_headers(exchange)
+            return await self._reply(request, answer, recording)
+        finally:
+            recording.finish(_CLIENT_LEFT)
+
+    def _begin(
+        self, protocol: Protocol, request: web.Request, call: Outgoing
+    ) -> tuple[Json, Exchange | None]:
+        body = parse_object(call.content)
+        read, labels = protocol.read_request(body), read_labels(request)
+        self._forwarder.check(protocol, body)
+        return body, self._pipeline.begin(read, labels, marked_retry=is_marked_retry(request))
+
+    async def _side_call(self, route: SideRoute, request: web.Request) -> web.StreamResponse:
+        ids = {name: value for name, value in request.match_info.items() if name != "run"}
+        path = route.path.format_map({name: _path_part(name, value) for name, value in ids.items()})
+        call = await self._outgoing(request, path)
+        body = await asyncio.to_thread(parse_object, call.content) if call.content else {}
+        self._pipeline.counters.add("side_calls", route.name)
+        return await self._reply(request, await self._forwarder.send_aside(route.name, call, ids, body))
+
+    async def _outgoing(self, request: web.Request, path: str) -> Outgoing:
+        content = await read_content(request, self._limit)
+        query, headers = self._access.query_to_forward(request), self._access.headers_to_forward(request)
+        return Outgoing(request.method, path, query, headers, content)
+
+    async def _reply(
+        self, request: web.Request, answer: Answer, recording: Recording | None = None
+    ) -> web.StreamResponse:
+        """The step is recorded before the client can see the reply end, since it may go on at once."""
+        if answer.chunks is None:
+            if recording:
+                await self._copy(recording, answer.content, last=True)
+            return web.Response(status=answer.status, headers=answer.headers, body=answer.content)
+        response = web.StreamResponse(status=answer.status, headers=answer.headers)
+        try:
+            async with aclosing(answer.chunks) as chunks:
+                await response.prepare(request)
+                async for chunk in chunks:
+                    if recording:
+                        await self._copy(recording, chunk, last=False)
+                    await response.write(chunk)
+            if recording:
+                await self._copy(recording, b"", last=True)
+        except ModelError as error:
+            if recording:
+                recording.finish(str(error))
+            # A clean end would pass half a reply off as a whole one.
+            if request.transport is not None:
+                request.transport.close()
+        except ConnectionError:
+            pass  # the client left
+        finally:
+            answer.close()
+        return response
+
+    async def _copy(self, recording: Recording, chunk: bytes, *, last: bool) -> None:
+        began = time.perf_counter()
+        recording.feed(chunk)
+        if (last or recording.ended) and not recording.finished:
+            recording.finish()
+            if recording.exchange.is_only_link:
+                await asyncio.to_thread(self._pipeline.writer.flush, _SAVE_SECONDS)
+            self._metrics.overhead("reply", time.perf_counter() - began)
+
+
+def _run_headers(exchange: Exchange) -> Headers:
+    named = (("x-surefoot-run", exchange.run.id), ("x-surefoot-arm", exchange.run.arm))
+    return [(name, value if value.isprintable() else quote(value, errors="replace")) for name, value in named]
+
+
+def _path_part(name: str, value: str) -> str:
+    """Keeps an id from steering the call to another of the upstream's paths."""
+    parts = value.split("/")
+    if (len(parts) > 1 and name != "model") or any(
+        not part.partition(";")[0].strip(". ") or "%" in part or "\\" in part for part in parts
+    ):
+        raise InputError(f"The {name} in the path is not a valid id.")
+    return quote(value, safe="/:@=", errors="replace")

@@ -1,0 +1,109 @@
+"""Reads what a client sent: its body, within limits, and what it says about its run."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import math
+from typing import Any, NoReturn
+
+import orjson
+from aiohttp import web
+
+from surefoot.errors import InputError
+from surefoot.pipeline.runs import Labels
+from surefoot.protocols.compression import Decoder, TooLargeError
+from surefoot.records import Json
+from surefoot.text import well_formed
+
+MAX_NESTING = 200
+# Work on more than this leaves the event loop, so that other calls are not held up.
+LARGE_BYTES = 2**19
+
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
+_PAST_64_BITS = b"0" * 19
+
+
+async def read_content(request: web.Request, limit: int) -> bytes:
+    """The body, decoded. Raises InputError as soon as it is known to be too large."""
+    if (request.content_length or 0) > limit:
+        raise TooLargeError(limit)
+    encoding = request.headers.get("content-encoding")
+    decoder = Decoder(encoding, limit) if encoding else None
+    pieces, size = [], 0
+    try:
+        while piece := await request.content.readany():
+            if (size := size + len(piece)) > limit:
+                raise TooLargeError(limit)
+            pieces.append(await asyncio.to_thread(decoder.decode, piece) if decoder else piece)
+    except web.RequestPayloadError:
+        raise InputError("The request body is cut short or wrongly framed.") from None
+    return b"".join(pieces)
+
+
+def parse_object(content: bytes) -> Json:
+    """Every value comes back as it will be written out again. Raises InputError."""
+    try:
+        body = _parse(content)
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError as error:
+        raise InputError(f"The request body is not valid JSON: {error}.") from None
+    if not isinstance(body, dict):
+        raise InputError("The request body must be a JSON object.")
+    level: list[Any] = [body]
+    for _ in range(MAX_NESTING):
+        level = [
+            child
+            for node in level
+            for child in (node.values() if type(node) is dict else node)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return body
+    raise _too_deep()
+
+
+def _parse(content: bytes) -> Any:
+    # orjson rounds an integer past 64 bits to a float, and refuses lone surrogates.
+    if _PAST_64_BITS not in content.translate(_DIGITS_AS_ZEROS):
+        try:
+            return orjson.loads(content)
+        except orjson.JSONDecodeError:
+            pass
+    return json.loads(content, parse_float=_finite, parse_constant=_not_json)
+
+
+def _finite(text: str) -> float:
+    return number if math.isfinite(number := float(text)) else _not_json(text[:40])
+
+
+def _not_json(text: str) -> NoReturn:
+    raise ValueError(f"{text} is not a finite number")
+
+
+def _too_deep() -> InputError:
+    return InputError(f"The request body is nested more than {MAX_NESTING} levels deep.")
+
+
+def read_labels(request: web.Request) -> Labels:
+    """A run named in the URL stands over one named in a header. Raises InputError."""
+
+    def label(name: str) -> str | None:
+        value = request.headers.get(name)
+        return well_formed(value) if value else None
+
+    tags = label("x-surefoot-tags")
+    return Labels(
+        id=request.match_info.get("run") or label("x-surefoot-run"),
+        task=label("x-surefoot-task"),
+        arm=label("x-surefoot-arm"),
+        agent=label("x-surefoot-agent"),
+        experiment=label("x-surefoot-experiment"),
+        tags=tuple(filter(None, map(str.strip, tags.split(",")))) if tags else (),
+    )
+
+
+def is_marked_retry(request: web.Request) -> bool:
+    """OpenAI's and Anthropic's SDKs count their attempts in a header."""
+    return request.headers.get("x-stainless-retry-count", "0").strip() not in ("", "0")

@@ -1,0 +1,77 @@
+"""Runs a server: as the process's one job, or in a thread beside another."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+
+from surefoot.pipeline.core import Pipeline
+from surefoot.server.app import Server
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def until_signalled(server: Server, on_start: Callable[[], None]) -> None:
+    """Serve until SIGTERM or Ctrl-C, then finish the open calls. A second signal ends the process."""
+
+    async def serve() -> None:
+        loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+
+        def stop(*_: object) -> None:
+            for number in _SIGNALS:
+                signal.signal(number, signal.SIG_DFL)
+            loop.call_soon_threadsafe(stopping.set)
+
+        for number in _SIGNALS:
+            signal.signal(number, stop)
+        await server.start()
+        on_start()
+        await stopping.wait()
+        await server.stop()
+
+    with asyncio.Runner(loop_factory=_new_loop) as runner:
+        runner.run(serve())
+
+
+@contextmanager
+def in_background(pipeline: Pipeline, *, host: str = "127.0.0.1", port: int = 0) -> Iterator[Server]:
+    """A started server, by default on a free loopback port. Leaving the block finishes its open calls."""
+    server = Server(pipeline, host=host, port=port)
+    started: Future[Callable[[], object]] = Future()
+
+    async def serve() -> None:
+        loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+        try:
+            await server.start()
+        except Exception as error:
+            started.set_exception(error)
+            return
+        started.set_result(lambda: loop.call_soon_threadsafe(stopping.set))
+        await stopping.wait()
+        await server.stop()
+
+    def run() -> None:
+        # Not uvloop, whose handling of child processes and forks is not the host's choice.
+        asyncio.run(serve())
+
+    thread = threading.Thread(target=run, name="surefoot-server", daemon=True)
+    thread.start()
+    stop = started.result()
+    try:
+        yield server
+    finally:
+        stop()
+        thread.join()
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    """uvloop where it is installed, as it is with Chroma everywhere but on Windows."""
+    try:
+        import uvloop
+    except ImportError:
+        return asyncio.new_event_loop()
+    return uvloop.new_event_loop()
