@@ -48,7 +48,10 @@ def _step(step: Step, earlier: list[Step]) -> Json:
         "tools": request.tools,
         "params": request.params,
         "guidelines": step.guidelines,
-        "injections": [{**_fields(added), "guidelines": list(added.guidelines)} for added in step.injections],
+        "injections": [
+            _fields(added) | {"guidelines": list(added.guidelines), "versions": list(added.versions)}
+            for added in step.injections
+        ],
         "replies": response.replies,
         "finish_reasons": response.finish_reasons,
         "usage": response.usage and _fields(response.usage),

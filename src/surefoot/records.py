@@ -77,6 +77,7 @@ class Injection:
     text: str
     guidelines: tuple[str, ...] = ()
     after: int | None = None
+    versions: tuple[int, ...] = ()  # one a guideline
 
 
 @dataclass(slots=True)
@@ -205,6 +206,7 @@ class Pin:
     placement: Placement
     text: str
     guidelines: tuple[str, ...]
+    versions: tuple[int, ...]
 
 
 @dataclass(slots=True)
@@ -228,8 +230,14 @@ class Guideline:
     form: Form = "manual"
     placement: Placement = "system"
     cue: str = OPENING  # the kind of step that it is matched against
+    floor: float | None = None  # the least similarity that it reaches, where that is not the setting's
+    margin: float = 0.0  # how much nearer than to any counter-example a step must be
+    version: int = 1
     verified: bool = False  # an outcome or a person stands behind it
+    approved: bool = False  # a person does, so only a person retires it
+    harmful: bool = False  # by its measured effect
     decision: Json | None = None  # the reply that it favours
+    action: str | None = None  # that decision in words, without its particulars
     sources: list[Json] = field(default_factory=list)  # {"run": id, "step": id, "task": name}
     trial: Json | None = None
     reason: str | None = None  # why it has its status
@@ -237,5 +245,23 @@ class Guideline:
     changed_at: float = field(default_factory=time.time)
 
     @property
+    def standing(self) -> str:
+        """Its status, with what a reader should know about an active one."""
+        if self.status == "active" and (self.harmful or not self.verified):
+            return "active, flagged as harmful" if self.harmful else "active, unverified"
+        return self.status
+
+    @property
     def when(self) -> str:
         return next(situation.text for situation in self.situations if situation.applies)
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """A guideline as it read from one edit to the next."""
+
+    version: int
+    text: str
+    when: str
+    placement: Placement
+    created_at: float

@@ -120,14 +120,6 @@ def test_its_reach_stops_short_of_steps_that_went_well_otherwise(world, learn):
     assert world.is_guided(ALIKE)
 
 
-def test_a_changed_outcome_withdraws_the_guideline(world, learn, sf):
-    run = world.record(RIGHT, passed=True)
-    learn()
-    sf.outcome(run, passed=False)
-    assert len(learn()["retired"]) == 1
-    assert not world.is_guided(ALIKE)
-
-
 def test_a_later_step_gets_its_guideline_beside_it(world, learn, sf):
     def attempt(arm):
         model = Model(lambda messages: calls("read_ticket") if len(messages) == 1 else RIGHT)
@@ -159,6 +151,7 @@ def test_a_trial_cut_short_leaves_nothing_active_and_can_be_resumed(world, learn
 
 def test_learning_in_the_background(world, open_surefoot, upstream):
     with open_surefoot(probe={"rate": 1}, learn={"auto": True}) as sf, sf.run(task="t") as run:
-        sf.completion(messages=[system("Refund late parcels."), user(LATE)], **upstream.litellm)
+        arguments = upstream.litellm | {"model": "openai/m"}
+        sf.completion(messages=[system("Refund late parcels."), user(LATE)], **arguments)
         run.outcome(passed=True)
     assert world.is_guided(ALIKE)

@@ -224,7 +224,8 @@ class TestAnalyze:
         sf.close()
         monkeypatch.setenv("TEAM_KEY", "team-key")
         (tmp_path / "surefoot.toml").write_text(
-            f'[[models]]\nname = "m"\nmodel = "openai/real"\napi_base = "{upstream.url}"\napi_key_env = "TEAM_KEY"'
+            '[[models]]\nname = "m"\nmodel = "openai/real"\napi_key_env = "TEAM_KEY"\n'
+            f'api_base = "{upstream.url}"'
         )
         assert cli("analyze", "--json").json["found"] == {"stable": 1}
         assert (upstream.requests[0]["model"], upstream.headers[0]["authorization"]) == (

@@ -13,7 +13,7 @@ import typer
 
 from surefoot import jsonio
 from surefoot.errors import InputError
-from surefoot.records import Spending
+from surefoot.records import Guideline, Spending
 from surefoot.text import counted
 
 if TYPE_CHECKING:
@@ -62,6 +62,10 @@ def moment(value: str | None) -> float | None:
 def spent_in_words(spent: Spending) -> str:
     cost = "" if spent.cost is None else f", ${spent.cost:,.4f}"
     return f"{counted(spent.calls, 'call')}, {counted(spent.tokens, 'token')}{cost}"
+
+
+def withdrawal_in_words(guideline: Guideline) -> str:
+    return f"{'Retired' if guideline.status == 'retired' else 'Flagged'} {guideline.id}. {guideline.reason}"
 
 
 def print_json(value: Any) -> None:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from surefoot.cli.common import Agent, AsJson, Data, open_store, print_json
+from surefoot.cli.common import Agent, AsJson, Data, open_store, print_json, spent_in_words
 from surefoot.errors import InputError
-from surefoot.records import Guideline, GuidelineStatus, Json, Placement
+from surefoot.records import Guideline, GuidelineStatus, Json, Placement, Spending
 from surefoot.text import counted, shorten
 
 if TYPE_CHECKING:
@@ -44,22 +45,30 @@ def list_guidelines(
     elif not found:
         terminal.say("No guidelines found. `surefoot learn` and `surefoot guidelines add` make them.")
     else:
-        rows = [(g.id, _standing(g), g.agent, shorten(g.when, 80), shorten(g.text, 200)) for g in found]
+        rows = [(g.id, g.standing, g.agent, shorten(g.when, 80), shorten(g.text, 200)) for g in found]
         terminal.console().print(terminal.table(["id", "status", "agent", "when", "text"], rows))
 
 
 @app.command()
 def show(guideline_id: Id, as_json: AsJson = False, data: Data = None) -> None:
-    """Show a guideline with its reach, sources and trial."""
+    """Show a guideline with its reach, sources, trial, measured effect and versions."""
     from surefoot import terminal
+    from surefoot.guidelines.effects import in_words, measured_effects
     from surefoot.guidelines.files import guideline_as_json
 
-    guideline = open_store(data)[1].guidelines.get(guideline_id)
+    store = open_store(data)[1]
+    guideline = store.guidelines.get(guideline_id)
+    effect = measured_effects(store, guideline.agent).get(guideline.id)
+    versions = store.guidelines.versions(guideline.id)
     if as_json:
-        print_json(guideline_as_json(guideline))
+        measured = effect and asdict(effect) | {"verdict": effect.verdict}
+        print_json(
+            guideline_as_json(guideline) | {"effect": measured, "versions": list(map(asdict, versions))}
+        )
         return
-    terminal.say(f"Guideline {guideline.id}: {_standing(guideline)}", "bold")
-    for label, lines in _details(guideline):
+    terminal.say(f"Guideline {guideline.id}, version {guideline.version}: {guideline.standing}", "bold")
+    earlier = [f"version {each.version}: {shorten(each.text, 200)}" for each in reversed(versions[:-1])]
+    for label, lines in (*_details(guideline), ("effect", [in_words(effect)]), ("earlier", earlier)):
         if len(lines) > _LISTED + 1:
             lines[_LISTED:] = [f"and {len(lines) - _LISTED} more"]
         for at, line in enumerate(lines):
@@ -77,10 +86,11 @@ def add(
 ) -> None:
     """Add a guideline, active at once, and print its id."""
     from surefoot.guidelines.files import guideline_as_json
-    from surefoot.guidelines.lifecycle import by_hand
+    from surefoot.guidelines.lifecycle import by_hand, merged
 
     settings, store = open_store(data)
     guideline = by_hand(text, when, agent=agent or settings.agent, placement=cast(Placement, placement.value))
+    guideline = merged(guideline, store.guidelines.all(agent=guideline.agent, status="active"))
     _save(settings, store, guideline)
     if as_json:
         print_json(guideline_as_json(guideline))
@@ -152,7 +162,7 @@ def _change(data: Path | None, guideline_id: str, change: Callable[[Guideline], 
     guideline = store.guidelines.get(guideline_id)
     change(guideline)
     _save(settings, store, guideline)
-    print(f"Guideline {guideline.id} is {_standing(guideline)}.")
+    print(f"Guideline {guideline.id} is {guideline.standing}.")
 
 
 def _save(settings: Settings, store: Store, *guidelines: Guideline) -> None:
@@ -162,19 +172,18 @@ def _save(settings: Settings, store: Store, *guidelines: Guideline) -> None:
     lifecycle.save(store, shared_embedder(settings.embedder), *guidelines)
 
 
-def _standing(guideline: Guideline) -> str:
-    unverified = guideline.status == "active" and not guideline.verified
-    return "active, unverified" if unverified else guideline.status
-
-
 def _details(guideline: Guideline) -> Iterator[tuple[str, list[str]]]:
     yield "text", [" ".join(guideline.text.split())]
     yield "kind", [f"{guideline.form}, {guideline.placement} placement, agent {guideline.agent}"]
     yield "reason", [guideline.reason] if guideline.reason else []
     yield "when", [shorten(each.text, 200) for each in guideline.situations if each.applies]
     yield "not when", [shorten(each.text, 200) for each in guideline.situations if not each.applies]
-    attempts = (guideline.trial or {}).get("attempts", [])
-    yield "trial", list(map(_attempt, attempts))
+    if trial := guideline.trial:
+        yield "trial", list(map(_attempt, trial["attempts"]))
+        changed = sum(replay["changed"] for replay in trial["neighbours"])
+        yield "", [f"changed {changed} of {counted(len(trial['neighbours']), 'nearby step')} replayed"]
+        spent = Spending(trial["calls"], trial["tokens"], trial["cost"])
+        yield "", [f"on {trial['model']}, in {spent_in_words(spent)}"]
     yield "sources", [f"run {source['run']}, task {source['task']}" for source in guideline.sources]
 
 

@@ -21,8 +21,10 @@ from surefoot.cli.common import (
     open_store,
     print_json,
     spent_in_words,
+    withdrawal_in_words,
 )
 from surefoot.errors import BudgetError
+from surefoot.records import Guideline
 from surefoot.text import counted
 
 
@@ -39,6 +41,8 @@ def learn(
 ) -> None:
     """Turn unstable steps into guidelines, and try each before it is used. Run it again to resume."""
     from surefoot import terminal
+    from surefoot.guidelines import upkeep
+    from surefoot.guidelines.casebook import Casebook
     from surefoot.guidelines.files import guideline_as_json
     from surefoot.guidelines.learning import EXPLANATIONS, Learner, Lesson
     from surefoot.providers import provider_for
@@ -50,18 +54,23 @@ def learn(
     store.runs.require(run or ())
     only = RunFilter(tuple(run or ()), agent, experiment, task, None, None, tuple(tags or ()), moment(since))
     budget = Budget(settings.probe, store.ledger, calls=max_calls)
-    learner = Learner(settings, store, Prober(settings, budget))
-    withdrawn = learner.recheck()
-    waiting = learner.unstable_steps(only)
+    casebook, prober = Casebook(settings, store), Prober(settings, budget)
+    withdrawn = upkeep.after_outcomes(casebook, None)
+    upkeep.narrow_reaches(casebook)
+    waiting = casebook.unstable_steps(only)
     lessons: list[Lesson] = []
-    if waiting:
-        with terminal.ProgressBar("Learning", len(waiting)) as progress:
-            try:
+    retried: list[Guideline] = []
+    try:
+        retried = upkeep.try_again(casebook, prober, lambda step: provider_for(settings, step.route))
+        if waiting:
+            learner = Learner(casebook, prober)
+            with terminal.ProgressBar("Learning", len(waiting)) as progress:
                 for step in store.steps.each(waiting):
                     lessons.append(learner.learn(step, provider_for(settings, step.route)))
                     progress.advance()
-            except BudgetError as error:
-                terminal.note(f"Stopped with {counted(len(waiting) - len(lessons), 'step')} left. {error}")
+    except BudgetError as error:
+        terminal.note(f"Stopped with {counted(len(waiting) - len(lessons), 'step')} left. {error}")
+    withdrawn += [guideline for guideline in retried if guideline.status == "retired"]
 
     results = Counter(lesson.result for lesson in lessons)
     learned = [lesson.guideline for lesson in lessons if lesson.guideline and lesson.result == "learned"]
@@ -72,12 +81,17 @@ def learn(
                 "left": len(waiting) - len(lessons),
                 "learned": list(map(guideline_as_json, learned)),
                 "retired": list(map(guideline_as_json, withdrawn)),
+                "retried": [guideline.id for guideline in retried],
                 "spent": asdict(budget.spent),
             }
         )
         return
     for guideline in withdrawn:
-        terminal.say(f"Retired {guideline.id}. {guideline.reason}")
+        terminal.say(withdrawal_in_words(guideline))
+    if retried:
+        terminal.say(
+            f"Tried {counted(len(retried), 'guideline')} again, under the agent's new model or prompt."
+        )
     if not waiting:
         hint = " `surefoot analyze` probes the recorded steps." if store.steps.unprobed(only) else ""
         terminal.say(f"No step is known to be unstable.{hint}")
@@ -93,5 +107,5 @@ def learn(
             f"Unverified, with no outcome behind them: {unverified}. Such guidelines are injected {where} "
             "until an outcome or `surefoot guidelines approve` backs them."
         )
-    if learned:
+    if learned or results["held"]:
         terminal.say("`surefoot guidelines list` shows them.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from surefoot.guidelines.masking import Masker
 from surefoot.pipeline.history import History
 from surefoot.records import Json, Run, Step, Trajectory
 from surefoot.stability.comparison import Comparer
@@ -34,6 +35,11 @@ class Flip:
     step: Step
     history: History
     options: list[Option]
+    masker: Masker
+
+    @property
+    def source(self) -> Json:
+        return {"run": self.run.id, "step": self.step.id, "task": self.run.task}
 
     @property
     def all_pass(self) -> bool:
@@ -51,11 +57,14 @@ class Flip:
 
     def favours(self, preferred: Option, reply: Json, comparer: Comparer) -> bool:
         """Whether a reply to another request decides as `preferred` does, its own ids and amounts aside."""
-        tools, other = preferred.decision.tools, read_decision(reply)
-        if tools and all(
-            option.decision.tools != tools for option in self.options if option is not preferred
-        ):
-            return other is not None and other.tools == tools
+        other = read_decision(reply)
+        if other is not None and other.tools and other.tools == preferred.decision.tools:
+            rivals = [option for option in self.options if option is not preferred]
+            if all(option.decision.tools != other.tools for option in rivals):
+                return True
+            action = self.masker.decision(preferred.decision)
+            if all(self.masker.decision(option.decision) != action for option in rivals):
+                return self.masker.decision(other) == action
         return comparer.same(preferred.reply, reply)
 
 
@@ -78,7 +87,7 @@ def weigh(run: Run, step: Step, peers: list[Trajectory], comparer: Comparer) -> 
             results = [passed for _, passed, _ in members]
             if decision := read_decision(reply):
                 options.append(Option(reply, decision, results.count(True), results.count(False)))
-    return Flip(run, step, history, options)
+    return Flip(run, step, history, options, Masker(step.request))
 
 
 def _answer(step: Step) -> list[Json]:

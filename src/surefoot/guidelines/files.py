@@ -37,15 +37,28 @@ class _Attempt(BaseModel):
     guided: _Tally
 
 
+class _Neighbour(BaseModel):
+    run: str
+    step: str
+    changed: bool
+    baseline: _Tally
+    guided: _Tally
+
+
 class _Trial(BaseModel):
+    model: str
+    prompt: str
     attempts: list[_Attempt]
+    neighbours: list[_Neighbour]
     calls: int
+    tokens: int
+    cost: float | None
 
 
 class _Entry(BaseModel):
     """Only `text` and `when` are needed, so that people can write one."""
 
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
     id: str | None = Field(None, pattern=r"^[\w.-]{1,64}$")
     text: Annotated[str, AfterValidator(checked_text)]
@@ -56,9 +69,15 @@ class _Entry(BaseModel):
     form: Form = "manual"
     placement: Placement = "system"
     cue: str | None = None
+    floor: float | None = Field(None, ge=0, le=1)
+    margin: float = Field(0, ge=0, le=1)
+    version: int = Field(1, ge=1, le=10**9)
     verified: bool = True
+    approved: bool = True
+    harmful: bool = False
     reason: str | None = None
     decision: dict[str, JsonValue] | None = None
+    action: str | None = None
     sources: list[_Source] = []
     trial: _Trial | None = None
     created_at: float | None = None

@@ -3,36 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from surefoot.config import Settings
-from surefoot.embedder import shared_embedder
 from surefoot.guidelines import wording
-from surefoot.guidelines.evidence import Flip, Option, weigh
-from surefoot.guidelines.neighbours import Neighbours
-from surefoot.guidelines.reach import fill_vectors
+from surefoot.guidelines.casebook import Casebook
+from surefoot.guidelines.evidence import Flip, Option
+from surefoot.guidelines.likeness import Likeness
+from surefoot.guidelines.neighbours import Neighbour
+from surefoot.guidelines.reach import fill_vectors, vectors_of
+from surefoot.guidelines.screening import suspicion
 from surefoot.guidelines.trial import Trial
 from surefoot.guidelines.writing import Author
 from surefoot.protocols import PROTOCOLS
 from surefoot.providers import Provider
-from surefoot.records import Form, Guideline, Json, Placement, Situation, Step, Trajectory
-from surefoot.stability.comparison import Comparer
+from surefoot.records import Guideline, Placement, Situation, Step
 from surefoot.stability.probing import Prober
-from surefoot.store import RunFilter, Store, UnknownRunError
 
-# A task's latest runs are enough to tell a decision that passes from one that fails.
-_PEER_RUNS = 50
+# A guideline from a situation this similar, for the same decision, is tried before a new one is made.
+_NEAR_COPY = 0.8
 
-Result = Literal["learned", "rejected", "known", "steady", "all_pass", "only_failing", "undecided", "unsafe"]
+Result = Literal[
+    "learned",
+    "held",
+    "merged",
+    "rejected",
+    "known",
+    "steady",
+    "all_pass",
+    "only_failing",
+    "undecided",
+    "unsafe",
+]
 EXPLANATIONS: dict[Result, str] = {
     "learned": "gave a guideline that passed its trial",
+    "held": "gave a guideline that passed its trial and awaits approval",
+    "merged": "joined a guideline that helps there too",
     "rejected": "gave a guideline that failed its trial",
-    "known": "had a guideline already",
+    "known": "repeat a situation that was tried already",
     "steady": "did not flip on fresh samples",
     "all_pass": "pass whichever way they go",
-    "only_failing": "have only decisions from failing runs",
-    "undecided": "have no outcome, and the writing model did not pick a decision",
+    "only_failing": "have only decisions from failing runs to offer",
+    "undecided": "got no usable answer from the writing model",
     "unsafe": "cannot be replayed safely",
 }
 
@@ -43,39 +55,23 @@ class Lesson:
     guideline: Guideline | None = None
 
 
-def flips(step: Step, comparer: Comparer) -> bool:
-    """Whether decisions compete at a probed step. Its own reply counts: it may have been the lucky one."""
-    if step.probe is None or not step.probe.groups:
-        return False
-    usual = step.probe.samples[step.probe.groups[0][0]]
-    return len(step.probe.groups) > 1 or len(comparer.compare([*step.response.replies, usual]).groups) > 1
-
-
 class Learner:
-    """One pass over the store as it is now. Its methods raise BudgetError and ModelError."""
+    """One pass over the store as it is now."""
 
-    def __init__(self, settings: Settings, store: Store, prober: Prober) -> None:
-        self._settings = settings
-        self._store = store
+    def __init__(self, casebook: Casebook, prober: Prober) -> None:
+        self._casebook = casebook
+        self._settings = casebook.settings
+        self._guidelines = casebook.store.guidelines
         self._prober = prober
-        self._comparer = prober.comparer
-        self._embedder = shared_embedder(settings.embedder)
-        self._learned = [guideline for guideline in store.guidelines.all() if guideline.decision]
-        self._neighbours: dict[str, Neighbours] = {}
-        self._peers: tuple[RunFilter, list[Trajectory]] | None = None
+        self._likeness = Likeness(casebook.settings)
+        self._learned = [guideline for guideline in self._guidelines.all() if guideline.decision]
         self._fruitless: dict[tuple[str, str | None, bytes], Result] = {}
 
-    def unstable_steps(self, only: RunFilter) -> list[str]:
-        """Ids of the steps to learn from, shakiest first."""
-        steps = self._store.steps
-        return [step.id for step in steps.each(steps.probed(only)) if flips(step, self._comparer)]
-
     def learn(self, step: Step, provider: Provider) -> Lesson:
-        if any(source["step"] == step.id for known in self._learned for source in known.sources):
-            return Lesson("known")
+        """Raises BudgetError or ModelError, having stored nothing."""
         if PROTOCOLS[step.request.protocol].why_not_probe(step.request):
             return Lesson("unsafe")
-        flip = self._weigh(step)
+        flip = self._casebook.flip_at(step)
         # Repeated runs of a task ask the same question, and one answer to it is enough.
         question = flip.run.agent, flip.run.task, flip.history.key
         if question in self._fruitless:
@@ -85,30 +81,17 @@ class Learner:
             self._fruitless[question] = lesson.result
         return lesson
 
-    def recheck(self) -> list[Guideline]:
-        """Bring active guidelines up to date with later runs and outcomes. Returns those withdrawn."""
-        changed = []
-        for guideline in self._learned:
-            if guideline.status == "active":
-                before = _standing(guideline)
-                for step in self._store.steps.get([source["step"] for source in guideline.sources[:1]]):
-                    self._recheck(guideline, self._weigh(step))
-                if _standing(guideline) != before:
-                    changed.append(guideline)
-        self._store.guidelines.revise(*changed)
-        return [guideline for guideline in changed if guideline.status != "active"]
-
     def _learn(self, flip: Flip, provider: Provider) -> Lesson:
-        allowed = [option for option in flip.options if not option.only_failed]
         if len(flip.options) < 2 or flip.history.newest is None:
             return Lesson("steady")
-        if not allowed:
+        if all(option.only_failed for option in flip.options):
             return Lesson("only_failing")
         if flip.all_pass:
             return Lesson("all_pass")
-        if twin := self._twin(flip):
-            twin.sources.append(_source(flip))
-            self._store.guidelines.revise(twin)
+        if twin := self._tried_here(flip):
+            if flip.source not in twin.sources:
+                twin.sources.append(flip.source)
+                self._guidelines.revise(twin)
             return Lesson("known", twin)
         author = Author(self._settings, self._prober.budget, flip, provider)
         preferred = flip.proven or author.choose(flip.options)
@@ -116,120 +99,127 @@ class Learner:
             return Lesson("undecided")
         if preferred.only_failed:
             return Lesson("only_failing")
-        return self._try(flip, preferred, author, provider)
+        trial = Trial(self._prober, provider, flip.step, preferred.reply, self._settings.learn.trial_samples)
+        return self._try(flip, preferred, author, trial) if trial.has_room() else Lesson("steady")
 
-    def _try(self, flip: Flip, preferred: Option, author: Author, provider: Provider) -> Lesson:
-        budget = self._prober.budget
-        calls_before = budget.spent.calls
-        trial = Trial(self._prober, provider, flip, preferred, self._settings.learn.trial_samples)
-        if not trial.has_room():
-            return Lesson("steady")
-        attempts: list[Json] = []
-        for form, text, placement in self._wordings(flip, preferred, author):
-            result = trial.run(text, placement)
-            attempts.append({"form": form, "text": text, "placement": placement, **asdict(result)})
-            if result.helps:
-                break
-        if not attempts:
-            return Lesson("undecided")
-        last = attempts[-1]
-        guideline = Guideline(
-            text=last["text"],
+    def _try(self, flip: Flip, preferred: Option, author: Author, trial: Trial) -> Lesson:
+        blank = Guideline(
+            text="",
             situations=[Situation(flip.history.situation, step_id=flip.step.id)],
             agent=flip.run.agent,
-            status="active" if last["helps"] else "rejected",
-            form=last["form"],
-            placement=last["placement"],
             cue=flip.history.cue,
             verified=preferred.passed > 0,
             decision=preferred.reply,
-            sources=[_source(flip)],
-            trial={"attempts": attempts, "calls": budget.spent.calls - calls_before},
-            reason=None
-            if last["helps"]
-            else "No wording clearly raised the share of the preferred decision.",
+            action=flip.masker.decision(preferred.decision),
+            sources=[flip.source],
         )
-        self._bound(guideline, flip, preferred)
-        self._store.guidelines.save(guideline)
-        self._learned.append(guideline)
-        return Lesson("learned" if last["helps"] else "rejected", guideline)
+        fill_vectors(blank.situations, self._casebook.embedder)
+        relatives = self._relatives(blank)
+        if (near_copy := _near_copy(blank, relatives)) and trial.helps(near_copy):
+            return self._merge(blank, near_copy, flip, preferred)
+        candidate = None
+        for candidate in self._wordings(blank, flip, preferred, author):
+            if not trial.helps(candidate):
+                candidate.reason = "No wording clearly raised the share of the preferred decision."
+            elif duplicate := self._duplicate(candidate, relatives):
+                return self._merge(candidate, duplicate, flip, preferred)
+            elif self._draw_reach(candidate, flip, preferred, trial):
+                return self._keep(candidate, trial, self._admit(candidate, flip))
+            else:
+                candidate.reason = "It changed the nearest steps that had gone well without it."
+        if candidate is None:
+            return Lesson("undecided")
+        candidate.status = "rejected"
+        return self._keep(candidate, trial, "rejected")
 
     def _wordings(
-        self, flip: Flip, preferred: Option, author: Author
-    ) -> Iterator[tuple[Form, str, Placement]]:
-        """In the order to try them. A model is asked to write one only when its turn comes."""
+        self, blank: Guideline, flip: Flip, preferred: Option, author: Author
+    ) -> Iterator[Guideline]:
+        """Candidates in the order to try them. A model is asked to write one only when its turn comes."""
         # System text is chosen at the opening, when a later step's situation is not known yet.
         placements: tuple[Placement, ...] = (
             self._settings.learn.placements if flip.history.is_opening else ("step",)
         )
         for form in self._settings.learn.forms:
             if form == "evidence":
-                text: str | None = wording.from_evidence(
-                    flip.history.situation, preferred.decision.describe()
-                )
+                text = wording.from_evidence(flip.masker.text(flip.history.situation), blank.action or "")
             else:
-                text = author.write(preferred)
-            if text:
-                yield from ((form, text, placement) for placement in placements)
+                text = flip.masker.text(author.write(preferred) or "")[: wording.MAX_CHARACTERS]
+            for placement in placements if text else ():
+                yield replace(
+                    blank, text=text, form=form, placement=placement, situations=blank.situations[:1]
+                )
 
-    def _twin(self, flip: Flip) -> Guideline | None:
+    def _draw_reach(self, candidate: Guideline, flip: Flip, preferred: Option, trial: Trial) -> bool:
+        def disturbs(near: Neighbour) -> bool | None:
+            steps = self._casebook.store.steps.get([near.situation.step_id or ""])
+            return trial.disturbs(candidate, steps[0], near.replies) if steps else None
+
+        return self._casebook.bounds(flip, preferred).draw(candidate, disturbs)
+
+    def _admit(self, candidate: Guideline, flip: Flip) -> Result:
+        candidate.reason = suspicion(
+            candidate.text, flip, flip.masker.vocabulary, written=candidate.form == "written"
+        )
+        if candidate.reason is None and self._settings.learn.require_approval:
+            candidate.reason = "It passed its trial, and the settings require approval."
+        candidate.status = "candidate" if candidate.reason else "active"
+        return "held" if candidate.reason else "learned"
+
+    def _keep(self, guideline: Guideline, trial: Trial, result: Result) -> Lesson:
+        guideline.trial = trial.record()
+        self._guidelines.save(guideline)
+        self._learned.append(guideline)
+        return Lesson(result, guideline)
+
+    def _merge(self, new: Guideline, into: Guideline, flip: Flip, preferred: Option) -> Lesson:
+        """It keeps every source situation, so that it is found from each."""
+        into.sources.append(flip.source)
+        others = [each for each in into.situations if each.text != new.when]
+        into.situations = sorted([*others, new.situations[0]], key=lambda each: not each.applies)
+        self._casebook.bounds(flip, preferred).narrow(into)
+        self._guidelines.revise(into)
+        return Lesson("merged", into)
+
+    def _tried_here(self, flip: Flip) -> Guideline | None:
         """A guideline from this very situation, unless outcomes have since spoken for another decision."""
+        here = flip.history.situation
         for known in self._learned:
-            here = (known.agent, known.cue, known.when) == (
-                flip.run.agent,
-                flip.history.cue,
-                flip.history.situation,
-            )
-            if here and (flip.proven is None or flip.proven is self._option_of(known, flip)):
+            if (known.agent, known.cue) == (flip.run.agent, flip.history.cue):
+                steps = {source["step"] for source in known.sources}
+                tried = here == known.when or any(
+                    each.text == here and each.step_id in steps for each in known.situations if each.applies
+                )
+                if tried and (flip.proven is None or flip.proven is self._casebook.option_of(known, flip)):
+                    return known
+        return None
+
+    def _relatives(self, new: Guideline) -> list[Guideline]:
+        """Active guidelines for the same decision that have as much behind them, and no more."""
+        kind = new.agent, new.cue, new.verified, "active"
+        return [
+            known
+            for known in self._learned
+            if (known.agent, known.cue, known.verified, known.status) == kind
+            and not known.approved
+            and self._likeness.same_decision(new, known)
+        ]
+
+    def _duplicate(self, new: Guideline, relatives: list[Guideline]) -> Guideline | None:
+        """Evidence shares its template with all other evidence, so there only the very same text counts."""
+        for known in relatives:
+            if (known.form, known.placement) == (new.form, new.placement) and (
+                known.text == new.text
+                or (new.form == "written" and self._likeness.same_text(known.text, new.text))
+            ):
                 return known
         return None
 
-    def _recheck(self, guideline: Guideline, flip: Flip) -> None:
-        option = self._option_of(guideline, flip)
-        if option is None:
-            return
-        if option.only_failed:
-            guideline.status = "retired"
-            guideline.reason = "Its decision has since been seen only in failing runs."
-        else:
-            guideline.verified |= option.passed > 0
-            self._bound(guideline, flip, option)
 
-    def _bound(self, guideline: Guideline, flip: Flip, preferred: Option) -> None:
-        """Stop its reach short of the nearest steps that went well with another decision."""
-        if guideline.status != "active":
-            return
-        if guideline.agent not in self._neighbours:
-            self._neighbours[guideline.agent] = Neighbours(self._store, self._embedder, guideline.agent)
-        examples = [situation for situation in guideline.situations if situation.applies]
-        fill_vectors(examples, self._embedder)
-        guideline.situations = examples + self._neighbours[guideline.agent].counter_examples(
-            guideline.cue,
-            examples,
-            known=[situation for situation in guideline.situations if not situation.applies],
-            agrees=lambda reply: flip.favours(preferred, reply, self._comparer),
-        )
-
-    def _option_of(self, guideline: Guideline, flip: Flip) -> Option | None:
-        favoured = guideline.decision or {}
-        return next((option for option in flip.options if self._comparer.same(option.reply, favoured)), None)
-
-    def _weigh(self, step: Step) -> Flip:
-        run = self._store.runs.get(step.run_id)
-        if run is None:
-            raise UnknownRunError([step.run_id])
-        task = RunFilter(agent=run.agent, task=run.task)
-        if self._peers is None or self._peers[0] != task:
-            latest = (
-                [peer.id for peer, _ in self._store.runs.newest(task, limit=_PEER_RUNS)] if run.task else []
-            )
-            self._peers = task, list(self._store.trajectories(RunFilter(ids=(run.id, *latest))))
-        return weigh(run, step, self._peers[1], self._comparer)
-
-
-def _source(flip: Flip) -> Json:
-    return {"run": flip.run.id, "step": flip.step.id, "task": flip.run.task}
-
-
-def _standing(guideline: Guideline) -> object:
-    return guideline.status, guideline.verified, {situation.text for situation in guideline.situations}
+def _near_copy(new: Guideline, relatives: list[Guideline]) -> Guideline | None:
+    situation = new.situations[0]
+    comparable = [known for known in relatives if known.situations[0].embedder == situation.embedder]
+    if not comparable:
+        return None
+    nearness = vectors_of([known.situations[0] for known in comparable]) @ vectors_of([situation])[0]
+    return comparable[int(nearness.argmax())] if nearness.max() >= _NEAR_COPY else None

@@ -15,7 +15,9 @@ from surefoot.config import Settings
 from surefoot.embedder import shared_embedder
 from surefoot.errors import ModelError
 from surefoot.guidelines.index import Index
+from surefoot.guidelines.likeness import Likeness
 from surefoot.guidelines.reach import closeness, fill_vectors
+from surefoot.guidelines.setting import bare_model
 from surefoot.guidelines.wording import block, estimated_tokens
 from surefoot.records import ANY_STEP, OPENING, Guideline, Injection, Situation
 from surefoot.store import Store
@@ -32,6 +34,7 @@ Shelf = tuple[str, str]  # agent, cue
 @dataclass(frozen=True, slots=True)
 class Query:
     agent: str
+    model: str
     cue: str
     situation: str
     revision: int
@@ -48,10 +51,12 @@ class Library:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings.inject
         self._store = store
+        self._likeness = Likeness(settings)
         self._embedder = shared_embedder(settings.embedder)
         self._worker = Workers("surefoot-retrieve", threads=1, waiting=1000)
         self._revision = -1
         self._shelves: dict[Shelf, dict[str, Guideline]] = {}
+        self._known: dict[str, Guideline] = {}  # those since retired too, which may still be pinned
         self._first_load_by: float | None = None
         self._start_index()
 
@@ -98,22 +103,38 @@ class Library:
         reached = [
             found for shelf in self._shelves_for(query) for found in self._reached(shelf, query.situation)
         ]
-        given = {name for added in query.given for name in added.guidelines}
+        names = (name for added in query.given for name in added.guidelines)
+        given = [self._known[name] for name in names if name in self._known]
         room = self._settings.max_tokens - sum(estimated_tokens(added.text) for added in query.given)
         chosen: list[Guideline] = []
         for _, guideline in sorted(reached, key=lambda found: (-found[0], found[1].id)):
-            if len(chosen) < self._settings.max_guidelines and guideline.id not in given:
-                size = estimated_tokens(block([guideline.text]))
-                if size <= room and self._allowed(guideline, query):
-                    chosen.append(guideline)
-                    room -= size
+            size = estimated_tokens(block([guideline.text]))
+            if size <= room and self._allowed(guideline, query) and self._goes_with(guideline, given, chosen):
+                chosen.append(guideline)
+                room -= size
+                if len(chosen) == self._settings.max_guidelines:
+                    break
         return chosen
 
     def _allowed(self, guideline: Guideline, query: Query) -> bool:
         if guideline.form != "manual" and guideline.cue != query.cue:
             return False  # it was not tried on this kind of step
-        policy = self._settings.unverified
-        return guideline.verified or policy == "always" or (policy == "compared" and query.compared)
+        tried = guideline.trial is None or guideline.trial["model"] == bare_model(query.model)
+        if guideline.approved or (guideline.verified and tried):
+            return True
+        return self._settings.unverified == "always" or (
+            self._settings.unverified == "compared" and query.compared
+        )
+
+    def _goes_with(self, guideline: Guideline, given: list[Guideline], chosen: list[Guideline]) -> bool:
+        """Of two that repeat or contradict each other, the earlier or the nearer one stands."""
+        return not any(
+            other.id == guideline.id
+            or other.text == guideline.text
+            or self._likeness.contradict(guideline, other, same_step=others is chosen)
+            for others in (given, chosen)
+            for other in others
+        )
 
     def _refresh(self, revision: int) -> None:
         if revision <= self._revision:
@@ -121,6 +142,7 @@ class Library:
         latest = self._store.switch.read().revision
         shelves: dict[Shelf, dict[str, Guideline]] = {}
         for guideline in self._store.guidelines.all(status="active"):
+            self._known[guideline.id] = guideline
             shelves.setdefault((guideline.agent, guideline.cue), {})[guideline.id] = guideline
         self._shelves, self._revision = shelves, max(latest, revision)
         self._filled.clear()
@@ -147,9 +169,7 @@ class Library:
             self._start_index()  # the next step builds a new one
             raise
         near = [guidelines[name] for name in dict.fromkeys(key.rpartition(" ")[0] for key in ids)]
-        scores = [
-            closeness(guideline.situations, vector, self._settings.min_similarity) for guideline in near
-        ]
+        scores = [closeness(guideline, vector, self._settings.min_similarity) for guideline in near]
         return [
             (score, guideline) for score, guideline in zip(scores, near, strict=True) if score is not None
         ]

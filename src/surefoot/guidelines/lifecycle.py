@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from surefoot.embedder import Embedder
 from surefoot.errors import InputError, ModelError
 from surefoot.guidelines.reach import fill_vectors
@@ -23,12 +25,23 @@ def by_hand(text: str, when: str, *, agent: str, placement: Placement) -> Guidel
         placement=placement,
         cue=cue_for(placement),
         verified=True,
+        approved=True,
     )
+
+
+def merged(new: Guideline, known: Iterable[Guideline]) -> Guideline:
+    """The same text, added by hand for another situation, is one guideline that is found from both."""
+    for twin in known:
+        if (twin.text, twin.placement, twin.form) == (new.text, new.placement, new.form):
+            if all(each.text != new.when for each in twin.situations):
+                twin.situations += new.situations
+            return twin
+    return new
 
 
 def edit(guideline: Guideline, *, text: str | None, when: str | None, placement: Placement | None) -> None:
     if text is not None and (text := checked_text(text)) != guideline.text:
-        guideline.text, guideline.verified = text, True
+        guideline.text, guideline.verified, guideline.approved = text, True, True
         guideline.reason = "Its text was edited after its trial." if guideline.trial else None
     if when is not None:
         counter_examples = [situation for situation in guideline.situations if not situation.applies]
@@ -44,7 +57,8 @@ def edit(guideline: Guideline, *, text: str | None, when: str | None, placement:
 
 
 def approve(guideline: Guideline) -> None:
-    guideline.status, guideline.verified, guideline.reason = "active", True, "Approved by hand."
+    guideline.status, guideline.reason = "active", "Approved by hand."
+    guideline.verified = guideline.approved = True
 
 
 def retire(guideline: Guideline, reason: str | None = None) -> None:

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from surefoot.embedder import Embedder
 from surefoot.guidelines.reach import fill_vectors, vectors_of
+from surefoot.guidelines.setting import Setting, setting_of
 from surefoot.pipeline.history import History
 from surefoot.records import Json, Run, Situation, Step
 from surefoot.store import RunFilter, Store
 
 RECENT_STEPS = 2000
-MAX_COUNTER_EXAMPLES = 32
 
 
 @dataclass(slots=True)
-class _Neighbour:
+class Neighbour:
     situation: Situation
-    replies: list[Json]
+    replies: list[Json] = field(default_factory=list)  # each that went well here; none for a known limit
+
+    def as_situation(self, *, applies: bool) -> Situation:
+        return replace(self.situation, applies=applies)
 
 
 class Neighbours:
@@ -27,35 +29,32 @@ class Neighbours:
 
     def __init__(self, store: Store, embedder: Embedder, agent: str) -> None:
         self._embedder = embedder
-        self._by_cue: dict[str, dict[str, _Neighbour]] = {}
+        self._by_cue: dict[str, dict[str, Neighbour]] = {}
+        self.settings: dict[str, list[Setting]] = {}  # by cue, newest first
         runs: dict[str, Run | None] = {}
         for step in store.steps.each(store.steps.newest(RunFilter(agent=agent), limit=RECENT_STEPS)):
             if step.run_id not in runs:
                 runs[step.run_id] = store.runs.get(step.run_id)
-            if (run := runs[step.run_id]) and _went_well(run, step):
-                history = History(step.request)
-                fresh = _Neighbour(Situation(history.situation, applies=False, step_id=step.id), [])
+            history = History(step.request)
+            self.settings.setdefault(history.cue, []).append(setting_of(step))
+            if (run := runs[step.run_id]) and step.response.replies and _went_well(run, step):
+                fresh = Neighbour(Situation(history.situation, step_id=step.id))
                 known = self._by_cue.setdefault(history.cue, {}).setdefault(history.situation, fresh)
-                known.replies += [reply for reply in step.response.replies[:1] if reply not in known.replies]
+                if step.response.replies[0] not in known.replies:
+                    known.replies.append(step.response.replies[0])
 
-    def counter_examples(
-        self, cue: str, examples: list[Situation], *, known: list[Situation], agrees: Callable[[Json], bool]
-    ) -> list[Situation]:
-        """The situations nearest to the `examples` that went well with another decision.
-
-        Those `known` already stay in the running, however old their steps are by now.
-        """
-        candidates = self._by_cue.get(cue, {}) | {each.text: _Neighbour(each, []) for each in known}
+    def nearest(self, cue: str, situations: list[Situation]) -> Iterator[tuple[float, Neighbour]]:
+        """Others, by similarity to a guideline's examples. Its counter-examples stay in, however old."""
+        examples = [each for each in situations if each.applies]
+        limits = {each.text: Neighbour(each) for each in situations if not each.applies}
         own = {example.text for example in examples}
-        others = [near for text, near in candidates.items() if text not in own]
-        if not others:
-            return []
-        situations = [near.situation for near in others]
-        fill_vectors([*examples, *situations], self._embedder)
-        nearness = (vectors_of(situations) @ vectors_of(examples).T).max(axis=1)
-        nearest_first = (others[index] for index in (-nearness).argsort(kind="stable"))
-        differing = (near for near in nearest_first if not (near.replies and all(map(agrees, near.replies))))
-        return [near.situation for near in islice(differing, MAX_COUNTER_EXAMPLES)]
+        others = [near for text, near in (self._by_cue.get(cue, {}) | limits).items() if text not in own]
+        if others:
+            found = [near.situation for near in others]
+            fill_vectors([*examples, *found], self._embedder)
+            nearness = (vectors_of(found) @ vectors_of(examples).T).max(axis=1)
+            for index in (-nearness).argsort(kind="stable"):
+                yield float(nearness[index]), others[index]
 
 
 def _went_well(run: Run, step: Step) -> bool:

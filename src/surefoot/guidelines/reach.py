@@ -6,13 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from surefoot.embedder import Embedder
-from surefoot.records import Situation
+from surefoot.records import Guideline, Situation
 
 if TYPE_CHECKING:
     from surefoot.embedder import Vectors
-
-# A step about as near to a counter-example as to an example is left alone.
-MARGIN = 0.02
 
 
 def fill_vectors(situations: Iterable[Situation], embedder: Embedder) -> None:
@@ -28,11 +25,12 @@ def vectors_of(situations: Sequence[Situation]) -> Vectors:
     return np.array([np.frombuffer(situation.vector or b"", np.float32) for situation in situations])
 
 
-def closeness(situations: Sequence[Situation], vector: Vectors, floor: float) -> float | None:
+def closeness(guideline: Guideline, vector: Vectors, floor: float) -> float | None:
     """A step's similarity to the nearest example, or None where it is out of reach."""
+    situations = guideline.situations
     similarities = list(zip(situations, (vectors_of(situations) @ vector).tolist(), strict=True))
     nearest: float = max(value for situation, value in similarities if situation.applies)
     barrier = max((value for situation, value in similarities if not situation.applies), default=-1.0)
     # Long prompts from one template all lie close together, so the margin shrinks with the distance.
-    margin = min(MARGIN, (1 - barrier) / 2)
-    return nearest if nearest >= floor and nearest > barrier + margin else None
+    margin = min(guideline.margin, (1 - barrier) / 2)
+    return nearest if nearest >= max(floor, guideline.floor or 0) and nearest > barrier + margin else None

@@ -1,15 +1,17 @@
-"""Replays a step with and without a guideline, to see whether it helps."""
+"""Replays steps with and without a guideline, to see whether it helps and what else it changes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from surefoot.errors import ModelError
-from surefoot.guidelines.evidence import Flip, Option
+from surefoot.guidelines.setting import setting_of
 from surefoot.guidelines.wording import block
+from surefoot.pipeline.history import History
+from surefoot.protocols import PROTOCOLS
 from surefoot.providers import Provider
-from surefoot.records import Injection, Placement
+from surefoot.records import Guideline, Injection, Json, Spending, Step
 from surefoot.stability.probing import Prober
 from surefoot.stats.exact import chance_of_such_a_rise
 
@@ -18,6 +20,8 @@ MAX_ROUNDS = 4
 MIN_SHARE = 0.8
 SIGNIFICANCE = 0.025
 _HOPELESS_SHARE = 0.6
+# A neighbour is changed if its own decision becomes this much rarer.
+_DISTURBANCE = 0.3
 
 
 @dataclass(slots=True)
@@ -32,55 +36,87 @@ class Tally:
         return self.hits / self.samples
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
-    helps: bool
-    baseline: Tally
-    guided: Tally
-
-
 class Trial:
     """Every sample is fresh. Those of the probe were picked for looking bad, and would flatter any text."""
 
-    def __init__(
-        self, prober: Prober, provider: Provider, flip: Flip, preferred: Option, samples: int
-    ) -> None:
+    def __init__(self, prober: Prober, provider: Provider, step: Step, preferred: Json, samples: int) -> None:
         self._prober = prober
         self._provider = provider
-        self._flip = flip
+        self._step = step
         self._preferred = preferred
         self._samples = samples
-        self.baseline = Tally()  # shared by all the wordings tried
+        self._baseline = Tally()  # shared by all the wordings tried
+        self._attempts: list[Json] = []
+        self._neighbours: list[Json] = []
+        self._spent = Spending()
 
     def has_room(self) -> bool:
         """Whether the step misses the preferred decision often enough for a gain to show."""
         for _ in range(MAX_ROUNDS // 2):
-            self._draw(self.baseline, ())
-            if self.baseline.share < 1:
+            self._draw_source(self._baseline, ())
+            if self._baseline.share < 1:
                 return True
         return False
 
-    def run(self, text: str, placement: Placement) -> Result:
-        """Sample in rounds, stopping once the answer is clear."""
-        added = Injection(block([text]), after=None if placement == "system" else self._flip.history.newest)
-        baseline, guided, helps = self.baseline, Tally(), False
+    def helps(self, guideline: Guideline) -> bool:
+        """Sample the source step in rounds, stopping once the answer is clear."""
+        baseline, guided, helps = self._baseline, Tally(), False
         for _ in range(MAX_ROUNDS):
-            self._draw(guided, [added])
+            self._draw_source(guided, _injected(guideline, self._step))
             if guided.share < _HOPELESS_SHARE:
                 break
             if baseline.samples < guided.samples:
-                self._draw(baseline, ())
+                self._draw_source(baseline, ())
             chance = chance_of_such_a_rise(baseline.hits, baseline.samples, guided.hits, guided.samples)
             helps = guided.share >= MIN_SHARE and chance <= SIGNIFICANCE
             if helps or guided.share <= baseline.share:
                 break
-        return Result(helps, Tally(baseline.hits, baseline.samples), guided)
+        wording = {"form": guideline.form, "text": guideline.text, "placement": guideline.placement}
+        self._attempts.append(
+            wording | {"helps": helps, "baseline": asdict(baseline), "guided": asdict(guided)}
+        )
+        return helps
 
-    def _draw(self, tally: Tally, extra: Sequence[Injection]) -> None:
+    def disturbs(self, guideline: Guideline, step: Step, good: Sequence[Json]) -> bool | None:
+        """Whether it turns another step away from the replies that went well there. None if unknown."""
+        ours, theirs = self._step.request, step.request
+        if (theirs.protocol, theirs.model) != (ours.protocol, ours.model):
+            return None
+        if PROTOCOLS[theirs.protocol].why_not_probe(theirs):
+            return None
+        samples = max(self._samples // 2, 4)
+        guided, baseline = Tally(), Tally()
+        self._draw(guided, step, good, samples, _injected(guideline, step))
+        if guided.share < 1 - _DISTURBANCE:
+            self._draw(baseline, step, good, samples, ())
+        changed = bool(baseline.samples) and baseline.share - guided.share > _DISTURBANCE
+        tallies = {"baseline": asdict(baseline), "guided": asdict(guided)}
+        self._neighbours.append({"run": step.run_id, "step": step.id, "changed": changed, **tallies})
+        return changed
+
+    def record(self) -> Json:
+        setting = setting_of(self._step)
+        found = {"attempts": self._attempts, "neighbours": self._neighbours}
+        return {"model": setting.model, "prompt": setting.prompt, **found, **asdict(self._spent)}
+
+    def _draw_source(self, tally: Tally, extra: Sequence[Injection]) -> None:
+        self._draw(tally, self._step, [self._preferred], self._samples, extra)
+
+    def _draw(
+        self, tally: Tally, step: Step, good: Sequence[Json], count: int, extra: Sequence[Injection]
+    ) -> None:
         """Raises ModelError if no call gave a fresh reply, since that says nothing about the guideline."""
-        drawn = self._prober.sampler.sample(self._flip.step, self._provider, self._samples, "trial", extra)
-        fresh = self._samples - drawn.discarded["failed"] - drawn.discarded["replayed"]
+        drawn = self._prober.sampler.sample(step, self._provider, count, "trial", extra)
+        self._spent += drawn.spent
+        fresh = count - drawn.discarded["failed"] - drawn.discarded["replayed"]
         if not fresh:
             raise drawn.error or ModelError("A cache replayed every sample. Exempt Surefoot's calls from it.")
         tally.samples += fresh
-        tally.hits += sum(self._prober.comparer.same(self._preferred.reply, reply) for reply in drawn.replies)
+        for group in self._prober.comparer.compare([*good, *drawn.replies]).groups:
+            if group[0] < len(good):
+                tally.hits += sum(index >= len(good) for index in group)
+
+
+def _injected(guideline: Guideline, step: Step) -> list[Injection]:
+    after = None if guideline.placement == "system" else History(step.request).newest
+    return [Injection(block([guideline.text]), after=after)]

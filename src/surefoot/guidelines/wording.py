@@ -19,7 +19,7 @@ def block(texts: Iterable[str]) -> str:
 
 def from_evidence(situation: str, decision: str) -> str:
     quoted, response = shorten(situation, _QUOTED_CHARACTERS), shorten(decision, 2 * _QUOTED_CHARACTERS)
-    return f'In a similar case ("{quoted}"), the right response was: {response}'
+    return f'For requests of the same kind as "{quoted}", the correct response is "{response}"'
 
 
 def estimated_tokens(text: str) -> int:

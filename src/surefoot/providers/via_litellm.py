@@ -148,6 +148,19 @@ class ReplayProvider(Provider):
         return found
 
 
+def arguments_for(settings: Settings, model: str) -> Json:
+    """LiteLLM's arguments for a model that a user names: at `upstream`, from `models`, or as it is."""
+    if settings.upstream:
+        key = settings.upstream_key.get_secret_value() if settings.upstream_key else "none"
+        return {
+            "model": f"openai/{model.removeprefix('openai/')}",
+            "api_base": settings.upstream,
+            "api_key": key,
+        }
+    entry = next((entry for entry in settings.models if entry.name == model), None)
+    return entry_arguments(entry) if entry else {"model": model}
+
+
 def entry_arguments(entry: ModelEntry) -> Json:
     """LiteLLM's arguments for a model from the settings."""
     arguments = entry.options | {"model": entry.model}

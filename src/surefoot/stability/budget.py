@@ -45,8 +45,8 @@ class Budget:
                 )
             self.spent += Spending(calls)
 
-    def settle(self, purpose: Purpose, responses: Sequence[Response], *, unused: int = 0) -> None:
-        """Enter what reserved calls used, and hand back those that were not made."""
+    def settle(self, purpose: Purpose, responses: Sequence[Response], *, unused: int = 0) -> Spending:
+        """Enter what reserved calls used, and hand back those that were not made. Returns the entry."""
         spent = Spending(-unused)
         for response in responses:
             usage = response.usage
@@ -54,3 +54,4 @@ class Budget:
         with self._lock:
             self._ledger.add(purpose, spent)
             self.spent += spent
+        return spent

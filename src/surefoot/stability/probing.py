@@ -20,6 +20,14 @@ from surefoot.stability.sampling import Sampler
 _FAILURES_IN_A_ROW = 5
 
 
+def flips(step: Step, comparer: Comparer) -> bool:
+    """Whether decisions compete at a probed step. Its own reply counts: it may have been the lucky one."""
+    if step.probe is None or not step.probe.groups:
+        return False
+    usual = step.probe.samples[step.probe.groups[0][0]]
+    return len(step.probe.groups) > 1 or len(comparer.compare([*step.response.replies, usual]).groups) > 1
+
+
 def competing(probe: Probe) -> list[tuple[str, int]]:
     """Each decision in words, with the number of samples that made it."""
     decisions = (read_decision(probe.samples[group[0]]) for group in probe.groups)

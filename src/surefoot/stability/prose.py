@@ -56,6 +56,10 @@ class ProseJudge:
                 return False
         return mean_the_same(first, second, self._embed)
 
+    def opposed(self, a: str, b: str) -> bool:
+        """Whether a guard finds the texts at odds: one negates the other, or names another figure."""
+        return conflict(self._passage(self._sentences(a)), self._passage(self._sentences(b)))
+
     def states(self, text: str, label: str) -> bool:
         """Whether a text gives a short answer as its own: "Spam. It has..." or "The total is 42."."""
         wanted = as_label(label)

@@ -10,7 +10,7 @@ from surefoot.config import ProbeSettings
 from surefoot.errors import ModelError
 from surefoot.protocols import PROTOCOLS
 from surefoot.providers import Provider
-from surefoot.records import Injection, Json, Purpose, Request, Response, Step
+from surefoot.records import Injection, Json, Purpose, Request, Response, Spending, Step
 from surefoot.stability.budget import Budget
 from surefoot.stability.decisions import read_decision
 
@@ -28,6 +28,7 @@ class Samples:
     discarded: Counter[str] = field(default_factory=Counter)
     temperature: float | None = None
     error: ModelError | None = None
+    spent: Spending = field(default_factory=Spending)
 
 
 class Sampler:
@@ -70,7 +71,7 @@ class Sampler:
             if single and responses and samples.error is None:
                 self._single_only.add(route)
         finally:
-            self._budget.settle(purpose, responses, unused=count - made)
+            samples.spent = Spending(count) + self._budget.settle(purpose, responses, unused=count - made)
         self._sort(step, responses, samples)
         samples.discarded += Counter(failed=count - len(samples.replies) - samples.discarded.total())
         samples.temperature = _temperature(request)

@@ -10,6 +10,7 @@ from surefoot.store.database import Database, chunks
 from surefoot.store.guidelines import Guidelines
 from surefoot.store.imports import Imports
 from surefoot.store.ledger import Ledger
+from surefoot.store.matches import Matched, Matches, save_matches
 from surefoot.store.pins import Pins
 from surefoot.store.runs import (
     Graded,
@@ -26,7 +27,7 @@ from surefoot.store.summaries import Summaries
 from surefoot.store.switch import Switchboard
 from surefoot.store.writer import Record, Writer
 
-__all__ = ["Graded", "RunChange", "RunFilter", "Store", "UnknownRunError", "Writer"]
+__all__ = ["Graded", "Matched", "RunChange", "RunFilter", "Store", "UnknownRunError", "Writer"]
 
 
 class Store:
@@ -39,6 +40,7 @@ class Store:
         self.pins = Pins(self.database)
         self.guidelines = Guidelines(self.database)
         self.imports = Imports(self.database)
+        self.matches = Matches(self.database)
         self.ledger = Ledger(self.database)
         self.switch = Switchboard(self.database)
         self.summaries = Summaries(self.database)
@@ -50,6 +52,7 @@ class Store:
         with self.database.write(wait=2, durable=has_outcome) as connection:
             save_runs(connection, [record for record in records if isinstance(record, Run)])
             new_steps.save(connection)
+            save_matches(connection, [record for record in records if isinstance(record, Matched)])
             for record in records:
                 if isinstance(record, RunChange):
                     save_change(connection, record)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import BindParameter, Connection, bindparam, select
@@ -39,6 +41,7 @@ class ContentWriter:
         self._bodies: dict[bytes, bytes] = {}
         self._links: dict[bytes, tuple[bytes | None, bytes, bytes]] = {}  # before, message, its body
         self._tips: list[bytes] = []
+        self._last: tuple[list[Json], list[bytes]] = [], []  # the latest history, with its links
 
     def add(self, value: Any) -> bytes:
         body = jsonio.dumps(value)
@@ -49,12 +52,18 @@ class ContentWriter:
         return b"".join(map(self.add, values))
 
     def add_history(self, messages: Sequence[Json]) -> bytes | None:
-        tip = None
-        for message in messages:
+        # A run's steps often share their message objects, and hashing those again would be quadratic.
+        last, links = self._last
+        shared = sum(takewhile(bool, map(operator.is_, last, messages)))
+        del links[shared:]
+        tip = links[-1] if links else None
+        for message in messages[shared:]:
             body = jsonio.dumps(message)
             before, message_id = tip, _hash(body)
             tip = _hash((before or b"") + message_id)
             self._links[tip] = before, message_id, body
+            links.append(tip)
+        self._last = list(messages), links
         if tip is not None:
             self._tips.append(tip)
         return tip

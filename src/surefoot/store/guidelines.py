@@ -9,10 +9,10 @@ from dataclasses import asdict
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, true
 
 from surefoot.errors import InputError
-from surefoot.records import Guideline, GuidelineStatus, Situation
+from surefoot.records import Guideline, GuidelineStatus, Situation, Version
 from surefoot.store.database import Database, storable
 from surefoot.store.switch import advance_revision
-from surefoot.store.tables import guidelines, situations
+from surefoot.store.tables import guidelines, situations, versions
 from surefoot.text import shorten, well_formed
 
 
@@ -34,6 +34,17 @@ class Guidelines:
             true() if agent is None else guidelines.c.agent == well_formed(agent),
             true() if status is None else guidelines.c.status == status,
         )
+
+    def briefs(self) -> list[Guideline]:
+        """Every guideline without its situations, which are most of the bytes. Not for saving."""
+        with self._database.read() as connection:
+            return [
+                Guideline(situations=[], **row) for row in connection.execute(select(guidelines)).mappings()
+            ]
+
+    def versions(self, guideline_id: str) -> list[Version]:
+        with self._database.read() as connection:
+            return _versions(connection, guideline_id)
 
     def source_tasks(self) -> set[tuple[str, str]]:
         """The agent and task of every run that an injected guideline, now or once, was learned from."""
@@ -83,6 +94,7 @@ def _replace(connection: Connection, batch: Sequence[Guideline]) -> None:
     affects_injection = False
     for guideline in batch:
         guideline.changed_at = time.time()
+        _keep_version(connection, guideline)
         this = guidelines.c.id == guideline.id
         was = connection.scalar(delete(guidelines).where(this).returning(guidelines.c.status))
         affects_injection |= "active" in (was, guideline.status)
@@ -96,3 +108,23 @@ def _replace(connection: Connection, batch: Sequence[Guideline]) -> None:
         connection.execute(insert(situations), rows)
     if affects_injection:
         advance_revision(connection)
+
+
+def _keep_version(connection: Connection, guideline: Guideline) -> None:
+    """A change to what a guideline says, or where, makes a version, and its record in use starts afresh."""
+    reads = well_formed(guideline.text), well_formed(guideline.when), guideline.placement
+    if earlier := _versions(connection, guideline.id):
+        last = earlier[-1]
+        guideline.version = last.version
+        if (last.text, last.when, last.placement) == reads:
+            return
+        guideline.version, guideline.harmful = last.version + 1, False
+    version = Version(guideline.version, *reads, guideline.changed_at)
+    connection.execute(insert(versions), asdict(version) | {"guideline_id": guideline.id})
+
+
+def _versions(connection: Connection, guideline_id: str) -> list[Version]:
+    query = (
+        select(*versions.c[1:]).where(versions.c.guideline_id == guideline_id).order_by(versions.c.version)
+    )
+    return [Version(*row) for row in connection.execute(query)]

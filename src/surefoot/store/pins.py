@@ -42,4 +42,4 @@ class Pins:
 
 
 def _pin(row: Row[Any]) -> Pin:
-    return Pin(row.run_id, row.anchor, row.placement, row.text, tuple(row.guidelines))
+    return Pin(row.run_id, row.anchor, row.placement, row.text, tuple(row.guidelines), tuple(row.versions))

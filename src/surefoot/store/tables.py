@@ -128,6 +128,7 @@ pins = Table(
     Column("placement", Text, primary_key=True),
     Column("text", Text, nullable=False),
     Column("guidelines", Document, nullable=False),
+    Column("versions", Document, nullable=False),
 )
 
 guidelines = Table(
@@ -140,8 +141,14 @@ guidelines = Table(
     Column("form", Text, nullable=False),
     Column("placement", Text, nullable=False),
     Column("cue", Text, nullable=False),
+    Column("floor", Double),
+    Column("margin", Double, nullable=False),
+    Column("version", Integer, nullable=False),
     Column("verified", Boolean, nullable=False),
+    Column("approved", Boolean, nullable=False),
+    Column("harmful", Boolean, nullable=False),
     Column("decision", Document),
+    Column("action", Text),
     Column("sources", Document, nullable=False),
     Column("trial", Document),
     Column("reason", Text),
@@ -159,6 +166,25 @@ situations = Table(
     Column("step_id", Text),
     Column("vector", LargeBinary),
     Column("embedder", Text),
+)
+
+versions = Table(
+    "guideline_versions",
+    metadata,
+    Column("guideline_id", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("text", Text, nullable=False),
+    Column("when", Text, nullable=False),
+    Column("placement", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+
+matches = Table(
+    "matches",
+    metadata,
+    Column("guideline_id", Text, primary_key=True),
+    Column("run_id", Text, primary_key=True),
+    Column("version", Integer, nullable=False),
 )
 
 spending = Table(

@@ -10,9 +10,10 @@ from collections.abc import Callable, Sequence
 from surefoot.errors import StoreError
 from surefoot.monitoring import Counters
 from surefoot.records import Run, Step
+from surefoot.store.matches import Matched
 from surefoot.store.runs import Graded, RunChange
 
-Record = Run | Step | RunChange | Graded
+Record = Run | Step | RunChange | Graded | Matched
 
 MAX_WAITING = 10_000
 _BATCH_SECONDS = 0.02

@@ -15,6 +15,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "guideline_versions",
+        sa.Column("guideline_id", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("when", sa.Text(), nullable=False),
+        sa.Column("placement", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("guideline_id", "version"),
+    )
+    op.create_table(
         "guidelines",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("agent", sa.Text(), nullable=False),
@@ -23,8 +33,14 @@ def upgrade() -> None:
         sa.Column("form", sa.Text(), nullable=False),
         sa.Column("placement", sa.Text(), nullable=False),
         sa.Column("cue", sa.Text(), nullable=False),
+        sa.Column("floor", sa.Double()),
+        sa.Column("margin", sa.Double(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("verified", sa.Boolean(), nullable=False),
+        sa.Column("approved", sa.Boolean(), nullable=False),
+        sa.Column("harmful", sa.Boolean(), nullable=False),
         sa.Column("decision", sa.JSON()),
+        sa.Column("action", sa.Text()),
         sa.Column("sources", sa.JSON(), nullable=False),
         sa.Column("trial", sa.JSON()),
         sa.Column("reason", sa.Text()),
@@ -57,12 +73,20 @@ def upgrade() -> None:
     op.create_index("imports_by_opening", "imports", ["opening"])
     op.create_index("imports_by_path", "imports", ["path"])
     op.create_table(
+        "matches",
+        sa.Column("guideline_id", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("guideline_id", "run_id"),
+    )
+    op.create_table(
         "pins",
         sa.Column("run_id", sa.Text(), nullable=False),
         sa.Column("anchor", sa.LargeBinary(), nullable=False),
         sa.Column("placement", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
         sa.Column("guidelines", sa.JSON(), nullable=False),
+        sa.Column("versions", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("run_id", "anchor", "placement"),
     )
     op.create_table(

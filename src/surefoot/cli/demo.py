@@ -1,0 +1,22 @@
+"""`surefoot demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    model: Annotated[
+        str | None, typer.Option(help="Any LiteLLM model.  [default: SmolLM2 1.7B, on this machine's CPU]")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, help="Seed of the local model's sampling.")] = 0,
+    data: Annotated[
+        Path | None,
+        typer.Option(help="An empty data folder.  [default: a new one in .surefoot-demo]", metavar="DIR"),
+    ] = None,
+) -> None:
+    """Run the whole loop on a bundled agent: run, probe, learn, then both arms on unseen tasks."""
+    from surefoot.demo.tour import tour
+
+    tour(model, seed, data)

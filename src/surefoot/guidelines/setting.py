@@ -1,0 +1,56 @@
+"""The model and system prompt that a guideline was tried under, and whether the agent has moved on."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import sha256
+from typing import NamedTuple
+
+from surefoot.protocols import PROTOCOLS
+from surefoot.records import Step
+
+_CLOCK = re.compile(r"\d+|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b|\b[ap]m\b", re.IGNORECASE)
+
+
+class Setting(NamedTuple):
+    model: str
+    prompt: str  # a hash that a clock in the prompt does not change
+    step: str
+    run: str
+
+
+def setting_of(step: Step) -> Setting:
+    system = _CLOCK.sub("", PROTOCOLS[step.request.protocol].system_text(step.request))
+    prompt = sha256(system.encode(errors="replace")).hexdigest()[:16]
+    return Setting(bare_model(step.request.model), prompt, step.id, step.run_id)
+
+
+def bare_model(name: str) -> str:
+    """The wrapper's names have a provider in front, and the proxy's do not."""
+    return name.rpartition("/")[2]
+
+
+def successor(model: str, prompt: str, newest_first: Sequence[Setting]) -> Setting | None:
+    """The setting that has replaced this one, if any has.
+
+    One that appears side by side with it is a sub-agent's, and one that no two runs share is a user's own.
+    """
+    old = next((at for at, each in enumerate(newest_first) if each[:2] == (model, prompt)), len(newest_first))
+    since, before = newest_first[:old], newest_first[old:]
+    if not since:
+        return None
+    new = since[0]
+    if any(each[:2] == new[:2] for each in before) or (before and before[0].run == new.run):
+        return None
+    alike = [each for each in since if each[:2] == new[:2]]
+    settled = len(alike) == len(since) or len({each.run for each in alike}) > 1
+    return new if settled or new.model != model else None
+
+
+def moved_to(source: Step, current: Step) -> Step:
+    """The source step's conversation, as the agent would send it today."""
+    request = replace(current.request, messages=source.request.messages)
+    beside = tuple(added for added in source.injections if added.after is not None)
+    return replace(source, request=request, route=current.route, injections=beside)

@@ -1,0 +1,90 @@
+"""Keeps learned guidelines true to what has been recorded since their trial."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+from surefoot.guidelines.casebook import Casebook
+from surefoot.guidelines.effects import retire_harmful
+from surefoot.guidelines.setting import moved_to, successor
+from surefoot.guidelines.trial import Trial
+from surefoot.protocols import PROTOCOLS
+from surefoot.providers import Provider
+from surefoot.records import Guideline, Step
+from surefoot.stability.probing import Prober
+
+
+def after_outcomes(casebook: Casebook, run_ids: Collection[str] | None) -> list[Guideline]:
+    """Re-check what was learned from these runs, or from any, and look for harm. Calls no model.
+
+    Returns the guidelines that were retired or flagged.
+    """
+    stored, withdrawn = casebook.store.guidelines, []
+    for brief in stored.briefs():
+        affected = any(run_ids is None or source["run"] in run_ids for source in brief.sources)
+        if affected and brief.status in ("active", "candidate") and not brief.approved:
+            guideline = stored.get(brief.id)
+            if _weigh_again(casebook, guideline):
+                stored.revise(guideline)
+                withdrawn += [guideline] if guideline.status == "retired" else []
+    return withdrawn + retire_harmful(casebook.store)
+
+
+def narrow_reaches(casebook: Casebook) -> None:
+    """Take in the counter-examples that have been recorded since. Calls no model."""
+    for guideline in casebook.store.guidelines.all(status="active"):
+        before = {situation.text for situation in guideline.situations}
+        for flip, option in casebook.cases_of(guideline)[:1]:
+            casebook.bounds(flip, option).narrow(guideline)
+        if {situation.text for situation in guideline.situations} != before:
+            casebook.store.guidelines.revise(guideline)
+
+
+def try_again(
+    casebook: Casebook, prober: Prober, provider: Callable[[Step], Provider | None]
+) -> list[Guideline]:
+    """Repeat the trial of each guideline whose agent has since changed its model or its system prompt."""
+    store, tried = casebook.store, []
+    for guideline in store.guidelines.all(status="active"):
+        if guideline.trial is None:
+            continue
+        recent = casebook.neighbours(guideline.agent).settings.get(guideline.cue, [])
+        setting = successor(guideline.trial["model"], guideline.trial["prompt"], recent)
+        if setting is None or not (cases := casebook.cases_of(guideline)):
+            continue
+        (flip, option), [current] = cases[0], store.steps.get([setting.step])
+        step, caller = moved_to(flip.step, current), provider(current)
+        protocol = PROTOCOLS[flip.step.request.protocol]
+        if (
+            caller is None
+            or current.request.protocol != protocol.name
+            or protocol.why_not_probe(step.request)
+        ):
+            continue
+        trial = Trial(prober, caller, step, option.reply, casebook.settings.learn.trial_samples)
+        if not trial.has_room():
+            _withdraw(guideline, "The agent's new model or prompt makes the right decision without it.")
+        elif not trial.helps(guideline):
+            _withdraw(guideline, "It does not help under the agent's new model or prompt.")
+        guideline.trial = trial.record()
+        store.guidelines.revise(guideline)
+        tried.append(guideline)
+    return tried
+
+
+def _weigh_again(casebook: Casebook, guideline: Guideline) -> bool:
+    """Whether its standing changed."""
+    options = [option for _, option in casebook.cases_of(guideline)]
+    if not options:
+        return False
+    if any(option.only_failed for option in options):
+        _withdraw(guideline, "At one of its sources, its decision has now been seen only in failing runs.")
+        return True
+    was, guideline.verified = guideline.verified, any(option.passed for option in options)
+    return guideline.verified != was
+
+
+def _withdraw(guideline: Guideline, reason: str) -> None:
+    guideline.reason = reason
+    if not guideline.approved:
+        guideline.status = "retired"
