@@ -29,7 +29,8 @@ class UpstreamProvider(Provider):
         """`headers` and `query` may hold a caller's key, which stays in this object."""
         self._query = query
         self._settings = settings
-        self._headers = {name.lower(): value for name, value in (*route.headers.items(), *headers.items())}
+        recorded = {} if route.imported else route.headers  # a file does not get to choose headers
+        self._headers = {name.lower(): value for name, value in (*recorded.items(), *headers.items())}
         self._route = route
 
     def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
