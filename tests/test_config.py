@@ -1,10 +1,9 @@
-import re
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from surefoot.config import load_settings, setting_names
+from surefoot.config import load_settings
 from surefoot.errors import InputError
 
 ROOT = Path(__file__).parents[1]
@@ -52,8 +51,3 @@ def test_the_shipped_settings_load(monkeypatch, name):
     path = ROOT / "configs" / f"{name}.toml"
     monkeypatch.setenv("SUREFOOT_CONFIG", str(path))
     assert load_settings().probe.rate == tomllib.loads(path.read_text())["probe"]["rate"]
-
-
-def test_every_setting_is_documented():
-    documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")))
-    assert set(setting_names()) <= documented

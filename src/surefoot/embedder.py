@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import ModelError
@@ -59,7 +60,8 @@ class Embedder:
             from sentence_transformers import SentenceTransformer
 
             try:
-                return SentenceTransformer(self.name, device="cpu", local_files_only=True)
+                with _no_progress_bar():
+                    return SentenceTransformer(self.name, device="cpu", local_files_only=True)
             except (OSError, ValueError):
                 return SentenceTransformer(self.name, device="cpu")
         except Exception as error:
@@ -69,6 +71,20 @@ class Embedder:
             )
             self._failure = time.monotonic() + _RETRY_LOAD_SECONDS, message
             raise ModelError(message) from error
+
+
+@contextmanager
+def _no_progress_bar() -> Iterator[None]:
+    """Loading draws one on the host's terminal. The switch is global, so it is put back."""
+    from transformers.utils import logging
+
+    was_on = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if was_on:
+            logging.enable_progress_bar()
 
 
 @functools.cache
