@@ -1,9 +1,10 @@
 """Short ways to put runs in a store."""
 
 import itertools
+import json
 import random
 
-from surefoot.records import Outcome, Probe, Request, Response, Run, Step
+from surefoot.records import Outcome, Probe, Request, Response, Run, Step, Trajectory
 
 _clock = itertools.count(1_700_000_000)
 
@@ -47,3 +48,24 @@ def traffic(count, control, guided, *, tasks=None, share=0.5, actual=None, **fie
 
 def codes(notes):
     return {note.code for note in notes}
+
+
+def call(tool, **arguments):
+    function = {"name": tool, "arguments": json.dumps(arguments)}
+    return {"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": function}]}
+
+
+def acted(task, mark, *replies, **fields):
+    """A run with a step for each reply: text, a call, or a call and its result."""
+    made, messages = Trajectory(run(task, mark, **fields)), [{"role": "user", "content": "Help me."}]
+    for each in replies:
+        reply, result = each if isinstance(each, tuple) else (each, "ok")
+        made.steps.append(taken := step(made.run, reply))
+        taken.request.messages = list(messages)
+        answer = {"role": "user"} if isinstance(reply, str) else {"role": "tool", "tool_call_id": "c"}
+        messages += [*taken.response.replies, answer | {"content": result}]
+    return made
+
+
+def saved(store, *groups):
+    store.save([record for group in groups for each in group for record in (each.run, *each.steps)])

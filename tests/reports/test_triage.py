@@ -1,7 +1,7 @@
 import pytest
 
 from surefoot.reports import build_report, endings
-from tests.reports.runs import codes, run, runs, step
+from tests.reports.runs import acted, call, codes, run, runs, saved, step
 
 
 def only_task(store, marks, answers):
@@ -82,3 +82,17 @@ def test_past_the_limit_identical_answers_still_match(store, monkeypatch):
     report = build_report(store)
     assert [task.pattern for task in report.tasks] == ["same", "same", "scattered"]
     assert "many_endings" in codes(report.notes)
+
+
+def test_runs_that_end_in_talk_are_sorted_by_what_they_changed(store):
+    cancel, look = call("cancel", id=1, note="They asked for it."), call("get_booking", id=1)
+    same = [
+        acted("same", "F", look, cancel, "It is cancelled now."),
+        acted("same", "F", cancel, "I have done that."),
+    ]
+    other = [acted("other", "F", cancel, "I have done that."), acted("other", "F", look, "I have done that.")]
+    saved(store, same, other)
+    report = build_report(store)
+    assert [(task.task, task.pattern) for task in report.tasks] == [("same", "same"), ("other", "scattered")]
+    assert "same actions" in report.tasks[0].advice
+    assert report.tasks[1].endings[1].text == "(no change)"

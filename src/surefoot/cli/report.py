@@ -61,9 +61,17 @@ def report(
         since=moment(since),
         until=moment(until),
     )
-    _, store = open_store(data)
+    settings, store = open_store(data)
     try:
-        built = build_report(store, k=k, only=only, baseline=baseline, candidate=candidate, by=by)
+        built = build_report(
+            store,
+            k=k,
+            only=only,
+            baseline=baseline,
+            candidate=candidate,
+            by=by,
+            ignore=settings.compare.ignore,
+        )
     finally:
         store.close()
     built.gates = check_gates(built, fail_under=fail_under, fail_if_worse=fail_if_worse)

@@ -14,9 +14,11 @@ from surefoot.errors import InputError
 from surefoot.records import CONTROL, GUIDED
 from surefoot.reports.arms import MEASURES, Runs, amount, column, grouped, own_metrics, rates
 from surefoot.reports.comparison import compare_arms
+from surefoot.reports.courses import Courses, read_courses
+from surefoot.reports.divergence import divergences
 from surefoot.reports.model import ArmReport, Note, Report, Slice, Spent
 from surefoot.reports.notes import empty_note, notes
-from surefoot.reports.triage import ArmTriage, triage
+from surefoot.reports.triage import ArmTriage, piled, triage
 from surefoot.store import RunFilter, Store
 from surefoot.store.summaries import RunSummary
 from surefoot.text import shorten, suggestion
@@ -44,10 +46,12 @@ def build_report(
     baseline: str | None = None,
     candidate: str | None = None,
     by: str | None = None,
+    ignore: Sequence[str] = (),
 ) -> Report:
     """The figures for the runs that match `only`. Calls no model.
 
-    `by` also splits them by agent, experiment, model, tag, day or week.
+    `by` also splits them by agent, experiment, model, tag, day or week. `ignore` names arguments
+    that are no part of a decision, as the setting `compare.ignore` does.
     """
     if isinstance(k, bool) or not isinstance(k, int) or not 1 <= k <= MAX_K:
         raise InputError(f"k must be a whole number from 1 to {MAX_K}, not {k!r}.")
@@ -56,7 +60,9 @@ def build_report(
     runs = store.summaries.of(only)
     arms = _by_arm(runs)
     pair = _choose_pair(list(arms), baseline, candidate) if runs else None
-    triaged = triage(store, arms)
+    repeated = piled(arms)
+    courses = read_courses(store, repeated, ignore)
+    triaged = triage(store, arms, repeated, courses)
     reports = {name: _arm_report(arms[name], k, triaged.arms[name]) for name in arms}
     comparison = compare_arms(runs, *pair, k) if pair else None
     report = Report(
@@ -72,6 +78,7 @@ def build_report(
         notes=notes(reports, comparison, k) + triaged.notes if runs else [empty_note(filtered=only != _ALL)],
     )
     # Each further section adds itself to the report.
+    _add_divergence(report, courses)
     _add_unseen(report, runs, store.guidelines.source_tasks(), pair)
     if by is not None:
         _add_slices(report, runs, by, pair)
@@ -127,6 +134,12 @@ def _slice(name: str | None, runs: Runs, k: int, pair: _Pair) -> Slice:
     arms = {arm: rates(its_runs, k) for arm, its_runs in _by_arm(runs).items()}
     comparison = compare_arms(runs, *pair, k) if pair and set(pair) <= set(arms) else None
     return Slice(name=name, arms=arms, comparison=comparison)
+
+
+def _add_divergence(report: Report, courses: Courses) -> None:
+    graded = {(task.agent, task.task, task.arm): task.runs - task.errored for task in report.tasks}
+    report.divergence, limits = divergences(courses, graded)
+    report.notes += limits
 
 
 def _add_unseen(report: Report, runs: Runs, sources: set[tuple[str, str]], pair: _Pair) -> None:

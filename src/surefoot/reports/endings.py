@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from surefoot.records import Json
 from surefoot.reports.arms import Runs
 from surefoot.stability.decisions import read_decision
+from surefoot.stability.moves import Course
 from surefoot.stability.values import frozen
 from surefoot.store import Store
 from surefoot.store.summaries import RunSummary
@@ -19,7 +20,7 @@ from surefoot.text import shorten
 # Reading a decision costs far more than all else that is done for a run. Past this many distinct
 # endings, the rest are equal only if they are the same text.
 MAX_READ = 10_000
-_SHOWN = 120
+_SHOWN = 200
 # Ids, times and addresses differ each time that one error occurs. Status codes tell errors apart.
 _INCIDENTAL = re.compile(r"(?<![\w.-])(?![45]\d\d(?![\w-]|\.\d))(?=[\w.-]{0,40}\d)[\w.-]++")
 
@@ -28,6 +29,8 @@ class Ended(NamedTuple):
     key: Hashable
     text: str
     prose: bool = False  # so another wording of it has another key
+    calls: bool = False
+    changes: bool = False  # it stands for all that the run changed, not for its last reply
 
 
 class Endings:
@@ -66,6 +69,28 @@ class Endings:
         return Ended(raw, shorten(raw, _SHOWN) if isinstance(raw, str) else "(a reply)")
 
 
+def by_changes(runs: Runs, ended: list[Ended | None], courses: Sequence[Course]) -> list[Ended | None]:
+    """Where a task's runs change things and give no plain answer, the changes say more of how they ended.
+
+    Empty for any other task.
+    """
+    unstated = (ending for run, ending in zip(runs, ended, strict=True) if ending and run.answer is None)
+    if not any(ending.prose or ending.calls for ending in unstated) or not any(
+        course.changes for course in courses
+    ):
+        return []
+    read = {course.run.id: _changed(course) for course in courses}
+    return [
+        ending if run.error is not None else read.get(run.id) for run, ending in zip(runs, ended, strict=True)
+    ]
+
+
+def _changed(course: Course) -> Ended:
+    key = frozenset(Counter(move.key for move in course.changes).items())
+    text = "; ".join(move.call.describe() for move in course.changes if move.call) or "(no change)"
+    return Ended(("changes", key), shorten(text, _SHOWN), changes=True)
+
+
 def _raw(run: RunSummary) -> str | bytes | None:
     return None if run.error is not None else run.answer or run.reply
 
@@ -81,4 +106,9 @@ def _read(reply: Json) -> Ended | None:
         key = " ".join(unicodedata.normalize("NFKC", decision.text).casefold().split()).rstrip(".!")
     else:
         key = frozen(decision.value)
-    return Ended((decision.kind, key), shorten(decision.describe(), _SHOWN), decision.kind == "prose")
+    return Ended(
+        (decision.kind, key),
+        shorten(decision.describe(), _SHOWN),
+        decision.kind == "prose",
+        decision.kind == "calls",
+    )

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel
 
+from surefoot.stability.sides import Kind
 from surefoot.stats.triage import Pattern, Pile
 
 
@@ -151,6 +152,54 @@ class TaskReport(Part):
     advice: str
 
 
+class Place(Part):
+    """Where one run made a decision. The step is None where the run has none."""
+
+    run: str
+    step: str | None
+    number: int | None  # of the step within its run, from 1
+    passed: bool
+
+
+class Side(Part):
+    """The runs of a task that decided alike."""
+
+    decision: str
+    tool: str | None
+    runs: int
+    passed: int
+    places: list[Place]
+
+
+class TaskDivergence(Part):
+    task: str
+    kind: Kind
+    arguments: list[str]  # those that differ
+    separates: bool  # no side has both passing and failing runs
+    chance: Figure  # at most how often luck would give a split as good
+    strong: bool
+    sides: list[Side]  # those that fail most come first
+
+
+class Contrast(Part):
+    """One way in which passing and failing runs differ, with each task where they do."""
+
+    agent: str
+    arm: str
+    tool: str | None
+    summary: str
+    tasks: list[TaskDivergence]
+
+
+class Divergences(Part):
+    """Counts are of flaky tasks, once for each arm, that have passing and failing runs to compare."""
+
+    examined: int = 0
+    left_out: int = 0
+    unexplained: int = 0  # examined, and no decision tells the runs apart
+    contrasts: list[Contrast] = []  # best evidence first
+
+
 class Difference(Part):
     """The candidate less the baseline, with a 95% interval. Each task has equal weight."""
 
@@ -216,6 +265,7 @@ class Report(Part):
     by: str | None
     slices: list[Slice]
     tasks: list[TaskReport]
+    divergence: Divergences = Divergences()
     spending: dict[str, Spent]  # Surefoot's own calls, by purpose, for the whole store
     notes: list[Note]
     gates: list[Gate] = []

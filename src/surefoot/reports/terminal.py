@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
-from rich.text import Text
 
 from surefoot.reports.arm_table import arm_table
+from surefoot.reports.divergence_view import divergence_section
 from surefoot.reports.model import ArmReport, Comparison, Difference, Note, Report, Slice
+from surefoot.reports.paragraphs import paragraph
 from surefoot.reports.wording import MEASURE_NAMES, metric_name, number, percent, points
 from surefoot.terminal import console, plain, table
-from surefoot.text import counted, printable, shorten
+from surefoot.text import counted, shorten
 
 _TASKS_SHOWN = 3
 _ARM_COLUMNS = 4  # with more arms than this, each gets a row
@@ -31,9 +31,9 @@ def print_report(report: Report) -> None:
 
 def _headline(report: Report) -> Iterator[RenderableType]:
     if compared := report.comparison:
-        yield _paragraph(compared.summary, _STYLES[compared.verdict])
+        yield paragraph(compared.summary, _STYLES[compared.verdict])
     elif len(report.arms) == 1:
-        yield _paragraph(_in_a_sentence(*report.arms.values()), "bold")
+        yield paragraph(_in_a_sentence(*report.arms.values()), "bold")
 
 
 def _in_a_sentence(arm: ArmReport) -> str:
@@ -57,11 +57,11 @@ def _arms(report: Report) -> Iterator[RenderableType]:
         yield arm_table(report)
         rated = {name: arm for name, arm in report.arms.items() if arm.success_known}
         if rated:
-            yield _paragraph("Brackets hold 95% intervals.", "dim")
+            yield paragraph("Brackets hold 95% intervals.", "dim")
         for name, arm in rated.items():
             if 2 < arm.depth <= 10:
                 curve = ", ".join(percent(rate) for rate in arm.pass_hat.values() if rate is not None)
-                yield _paragraph(f"Pass^1 to Pass^{arm.depth} in {name}: {curve}.", "dim")
+                yield paragraph(f"Pass^1 to Pass^{arm.depth} in {name}: {curve}.", "dim")
 
 
 def _differences(report: Report) -> Iterator[RenderableType]:
@@ -137,7 +137,7 @@ def _tasks(report: Report) -> Iterator[RenderableType]:
             name += f" in {task.arm}" if arm is None and len(report.arms) > 1 else ""
             shown = task.endings if task.pattern != "scattered" else []
             endings = ", ".join(
-                f"{ending.runs}× {shorten(ending.text, 70 // len(shown))}" for ending in shown
+                f"{ending.runs}× {shorten(ending.text, 100 // len(shown))}" for ending in shown
             )
             line = f"{name}: {task.passed} of {task.runs} passed" + (f"; {endings}" if endings else "")
             kinds.setdefault((task.pile, task.advice), []).append(line)
@@ -145,10 +145,10 @@ def _tasks(report: Report) -> Iterator[RenderableType]:
         yield plain("Tasks to look at" + (f" in {arm}" if arm else ""), "bold")
     for (pile, advice), lines in kinds.items():
         kind = "flaky" if pile == "flaky" else "always failing"
-        yield _paragraph(f"{len(lines):,} {kind}. {advice}", label="- ")
+        yield paragraph(f"{len(lines):,} {kind}. {advice}", label="- ")
         more = [f"and {len(lines) - _TASKS_SHOWN:,} more (--json lists all)"] * (len(lines) > _TASKS_SHOWN)
         for line in lines[:_TASKS_SHOWN] + more:
-            yield _paragraph(line, "dim", "    ")
+            yield paragraph(line, "dim", "    ")
 
 
 def _notes(report: Report) -> Iterator[RenderableType]:
@@ -162,28 +162,16 @@ def _notes(report: Report) -> Iterator[RenderableType]:
             Note(code="spending", text=f"Surefoot's own spending, not counted above: {', '.join(spent)}.")
         )
     for note in notes:
-        yield _paragraph(note.text, *(("yellow", "Warning: ") if note.warning else ("", "Note: ")))
+        yield paragraph(note.text, *(("yellow", "Warning: ") if note.warning else ("", "Note: ")))
 
 
 def _gates(report: Report) -> Iterator[RenderableType]:
     for gate in report.gates:
         label = f"--{gate.name.replace('_', '-')} {'passed' if gate.passed else 'FAILED'}: "
-        yield _paragraph(label + gate.text, "green" if gate.passed else "bold red")
+        yield paragraph(label + gate.text, "green" if gate.passed else "bold red")
 
 
-_SECTIONS = (_headline, _arms, _differences, _unseen, _slices, _tasks, _notes, _gates)
-
-
-def _paragraph(text: str, style: str = "", label: str = "") -> Text:
-    """Text that wraps clear of its label, and never within a flag."""
-    lines = textwrap.wrap(
-        printable(text),
-        max(console().width, 40),
-        initial_indent=label,
-        subsequent_indent=" " * len(label),
-        break_on_hyphens=False,
-    )
-    return Text("\n".join(lines), style)
+_SECTIONS = (_headline, _arms, _differences, _unseen, _slices, _tasks, divergence_section, _notes, _gates)
 
 
 def _change(found: Difference, write: Callable[[float | None], str], unit: str = "") -> tuple[str, str]:

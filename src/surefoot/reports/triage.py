@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from surefoot.reports.arms import Runs, grouped, task_of
-from surefoot.reports.endings import MAX_READ, Ended, Endings
+from surefoot.reports.courses import Courses, key_of
+from surefoot.reports.endings import MAX_READ, Ended, Endings, by_changes
 from surefoot.reports.model import Ending, Failing, Note, TaskReport
 from surefoot.stats.triage import Pattern, Pile, pattern, pile
 from surefoot.store import Store
@@ -31,6 +32,13 @@ _ADVICE: dict[tuple[Pile, Pattern], str] = {
     ("flaky", "scattered"): _SHAKY,
     ("flaky", "unknown"): _UNRECORDED,
 }
+_SHAKY_ACTIONS = "The actions vary: find the shaky step with `surefoot analyze`."
+_BY_CHANGES: dict[tuple[Pile, Pattern], str] = {
+    ("always_fail", "same"): "The same actions every time: check the agent's rules and the answer key.",
+    ("always_fail", "scattered"): _SHAKY_ACTIONS,
+    ("flaky", "same"): "The same changes both pass and fail: check what the runs said, and the grader.",
+    ("flaky", "scattered"): _SHAKY_ACTIONS,
+}
 
 
 @dataclass(slots=True)
@@ -47,12 +55,18 @@ class Triaged:
     notes: list[Note]
 
 
-def triage(store: Store, arms: Mapping[str, Runs]) -> Triaged:
+def piled(arms: Mapping[str, Runs]) -> list[tuple[Pile | None, Runs]]:
+    """The runs of each task that an arm repeated, the most urgent pile first."""
     repeated = [(_pile(runs), runs) for arm in arms.values() for runs in _repeated(arm)]
-    repeated.sort(key=lambda entry: _URGENCY[entry[0]])
+    return sorted(repeated, key=lambda entry: _URGENCY[entry[0]])
+
+
+def triage(
+    store: Store, arms: Iterable[str], repeated: Sequence[tuple[Pile | None, Runs]], courses: Courses
+) -> Triaged:
     endings = Endings(store, (runs for _, runs in repeated))
     found = Triaged({name: ArmTriage() for name in arms}, [], [])
-    worded = 0
+    worded, acted = 0, False
     for its_pile, runs in repeated:
         arm, ended = found.arms[runs[0].arm], endings.of(runs)
         arm.repeated_tasks += 1
@@ -62,6 +76,9 @@ def triage(store: Store, arms: Mapping[str, Runs]) -> Triaged:
             worded += len({ending.key for ending in ended if ending and ending.prose}) > 1
         if its_pile is None or its_pile == "always_pass":
             continue
+        read = (courses.flaky if its_pile == "flaky" else courses.failing).get(key_of(runs))
+        if read and (changed := by_changes(runs, ended, read)):
+            ended, acted = changed, True
         found.tasks.append(task := _task_report(its_pile, runs, ended))
         if its_pile == "always_fail":
             arm.failing.same_way += task.pattern == "same"
@@ -74,7 +91,15 @@ def triage(store: Store, arms: Mapping[str, Runs]) -> Triaged:
             f"In {counted(worded, 'task')}, runs end in prose, which is compared word for word here, so "
             "one answer in two wordings counts as two. `surefoot analyze` compares by meaning."
         )
+        if acted:
+            text += " Triage goes by actions instead where runs change things with tools."
         found.notes.append(Note(code="prose_endings", text=text))
+    if courses.failing_left_out:
+        text = (
+            f"Actions were read for {len(courses.failing):,} always failing tasks. The other "
+            f"{courses.failing_left_out:,} are sorted by their last replies."
+        )
+        found.notes.append(Note(code="actions_bounded", text=text))
     if not endings.complete:
         text = f"Past the first {MAX_READ:,} distinct endings, only identical ones count as the same."
         found.notes.append(Note(code="many_endings", text=text))
@@ -111,6 +136,8 @@ def _task_report(its_pile: Pile, runs: Runs, ended: list[Ended | None]) -> TaskR
             its_pattern = "scattered"
         worded = its_pattern == "scattered" and sum(ending.prose for ending, _ in alike.values()) > 1
         advice = _WORDED if worded else _ADVICE[its_pile, its_pattern]
+        if any(ending.changes for ending, _ in alike.values()):
+            advice = _BY_CHANGES.get((its_pile, its_pattern), advice)
     return TaskReport(
         agent=runs[0].agent,
         task=runs[0].task or runs[0].id,
