@@ -99,6 +99,8 @@ def _local_model(seed: int) -> dict[str, Any]:
     terminal.note(f"Loading {agent.LOCAL_MODEL}. The first time, that downloads 3.4 GB.")
     # A seed only repeats a demo whose calls come one after another.
     os.environ["SUREFOOT_PROBE__CONCURRENCY"] = "1"
+    # Held to its five sentences, this model cannot write a rule.
+    os.environ["SUREFOOT_LEARN__FORMS"] = '["evidence"]'
     return {"model": local.register(agent.LOCAL_MODEL, seed=seed, choices=agent.CHOICES)}
 
 
