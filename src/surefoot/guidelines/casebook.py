@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from surefoot.config import Settings
 from surefoot.embedder import shared_embedder
 from surefoot.guidelines.bounding import Bounds
@@ -9,11 +11,17 @@ from surefoot.guidelines.evidence import Flip, Option, weigh
 from surefoot.guidelines.neighbours import Neighbours
 from surefoot.records import Guideline, Step, Trajectory
 from surefoot.stability.comparison import Comparer
+from surefoot.stability.divergence import STRONG, comparable, find_divergence
+from surefoot.stability.fitting import Fork, fits, forks_of
 from surefoot.stability.probing import flips
 from surefoot.store import RunFilter, Store, UnknownRunError
 
 # A task's latest runs are enough to tell a decision that passes from one that fails.
 _PEER_RUNS = 50
+# How far back a flaky task's rare failure is looked for.
+_FLAKY_RUNS = 1000
+# Each step costs a trial, and a few of one task teach what the rest would.
+_FAILING_STEPS = 3
 
 
 class Casebook:
@@ -24,11 +32,49 @@ class Casebook:
         self.embedder = shared_embedder(settings.embedder)
         self._neighbours: dict[str, Neighbours] = {}
         self._peers: tuple[RunFilter, list[Trajectory]] | None = None
+        self._forks: tuple[RunFilter, list[Fork]] | None = None
 
     def unstable_steps(self, only: RunFilter) -> list[str]:
-        """Ids of the steps to learn from, shakiest first."""
+        """Ids of the steps to learn from, shakiest first, and then those where a flaky task's runs part."""
         steps = self.store.steps
-        return [step.id for step in steps.each(steps.probed(only)) if flips(step, self.comparer)]
+        probed = [step.id for step in steps.each(steps.probed(only)) if flips(step, self.comparer)]
+        return list(dict.fromkeys([*probed, *self._parting_steps(only)]))
+
+    def _parting_steps(self, only: RunFilter) -> Iterator[str]:
+        """Of each task, a few failing steps and one passing, where the other side's decision fits."""
+        outcomes: dict[RunFilter, set[bool]] = {}
+        for run in self.store.runs.each(RunFilter(agent=only.agent, task=only.task)):
+            if run.task is not None and run.passed is not None:
+                task = RunFilter(agent=run.agent, task=run.task, arm=run.arm)
+                outcomes.setdefault(task, set()).add(run.passed)
+        flaky = {task for task, seen in outcomes.items() if len(seen) > 1}
+        wanted: dict[RunFilter, set[str]] = {}
+        for run in self.store.runs.each(only) if flaky else ():
+            if (task := RunFilter(agent=run.agent, task=run.task, arm=run.arm)) in flaky:
+                wanted.setdefault(task, set()).add(run.id)
+        for task, run_ids in wanted.items():
+            forks = self._forks_of(task)
+            opposed = [
+                fork
+                for fork in forks
+                if fork.step.run_id in run_ids
+                and any(
+                    it.passed != fork.passed and it.side is not fork.side and fits(it, fork) for it in forks
+                )
+            ]
+            yield from [fork.step.id for fork in opposed if not fork.passed][:_FAILING_STEPS]
+            yield from [fork.step.id for fork in opposed if fork.passed and not fork.goodbye][-1:]
+
+    def _forks_of(self, task: RunFilter) -> list[Fork]:
+        if self._forks is None or self._forks[0] != task:
+            latest = self.store.runs.newest(task, limit=_FLAKY_RUNS) if task.task is not None else []
+            ids = tuple(run.id for run in comparable([run for run, length in reversed(latest) if length]))
+            runs = list(self.store.trajectories(RunFilter(ids=ids))) if ids else []
+            found = find_divergence(runs, ignore=self.settings.compare.ignore)
+            # A trial shows that a guideline moves a decision, not that the decision matters.
+            matters = found is not None and (found.chance <= STRONG or not found.incidental)
+            self._forks = task, forks_of(found, runs) if found and matters else []
+        return self._forks[1]
 
     def flip_at(self, step: Step) -> Flip:
         run = self.store.runs.get(step.run_id)
@@ -40,7 +86,8 @@ class Casebook:
                 [peer.id for peer, _ in self.store.runs.newest(task, limit=_PEER_RUNS)] if run.task else []
             )
             self._peers = task, list(self.store.trajectories(RunFilter(ids=(run.id, *latest))))
-        return weigh(run, step, self._peers[1], self.comparer)
+        forks = self._forks_of(RunFilter(agent=run.agent, task=run.task, arm=run.arm))
+        return weigh(run, step, self._peers[1], self.comparer, forks)
 
     def cases_of(self, guideline: Guideline) -> list[tuple[Flip, Option]]:
         """The flip and the favoured option at one source step of each task, where those are still stored."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from surefoot.guidelines.masking import Masker
@@ -9,6 +10,7 @@ from surefoot.pipeline.history import History
 from surefoot.records import Json, Run, Step, Trajectory
 from surefoot.stability.comparison import Comparer
 from surefoot.stability.decisions import Decision, read_decision
+from surefoot.stability.fitting import Fork, fits
 
 
 @dataclass(slots=True)
@@ -68,15 +70,30 @@ class Flip:
         return comparer.same(preferred.reply, reply)
 
 
-def weigh(run: Run, step: Step, peers: list[Trajectory], comparer: Comparer) -> Flip:
-    """Gather a step's decisions: its own, its probe's, and those of its task's runs at the same point."""
+def weigh(
+    run: Run, step: Step, peers: list[Trajectory], comparer: Comparer, forks: Sequence[Fork] = ()
+) -> Flip:
+    """Gather a step's decisions: its own, its probe's, and those of its task's runs at the same point.
+
+    `forks` are where the task's runs part. If the step is one, the others are that same point.
+    """
     history = History(step.request)
     replies: list[tuple[Json, bool | None, bool]] = [(reply, run.passed, True) for reply in _answer(step)]
     replies += [(sample, None, True) for sample in (step.probe.samples if step.probe else ())]
+    here = next((fork for fork in forks if fork.step.id == step.id), None)
+    aligned = {
+        fork.step.run_id: (fork.reply, fork.passed, fits(fork, here))
+        for fork in forks
+        if here and fork is not here
+    }
     for peer in peers:
         if peer.run.id != run.id and (found := _same_point(step, history, peer)):
             twin, identical = found
-            replies += [(reply, peer.run.passed, identical) for reply in _answer(twin)]
+            if identical:
+                aligned.pop(peer.run.id, None)
+            if peer.run.id not in aligned:
+                replies += [(reply, peer.run.passed, identical) for reply in _answer(twin)]
+    replies += aligned.values()
     options = []
     for group in comparer.compare([reply for reply, _, _ in replies]).groups:
         members = [replies[index] for index in group]
