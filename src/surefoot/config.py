@@ -110,6 +110,45 @@ class ServerSettings(Section):
     """Seconds that open calls get to finish after SIGTERM."""
 
 
+class StoreSettings(Section):
+    url: SecretStr | None = None
+    """PostgreSQL database that replicas share, as `postgresql://user:password@host/name`. Without it, the
+    store is a SQLite file in `data`."""
+    timeout: float = Field(2.0, gt=0, le=600)
+    """Seconds that a model call waits for PostgreSQL each time it needs it, before it goes on without."""
+    connections: int = Field(10, ge=2, le=1000)
+    """Most connections to PostgreSQL from one process."""
+
+    @field_validator("url")
+    @classmethod
+    def _postgres(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is None:
+            return None
+        scheme, found, rest = url.get_secret_value().strip().partition("://")
+        # SQLAlchemy's URLs name a driver after a plus sign.
+        if not found or scheme.lower().partition("+")[0] not in ("postgresql", "postgres"):
+            raise ValueError("expected postgresql://user:password@host/name. For SQLite, set `data` instead")
+        return SecretStr(f"postgresql://{rest}")
+
+
+class ChromaSettings(Section):
+    url: SecretStr | None = None
+    """Chroma server, such as `http://127.0.0.1:8000`. Without it, each process keeps an index of its own."""
+    timeout: float = Field(1.0, gt=0, le=60)
+    """Seconds that a step waits for that server, before its guidelines are found without it."""
+
+    @field_validator("url")
+    @classmethod
+    def _http(cls, url: SecretStr | None) -> SecretStr | None:
+        try:
+            parts = urlsplit(url.get_secret_value()) if url else None
+            if parts is None or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
+                return url
+        except ValueError:
+            pass  # its text may quote a password
+        raise ValueError("expected a URL such as http://127.0.0.1:8000")
+
+
 class ModelEntry(Section):
     name: str
     """What clients and recorded steps call the model."""
@@ -152,12 +191,14 @@ class Settings(BaseSettings):
     learn: LearnSettings = LearnSettings()
     inject: InjectSettings = InjectSettings()
     server: ServerSettings = ServerSettings()
+    store: StoreSettings = StoreSettings()
+    chroma: ChromaSettings = ChromaSettings()
 
     @field_validator("data")
     @classmethod
     def _anchor(cls, folder: Path) -> Path:
         # An agent may change its working directory later.
-        return folder.expanduser().absolute()
+        return Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111 - Path's raises on an unknown user
 
     @field_validator("upstream")
     @classmethod
@@ -165,7 +206,7 @@ class Settings(BaseSettings):
         if url is None:
             return None
         parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("expected a base URL such as http://127.0.0.1:8080/v1")
         return url.rstrip("/")
 
@@ -234,5 +275,6 @@ def _explain(error: ErrorDetails) -> str:
         return f"Unknown setting {name!r}. {suggestion(name, setting_names())}"
     # A value is shown only where it cannot be a credential.
     secret = error["loc"][0] in ("upstream", "upstream_key", "models") or "token" in error["loc"]
+    secret |= error["loc"] in (("store",), ("chroma",)) or "url" in error["loc"]
     given = "" if secret or isinstance(error["input"], Mapping) else f" (got {error['input']!r})"
     return f"Setting {name!r}: {error['msg'].removeprefix('Value error, ')}{given}."

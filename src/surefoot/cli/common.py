@@ -43,7 +43,7 @@ def open_store(data: Path | None, **settings: Any) -> tuple[Settings, Store]:
     from surefoot.store import Store
 
     loaded = load_settings(data=data, **settings)
-    return loaded, Store(loaded.data)
+    return loaded, Store.from_settings(loaded)
 
 
 def moment(value: str | None) -> float | None:

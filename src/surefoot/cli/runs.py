@@ -42,7 +42,7 @@ def list_runs(
     since: Since = None,
     until: Until = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, help="Most runs.  [default: 50; all with --json]")
+        int | None, typer.Option(min=1, max=10**9, help="Most runs.  [default: 50; all with --json]")
     ] = None,
     as_json: AsJson = False,
     data: Data = None,
@@ -58,7 +58,7 @@ def list_runs(
     if as_json:
         print_json([run_as_json(Trajectory(run)) | {"steps": length} for run, length in found])
     elif not found:
-        terminal.say(f"No runs found in {settings.data}.")
+        terminal.say(f"No runs found in {store.database.name if store.database.remote else settings.data}.")
     else:
         rows = [
             (

@@ -77,6 +77,8 @@ def tour(
 
 def _empty_folder(settings: Settings, *, required: bool) -> Path:
     """The demo's runs and guidelines must not mix with real ones, or with an earlier demo's."""
+    if settings.store.url is not None:
+        raise InputError("The demo would write into the shared store. Run it without `store.url`.")
     if "data" in settings.model_fields_set:
         store = Store(settings.data)
         if not store.runs.count(RunFilter()) and not store.guidelines.briefs():

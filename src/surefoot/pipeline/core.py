@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from surefoot.background import Workers
 from surefoot.config import Settings
 from surefoot.errors import StoreError
 from surefoot.guidelines.library import Library
@@ -30,14 +31,16 @@ class Pipeline:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.counters = Counters()
-        self.store = Store(settings.data)
+        self.store = Store.from_settings(settings)
         self.writer = Writer(self.store.save, self.counters)
         self.runs = LiveRuns(settings, self.store, self.writer, self.counters)
         self.conversations = Conversations()
         self.library = Library(settings, self.store)
+        # Async calls wait for their guidelines here. The host's own executor is not ours to fill.
+        self.waiters = Workers("surefoot-guide", threads=256, waiting=0)
         self._placer = Placer(self.store, self.runs, self.conversations, self.counters, settings.agent)
         prober = Prober(settings, Budget(settings.probe, self.store.ledger))
-        self.tending = Tending(settings, self.store, self.writer, self.library, prober, self.counters)
+        self.tending = Tending(settings, self.store, self.writer, prober, self.counters)
         on_flip = self.tending.learn_later if settings.learn.auto else None
         self._probes = OnlineProbes(settings, self.store, prober, self.counters, on_flip)
 
@@ -65,7 +68,7 @@ class Pipeline:
         """Returns once the outcome is on disk. Raises UnknownRunError or StoreError."""
         if not self.flush():
             raise StoreError(
-                f"The store in {self.settings.data} cannot be written now. Report the outcome again."
+                f"The store {self.store.database.name} cannot be written now. Report the outcome again."
             )
         deadline = time.monotonic() + _ARRIVAL_SECONDS
         while self.store.runs.get(run_id) is None:

@@ -69,14 +69,15 @@ class ContentWriter:
         return tip
 
     def save(self, connection: Connection) -> None:
+        """In the order of their ids, or two replicas with the same new rows could each wait for the other."""
         links = []
-        for link in self._missing_links(connection):
+        for link in sorted(self._missing_links(connection)):
             before, message_id, body = self._links[link]
             self._bodies[message_id] = body
             links.append({"id": link, "before": before, "message": message_id})
         if self._bodies:
             connection.execute(
-                _ADD_CONTENT, [{"id": key, "body": body} for key, body in self._bodies.items()]
+                _ADD_CONTENT, [{"id": key, "body": body} for key, body in sorted(self._bodies.items())]
             )
         if links:
             connection.execute(_ADD_HISTORY, links)

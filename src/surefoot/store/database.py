@@ -1,20 +1,22 @@
-"""Connections and transactions. Every database failure leaves here as a StoreError."""
+"""Connections and transactions, whichever the database. Every failure of it leaves here as a StoreError."""
 
 from __future__ import annotations
 
 import itertools
 import os
-import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event
-from sqlalchemy.dialects import sqlite
-from sqlalchemy.exc import DatabaseError, DataError, IntegrityError
+from sqlalchemy import Connection, Engine, Table
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import GenericFunction
 
 from surefoot import jsonio
 from surefoot.errors import StoreError
@@ -25,53 +27,64 @@ from surefoot.text import well_formed
 T = TypeVar("T")
 
 WAIT_SECONDS = 30.0
+ENGINE_OPTIONS: Json = {
+    "hide_parameters": True,
+    "json_serializer": lambda value: jsonio.dumps(value).decode(),
+    "json_deserializer": jsonio.loads,
+}
 _REOPEN_SECONDS = 1.0
+_MIGRATION_SECONDS = 5.0
 # Alembic keeps its context in module globals.
 _migrating = threading.Lock()
 
 
-class Database:
-    """A SQLite file that is opened on first use, and again after a fork or a failure to open."""
+class Database(ABC):
+    """Opened on first use, and again after a fork or a failure to open."""
 
-    def __init__(self, folder: Path) -> None:
+    # Whether it is a server: one that any call may wait on, and that replicas share.
+    remote = False
+
+    def __init__(self, folder: Path, name: str) -> None:
         self.folder = folder
-        self.path = folder / "surefoot.db"
+        self.name = name  # for messages, so without any password
         self._engine: Engine | None = None
         self._failure: tuple[float, str] | None = None
         self._claim_for_process()
 
-    @contextmanager
-    def read(self) -> Iterator[Connection]:
-        """A connection that never waits for writers."""
-        engine = self.open()
-        with self._translating(), engine.connect() as connection:
-            yield connection
+    @property
+    def reachable(self) -> bool:
+        """False while a server is known to be down. Every use then fails at once."""
+        return True
 
-    @contextmanager
-    def write(self, *, wait: float = WAIT_SECONDS, durable: bool = False) -> Iterator[Connection]:
-        """One transaction. Any commit survives a killed process; a `durable` one a power cut too."""
-        engine = self.open()
-        # Queueing here is fair and prompt, where SQLite's own waiting is polling.
-        if not self._writing.acquire(timeout=wait):
-            raise StoreError(f"The store {self.path} is busy. Try again.")
-        try:
-            with self._translating(), _transaction(engine, wait, durable) as connection:
-                yield connection
-        finally:
-            self._writing.release()
+    def read(self) -> AbstractContextManager[Connection]:
+        """A connection that never waits for writers. Each statement sees the latest commits."""
+        return self._connection(self.open())
+
+    def write(
+        self, *, wait: float = WAIT_SECONDS, durable: bool = False, about: Collection[str] | None = None
+    ) -> AbstractContextManager[Connection]:
+        """One transaction. Any commit survives a killed process; a `durable` one a power cut too.
+
+        No other writes meanwhile, except that two which say what they are `about`, such as the ids of
+        runs, may overlap where they name nothing in common.
+        """
+        return self._transaction(self.open(), wait, durable, about)
+
+    def urgently(self) -> AbstractContextManager[None]:
+        """For a block that an agent waits on: all its use of a server shares one short deadline."""
+        return nullcontext()
 
     def open(self) -> Engine:
         if self._pid != os.getpid():
             self._claim_for_process()
         if self._engine is not None:
             return self._engine
-        with self._opening:
+        with self._alone_in_opening():
             if self._engine is None:
                 if self._failure and time.monotonic() < self._failure[0]:
                     raise StoreError(self._failure[1])
                 try:
-                    with self._translating():
-                        self._engine = self._connect()
+                    self._engine = self._upgraded(self._create_engine())
                 except StoreError as error:
                     self._failure = time.monotonic() + _REOPEN_SECONDS, str(error)
                     raise
@@ -81,85 +94,83 @@ class Database:
         if self._engine is not None and self._pid == os.getpid():
             self._engine.dispose()
 
+    @abstractmethod
+    def _create_engine(self) -> Engine: ...
+
+    @abstractmethod
+    def _connection(self, engine: Engine) -> AbstractContextManager[Connection]: ...
+
+    @abstractmethod
+    def _transaction(
+        self, engine: Engine, wait: float, durable: bool, about: Collection[str] | None
+    ) -> AbstractContextManager[Connection]: ...
+
     def _claim_for_process(self) -> None:
         """A forked child must use neither its parent's connections nor locks that were held."""
         if self._engine is not None:
             self._engine.dispose(close=False)
         self._opening = threading.Lock()
-        self._writing = threading.Lock()
         self._pid = os.getpid()
 
-    def _connect(self) -> Engine:
-        try:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not self.path.exists():
-                self.path.touch(mode=0o600)
-        except OSError as error:
-            raise self._unusable(error.strerror) from error
-        engine = create_engine(
-            URL.create("sqlite", database=str(self.path)),
-            connect_args={"isolation_level": None, "timeout": 5},
-            max_overflow=-1,
-            hide_parameters=True,
-            json_serializer=lambda value: jsonio.dumps(value).decode(),
-            json_deserializer=jsonio.loads,
-        )
-        event.listen(engine, "connect", _use_write_ahead_log)
-        with engine.connect() as connection:
-            current = migrations.stored_format(connection) == migrations.FORMAT
-        if not current:
-            with _migrating, _transaction(engine, 5, durable=True) as connection:
-                migrations.upgrade(connection)
-        return engine
+    def _seconds_left(self) -> float:
+        """How long the caller may wait for another thread, as `Lock.acquire` takes it."""
+        return -1
 
     @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _alone_in_opening(self) -> Iterator[None]:
+        if not self._opening.acquire(timeout=self._seconds_left()):
+            raise self._busy()
         try:
             yield
-        except (IntegrityError, DataError):
-            raise  # the record's fault: trying again would not help
-        except (DatabaseError, sqlite3.DatabaseError) as error:
-            raise self._unusable(getattr(error, "orig", error)) from error
+        finally:
+            self._opening.release()
 
-    def _unusable(self, cause: object) -> StoreError:
-        return StoreError(
-            f"Cannot use the store {self.path}: {cause}. Check that `data` names a writable folder "
-            "with free space, and that no other program holds the file."
-        )
-
-
-@contextmanager
-def _transaction(engine: Engine, wait: float, durable: bool) -> Iterator[Connection]:
-    with engine.connect() as connection:
-        driver: Any = connection.connection.driver_connection
-        driver.execute(f"PRAGMA busy_timeout = {int(wait * 1000)}")
-        driver.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-        # Taking the lock at once: a transaction that upgrades from reading fails without waiting.
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-        yield connection
-        connection.commit()
-
-
-def _use_write_ahead_log(driver: sqlite3.Connection, _: object) -> None:
-    # Processes that create one store together get "locked" here, without the usual waiting.
-    deadline = time.monotonic() + 2
-    while True:
+    def _upgraded(self, engine: Engine) -> Engine:
         try:
-            driver.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if time.monotonic() > deadline or "locked" not in str(error):
-                raise
-            time.sleep(0.02)
+            with self._connection(engine) as connection:
+                current = migrations.stored_format(connection) == migrations.FORMAT
+            if not current:
+                wait = WAIT_SECONDS if self.remote else _MIGRATION_SECONDS
+                with _migrating, self._transaction(engine, wait, True, None) as connection:
+                    migrations.upgrade(connection)
+        except BaseException:
+            engine.dispose()
+            raise
+        return engine
+
+    def _busy(self) -> StoreError:
+        return StoreError(f"The store {self.name} is busy. Try again.")
 
 
-def insert_new(table: Table) -> sqlite.Insert:
+class Upsert(postgresql.Insert):
+    """An insert with an ON CONFLICT clause, which both databases write alike."""
+
+    inherit_cache = True
+
+    def on_conflict_do_update(self, key: Iterable[Any], **how: Any) -> Self:  # type: ignore[override]
+        return super().on_conflict_do_update(index_elements=key, **how)
+
+
+class json_texts(GenericFunction[str]):
+    """The items of a JSON list of strings. Select from its `table_valued("value")`."""
+
+    inherit_cache = True
+    _register = False
+
+
+@compiles(json_texts)
+def _json_texts(element: json_texts, compiler: SQLCompiler, **options: Any) -> str:
+    name = "json_array_elements_text" if compiler.dialect.name == "postgresql" else "json_each"
+    return f"{name}({compiler.process(element.clauses, **options)})"
+
+
+def insert_new(table: Table) -> Upsert:
     """An insert that leaves existing rows alone, which makes writing a record twice harmless."""
     return upsert(table).on_conflict_do_nothing()
 
 
-def upsert(table: Table) -> sqlite.Insert:
-    return sqlite.insert(table)
+def upsert(table: Table) -> Upsert:
+    return Upsert(table)
 
 
 def storable(row: Json) -> Json:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
+    JSON,
     URL,
     ColumnElement,
     Connection,
@@ -18,6 +19,7 @@ from sqlalchemy import (
     Row,
     Select,
     Table,
+    Text,
     and_,
     case,
     create_engine,
@@ -45,7 +47,9 @@ from surefoot.store.tables import contents, histories, imports, probes, runs, st
 Labels = list[str | None]  # arm, agent and experiment
 
 _TABLES = (contents, histories, runs, steps, probes)
-_STAGED = {table: table.to_metadata(MetaData(), schema="staged").alias("new") for table in _TABLES}
+_STAGED = {
+    table: table.to_metadata(MetaData(), name=f"staged_{table.name}").alias("new") for table in _TABLES
+}
 _ID_COLUMNS = {runs: ("id",), steps: ("id", "run_id"), probes: ("step_id",)}
 _STATED = ("task", "tags", "model", "answer", "cost", "seconds", "ended_at")
 _OUTCOME = ("passed", "score", "note", "metrics", "reported_at")
@@ -106,6 +110,7 @@ class Imports:
                     connection.exec_driver_sql("PRAGMA synchronous = OFF")
                     for table in _TABLES:
                         connection.execute(CreateTable(table))
+                        connection.exec_driver_sql(f"CREATE VIEW staged_{table} AS SELECT * FROM {table}")
                     yield Staging(self._database, connection, path)
             except OperationalError as error:
                 raise StoreError(
@@ -152,12 +157,15 @@ class Staging:
         ]
         known = select(new.c.id).join(runs, runs.c.id == _id(runs, "id", sighting))
         shared = select(new.c.id).join(runs, and_(runs.c.task == new.c.task, *same_task))
-        with self._database.read() as connection, self._attached(connection):
+        with self._database.read() as connection, self._attached(connection, [runs]):
             return not connection.scalar(known.limit(1)) and bool(connection.scalar(shared.limit(1)))
 
     def commit(self, sighting: Sighting | None) -> Copied:
         """Copy what the store lacks, in one transaction. With a sighting, ids begin with its key."""
-        with self._database.write(durable=True) as connection, self._attached(connection):
+        with (
+            self._database.write(durable=True, about=["imports"]) as connection,
+            self._attached(connection, _TABLES),
+        ):
             updated = _update_runs(connection, sighting) | _update_steps(connection, sighting)
             added = {table: _copy(connection, table, sighting) for table in _TABLES}
             if sighting and (added[runs] or not _recorded(connection, sighting)):
@@ -175,14 +183,31 @@ class Staging:
             ]
 
     @contextmanager
-    def _attached(self, connection: Connection) -> Iterator[None]:
+    def _attached(self, connection: Connection, tables: Sequence[Table]) -> Iterator[None]:
+        """Puts the staged tables within the store's reach."""
         self._connection.commit()
+        if self._database.remote:
+            self._upload(connection, tables)
+            yield
+            return
         connection.exec_driver_sql("ATTACH DATABASE ? AS staged", (str(self._path),))
         try:
             yield
         finally:
             connection.rollback()  # a database cannot be detached while a transaction is open
             connection.exec_driver_sql("DETACH DATABASE staged")
+
+    def _upload(self, connection: Connection, tables: Sequence[Table]) -> None:
+        driver: Any = connection.connection.driver_connection
+        if not driver.info.transaction_status:
+            connection.exec_driver_sql("BEGIN")
+        for table in tables:
+            name, columns = f"staged_{table}", ", ".join(f'"{column}"' for column in table.c.keys())  # noqa: SIM118
+            connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {name} (LIKE {table}) ON COMMIT DROP")
+            with driver.cursor().copy(f"COPY {name} ({columns}) FROM STDIN") as copy:
+                for row in self._connection.exec_driver_sql(f"SELECT {columns} FROM {table}"):
+                    copy.write_row(row)
+            connection.exec_driver_sql(f"ANALYZE {name}")
 
 
 def _recorded(connection: Connection, sighting: Sighting) -> bool:
@@ -200,7 +225,10 @@ def _copy(connection: Connection, table: Table, sighting: Sighting | None) -> in
     names = table.c.keys()
     # Without a WHERE, SQLite takes ON CONFLICT for part of a join.
     rows = select(*(_id(table, name, sighting) for name in names)).where(true())
-    return connection.execute(upsert(table).from_select(names, rows).on_conflict_do_nothing()).rowcount
+    if connection.dialect.name == "postgresql":
+        rows = rows.order_by(_STAGED[table].c[0])  # as live writers do, so as not to deadlock with them
+    copy = upsert(table).from_select(names, rows).on_conflict_do_nothing()
+    return connection.execute(copy, execution_options={"preserve_rowcount": True}).rowcount
 
 
 def _update_runs(connection: Connection, sighting: Sighting | None) -> set[str]:
@@ -237,6 +265,11 @@ def _update_steps(connection: Connection, sighting: Sighting | None) -> set[str]
     return _changed(connection, steps, values, same, old.run_id)
 
 
+def _plain(value: ColumnElement[Any]) -> ColumnElement[Any]:
+    """PostgreSQL cannot compare JSON, only its text."""
+    return value.cast(Text) if isinstance(value.type, JSON) else value
+
+
 def _changed(
     connection: Connection,
     table: Table,
@@ -244,5 +277,5 @@ def _changed(
     match: ColumnElement[bool],
     run_id: ColumnElement[str],
 ) -> set[str]:
-    differs = or_(*(table.c[name].is_distinct_from(value) for name, value in values.items()))
+    differs = or_(*(_plain(table.c[name]).is_distinct_from(_plain(value)) for name, value in values.items()))
     return set(connection.scalars(update(table).values(values).where(match, differs).returning(run_id)))

@@ -11,6 +11,7 @@ from surefoot.store.database import Database, upsert
 from surefoot.store.tables import spending
 
 _BUDGETED: tuple[Purpose, ...] = ("probe", "learn", "trial")
+_BUDGET = ("budget",)
 _SUMS = (
     func.coalesce(func.sum(spending.c.calls), 0),
     func.coalesce(func.sum(spending.c.tokens), 0),
@@ -24,18 +25,18 @@ class Ledger:
 
     def reserve(self, purpose: Purpose, calls: int, *, max_calls: int | None, max_cost: float | None) -> bool:
         """Count calls before they are made, unless today's limits forbid them. Atomic across processes."""
-        with self._database.write() as connection:
+        with self._database.write(about=_BUDGET) as connection:
             spent = _budgeted_today(connection)
             if max_calls is not None and spent.calls + calls > max_calls:
                 return False
-            if max_cost is not None and spent.cost is not None and spent.cost >= max_cost:
+            if max_cost is not None and (spent.cost or 0) >= max_cost:
                 return False
             _add(connection, purpose, Spending(calls))
         return True
 
     def add(self, purpose: Purpose, spent: Spending) -> None:
         """Add what calls turned out to use. Negative `calls` hands back part of a reservation."""
-        with self._database.write() as connection:
+        with self._database.write(about=_BUDGET) as connection:
             _add(connection, purpose, spent)
 
     def today(self) -> Spending:

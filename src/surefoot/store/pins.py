@@ -31,7 +31,10 @@ class Pins:
 
     def commit(self, run: Run, chosen: Sequence[Pin]) -> list[Pin]:
         """Commit pins that share an anchor, and return those that stand: an earlier choice wins."""
-        with self._database.write(wait=COMMIT_SECONDS) as connection:
+        with (
+            self._database.urgently(),
+            self._database.write(wait=COMMIT_SECONDS, about=[run.id]) as connection,
+        ):
             earlier = connection.execute(_AT_ANCHOR, {"run_id": run.id, "anchor": chosen[0].anchor}).all()
             if earlier:
                 return list(map(_pin, earlier))

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, exists, 
 from surefoot.credentials import scrub
 from surefoot.errors import InputError
 from surefoot.records import Json, Outcome, Run
-from surefoot.store.database import Database, chunks, storable, upsert
+from surefoot.store.database import Database, chunks, json_texts, storable, upsert
 from surefoot.store.tables import runs, steps
 from surefoot.text import counted, shorten, well_formed
 
@@ -40,9 +40,14 @@ class RunFilter:
     def conditions(self) -> list[ColumnElement[bool]]:
         found = [
             runs.c[name] == well_formed(value)
-            for name in ("agent", "experiment", "task", "arm", "model")
+            for name in ("agent", "experiment", "task", "arm")
             if (value := getattr(self, name)) is not None
         ]
+        if self.model is not None:
+            # A run that states no model has that of its steps, as in a report.
+            its = steps.alias()
+            used = select(func.min(its.c.model)).where(its.c.run_id == runs.c.id).scalar_subquery()
+            found.append(func.coalesce(runs.c.model, used) == well_formed(self.model))
         if self.ids:
             found.append(runs.c.id.in_(list(map(well_formed, self.ids))))
         if self.since is not None:
@@ -50,7 +55,7 @@ class RunFilter:
         if self.until is not None:
             found.append(runs.c.started_at < self.until)
         for tag in self.tags:
-            each = func.json_each(runs.c.tags).table_valued("value")
+            each = json_texts(runs.c.tags).table_valued("value")
             found.append(exists().select_from(each).where(each.c.value == well_formed(tag)))
         return found
 
@@ -112,7 +117,7 @@ class Runs:
 
     def grade(self, outcomes: Mapping[str, Outcome]) -> None:
         """Put all the outcomes on disk, or none of them if a run is unknown."""
-        with self._database.write(durable=True) as connection:
+        with self._database.write(durable=True, about=outcomes) as connection:
             unknown = [key for key, outcome in outcomes.items() if not save_outcome(connection, key, outcome)]
             if unknown:
                 raise UnknownRunError(unknown)

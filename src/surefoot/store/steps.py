@@ -155,7 +155,7 @@ class Steps:
     def save_probe(self, step_id: str, probe: Probe) -> None:
         contents = ContentWriter()
         row = _probe_row(step_id, probe, contents)
-        with self._database.write() as connection:
+        with self._database.write(about=[step_id]) as connection:
             contents.save(connection)
             connection.execute(upsert(probes).values(row).on_conflict_do_update(["step_id"], set_=row))
 

@@ -70,7 +70,7 @@ runs = Table(
     Column("metrics", Document),
     Column("reported_at", Double),
     Index("runs_by_time", "started_at", "id"),
-    Index("runs_by_task", "task"),
+    Index("runs_by_task", "task", postgresql_using="hash"),  # a task may be too long for a B-tree
 )
 
 steps = Table(
@@ -187,6 +187,13 @@ matches = Table(
     Column("version", Integer, nullable=False),
 )
 
+dead_ends = Table(
+    "dead_ends",
+    metadata,
+    Column("question", LargeBinary, primary_key=True),
+    Column("result", Text, nullable=False),
+)
+
 spending = Table(
     "spending",
     metadata,
@@ -213,6 +220,41 @@ imports = Table(
     Index("imports_by_key", "key"),
     Index("imports_by_path", "path"),
     Index("imports_by_opening", "opening"),
+)
+
+evaluations = Table(
+    "evaluations",
+    metadata,
+    Column("experiment", Text, primary_key=True),
+    Column("created_at", Double, nullable=False),
+    Column("planned", Integer, nullable=False),  # runs
+    Column("baseline", Document),
+    Column("revision", Integer),  # of the frozen guidelines; null until they are frozen
+    Column("setup", Document, nullable=False),  # fingerprints, by which a change is noticed
+    Column("tasks", Document, nullable=False),
+    Column("guidelines", Document),
+)
+
+# The runs that an eval began. One that is not `answered` was cut short, and is removed on resuming.
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("experiment", Text, nullable=False),
+    Column("answered", Boolean, nullable=False),
+    Column("bypassed", Boolean, nullable=False),
+    Column("metrics", Document),
+    Column("grader_error", Text),
+    Index("attempts_by_experiment", "experiment"),
+)
+
+# Who is doing a background job, and until when that holds unless it is renewed.
+leases = Table(
+    "leases",
+    metadata,
+    Column("job", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
 )
 
 # One row, which every new run reads.

@@ -9,10 +9,39 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "attempts",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("experiment", sa.Text(), nullable=False),
+        sa.Column("answered", sa.Boolean(), nullable=False),
+        sa.Column("bypassed", sa.Boolean(), nullable=False),
+        sa.Column("metrics", sa.JSON()),
+        sa.Column("grader_error", sa.Text()),
+        sa.PrimaryKeyConstraint("run_id"),
+    )
+    op.create_index("attempts_by_experiment", "attempts", ["experiment"])
+    op.create_table(
         "contents",
         sa.Column("id", sa.LargeBinary(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "dead_ends",
+        sa.Column("question", sa.LargeBinary(), nullable=False),
+        sa.Column("result", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("question"),
+    )
+    op.create_table(
+        "evaluations",
+        sa.Column("experiment", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("planned", sa.Integer(), nullable=False),
+        sa.Column("baseline", sa.JSON()),
+        sa.Column("revision", sa.Integer()),
+        sa.Column("setup", sa.JSON(), nullable=False),
+        sa.Column("tasks", sa.JSON(), nullable=False),
+        sa.Column("guidelines", sa.JSON()),
+        sa.PrimaryKeyConstraint("experiment"),
     )
     op.create_table(
         "guideline_versions",
@@ -73,6 +102,13 @@ def upgrade() -> None:
     op.create_index("imports_by_opening", "imports", ["opening"])
     op.create_index("imports_by_path", "imports", ["path"])
     op.create_table(
+        "leases",
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("job"),
+    )
+    op.create_table(
         "matches",
         sa.Column("guideline_id", sa.Text(), nullable=False),
         sa.Column("run_id", sa.Text(), nullable=False),
@@ -129,7 +165,7 @@ def upgrade() -> None:
         sa.Column("reported_at", sa.Double()),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("runs_by_task", "runs", ["task"])
+    op.create_index("runs_by_task", "runs", ["task"], postgresql_using="hash")
     op.create_index("runs_by_time", "runs", ["started_at", "id"])
     op.create_table(
         "situations",
