@@ -162,3 +162,20 @@ def test_any_runs_give_a_report_with_no_nan(tmp_path):
 
     check()
     store.close()
+
+
+def test_success_is_null_where_only_errors_and_ungraded_runs_are_on_record(store):
+    store.save(runs(["E?", "EE", "??"]) + runs(["PP", "PF", "PP"], "guided"))
+    report = build_report(store, k=2).model_dump(mode="json")
+    arm, compared = report["arms"]["control"], report["comparison"]
+    assert (arm["mean"], arm["gap"], arm["pass_hat"]["2"], arm["pass_at"]["1"]) == (None,) * 4
+    assert (arm["error_rate"], arm["intervals"]["mean"]["high"]) == (0.5, None)
+    assert (compared["mean"]["baseline"], compared["reason"]) == (None, "no_outcomes")
+
+
+def test_filtering_by_model_agrees_with_splitting_by_it(store):
+    made = [run("a", "P"), run("a", "F", model="stated")]
+    store.save([*made, *map(step, made)])
+    for part in build_report(store, by="model").slices:
+        arm = build_report(store, only=RunFilter(model=part.name)).arms["control"]
+        assert (arm.runs, arm.mean) == (1, part.arms["control"].mean)

@@ -16,7 +16,7 @@ def only_task(store, marks, answers):
         ("FF", ["Refund", " refund."], "same", "answer key"),
         ("FF", ['{"a": 1, "b": 2}', '{"b":2.0,"a":1}'], "same", "answer key"),
         ("FF", ["", ""], "same", "answer key"),
-        ("FF", ["100", "1000"], "scattered", "shaky step"),
+        ("FF", ["100", "1000"], "scattered", "record trajectories"),
         ("FFFF", ["a", "b", "b", "a"], "two_readings", "ambiguous"),
         ("PFFP", ["a", "b", "b", "a"], "two_readings", "ambiguous"),
         ("PF", ["a", "a"], "same", "grader"),
@@ -70,8 +70,11 @@ def test_piles_and_their_order(store):
 
 
 def test_prose_is_said_to_be_compared_by_wording(store):
-    task = only_task(store, "FF", ["I have cancelled your flight.", "Your flight is now cancelled."])
-    assert "if only in wording" in task.advice
+    saved(
+        store,
+        [acted("a", "F", "I have cancelled your flight."), acted("a", "F", "Your flight is now cancelled.")],
+    )
+    assert "if only in wording" in build_report(store).tasks[0].advice
     assert "prose_endings" in codes(build_report(store).notes)
 
 

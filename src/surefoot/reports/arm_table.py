@@ -18,7 +18,13 @@ Rows = Iterator[tuple[str, Sequence[str | None]]]
 def arm_table(report: Report) -> Table:
     arms = list(report.arms.values())
     worded = any(note.code == "prose_endings" for note in report.notes)
-    rows = [*_counts(arms), *_success(arms, report.depth), *_agreement(arms, worded), *_piles(arms)]
+    rows = [
+        *_counts(arms),
+        *_success(arms, report.depth),
+        *_evaluation(report),
+        *_agreement(arms, worded),
+        *_piles(arms),
+    ]
     if report.comparison is None or len(arms) > 2:
         rows += _amounts(arms)
     return table(
@@ -58,6 +64,19 @@ def _success(arms: Arms, k: int) -> Rows:
     )
     if any(arm.tasks_at[key] < arm.tasks for arm in arms):
         yield f"  over tasks with {k} runs", [f"{arm.tasks_at[key]:,}" if arm else None for arm in rated]
+
+
+def _evaluation(report: Report) -> Rows:
+    if (found := report.evaluation) is None:
+        return
+    if (null := found.null_baseline) and null.tasks == max(arm.tasks for arm in report.arms.values()):
+        yield "Null baseline: one answer to all", [percent(null.score)] * len(report.arms)
+    for label, counts in (
+        ("Grader errors", found.grader_errors),
+        ("Runs with no model call", found.bypassed),
+    ):
+        if any(counts.values()):
+            yield label, [f"{count:,}" for count in counts.values()]
 
 
 def _gap(arm: ArmReport, key: str) -> float | None:

@@ -72,7 +72,9 @@ def rates(runs: Runs, k: int) -> Rates:
     hat: dict[str, float | None] = dict.fromkeys(map(str, range(1, k + 1)))
     at, bands = dict(hat), {key: Interval() for key in hat}
     tasks_at = dict.fromkeys(hat, 0)
-    for power in range(1, min(k, int(graded.max())) + 1):
+    # Errors beside runs that nobody graded would put success at 0, when it is unknown.
+    deepest = int(graded.max()) if judged or errored == len(runs) else 0
+    for power in range(1, min(k, deepest) + 1):
         enough = graded >= power
         chances = pass_hat(passes[enough], graded[enough], power)
         low, high = rate_bounds(chances)
@@ -81,7 +83,7 @@ def rates(runs: Runs, k: int) -> Rates:
         at[str(power)] = pass_at(passes[enough], graded[enough], power).mean()
         bands[str(power)] = Interval(low=float(low), high=float(high))
 
-    at_k, repeated, top = graded >= k, graded >= 2, hat[str(k)]
+    at_k, repeated, top = (graded >= k) & (deepest > 0), graded >= 2, hat[str(k)]
     probed = column(runs, "probed")
     return Rates(
         tasks=len(graded),

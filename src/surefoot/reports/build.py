@@ -16,6 +16,7 @@ from surefoot.reports.arms import MEASURES, Runs, amount, column, grouped, own_m
 from surefoot.reports.comparison import compare_arms
 from surefoot.reports.courses import Courses, read_courses
 from surefoot.reports.divergence import divergences
+from surefoot.reports.evaluation import add_evaluation
 from surefoot.reports.model import ArmReport, Note, Report, Slice, Spent
 from surefoot.reports.notes import empty_note, notes
 from surefoot.reports.triage import ArmTriage, piled, triage
@@ -79,6 +80,7 @@ def build_report(
     )
     # Each further section adds itself to the report.
     _add_divergence(report, courses)
+    add_evaluation(report, store, runs, only)
     _add_unseen(report, runs, store.guidelines.source_tasks(), pair)
     if by is not None:
         _add_slices(report, runs, by, pair)

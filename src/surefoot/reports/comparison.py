@@ -24,7 +24,9 @@ def compare_arms(runs: Runs, baseline: str, candidate: str, k: int) -> Compariso
     live = {run.arm for run in drawn} == {CONTROL, GUIDED}
     used = [run for run in (drawn if live else both) if not run.ambiguous]
     sample = _Sample(used, candidate, live)
-    found = sample.contrast(k)
+    # An arm of nothing but errors and ungraded runs has no known success to compare.
+    known = all(graded or not finished for graded, finished in sample.graded_shares())
+    found = sample.contrast(k) if known else None
     verdict, reason = _judge(sample, found, k)
     if found:
         paired = found.paired
@@ -129,7 +131,7 @@ class _Sample:
 
 def _judge(sample: _Sample, found: Contrast | None, k: int) -> tuple[Verdict, Reason | None]:
     (some, of), (other, other_of) = sample.graded_shares()
-    if found is None or (of + other_of and not some + other):
+    if found is None:
         return "inconclusive", "no_outcomes"
     if shares_differ(some, of, other, other_of):
         return "inconclusive", "graded_shares_differ"

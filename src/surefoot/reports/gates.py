@@ -8,15 +8,17 @@ from surefoot.reports.wording import percent, points
 from surefoot.text import counted
 
 
+def check_floor(fail_under: float | None) -> None:
+    if fail_under is not None and not 0 <= fail_under <= 1:
+        raise InputError(f"--fail-under takes a rate from 0 to 1, such as 0.8 for 80%, not {fail_under:g}.")
+
+
 def check_gates(
     report: Report, *, fail_under: float | None = None, fail_if_worse: bool = False
 ) -> list[Gate]:
+    check_floor(fail_under)
     gates = []
     if fail_under is not None:
-        if not 0 <= fail_under <= 1:
-            raise InputError(
-                f"--fail-under takes a rate from 0 to 1, such as 0.8 for 80%, not {fail_under:g}."
-            )
         compared = report.comparison
         results = [
             _reaches(report, arm, fail_under) for arm in ([compared.candidate] if compared else report.arms)

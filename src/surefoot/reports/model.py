@@ -256,6 +256,26 @@ class Gate(Part):
     text: str
 
 
+class NullBaseline(Part):
+    """What always giving the commonest expected answer scores, over the tasks where that can be told."""
+
+    answer: str
+    score: Figure
+    tasks: int
+    arms: dict[str, Figure]  # each arm's mean on the same tasks
+
+
+class EvalReport(Part):
+    """For runs that `surefoot eval` made. The first four are None where experiments are pooled."""
+
+    experiment: str | None
+    planned: int | None
+    finished: int | None
+    null_baseline: NullBaseline | None
+    grader_errors: dict[str, int]  # by arm
+    bypassed: dict[str, int]  # runs with no recorded call
+
+
 class Report(Part):
     k: int
     arms: dict[str, ArmReport]
@@ -268,6 +288,7 @@ class Report(Part):
     divergence: Divergences = Divergences()
     spending: dict[str, Spent]  # Surefoot's own calls, by purpose, for the whole store
     notes: list[Note]
+    evaluation: EvalReport | None = None
     gates: list[Gate] = []
 
     @property

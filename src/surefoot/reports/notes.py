@@ -29,10 +29,9 @@ def notes(arms: Mapping[str, ArmReport], comparison: Comparison | None, k: int) 
 def _outcomes(arms: Mapping[str, ArmReport]) -> Iterator[tuple[str, str]]:
     ungraded = sum(arm.ungraded for arm in arms.values())
     if ungraded and not any(arm.graded_share for arm in arms.values()):
-        errors = " Only the errors count, as failures." if any(arm.errored for arm in arms.values()) else ""
         yield (
             "no_outcomes",
-            f"No run has an outcome, so success is unknown.{errors} Report outcomes with `run.outcome()` or "
+            "No run has an outcome, so success is unknown. Report outcomes with `run.outcome()` or "
             "`surefoot outcomes`. `surefoot analyze` finds shaky steps without them.",
         )
         return

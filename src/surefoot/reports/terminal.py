@@ -47,7 +47,8 @@ def _in_a_sentence(arm: ArmReport) -> str:
     once, k = f"A run passes {percent(arm.mean)} of the time.", str(arm.depth)
     if arm.depth == 1 or 2 * arm.tasks_at[k] < arm.tasks_at["1"]:
         return once
-    return f"{once} All {k} runs of a task pass {percent(arm.pass_hat[k])} of the time."
+    runs = "Both runs" if arm.depth == 2 else f"All {k} runs"
+    return f"{once} {runs} of a task pass {percent(arm.pass_hat[k])} of the time."
 
 
 def _arms(report: Report) -> Iterator[RenderableType]:

@@ -19,6 +19,7 @@ _URGENCY = {"always_fail": 0, "flaky": 1, None: 2, "always_pass": 3}
 _AMBIGUOUS = "Two readings recur: look for what is ambiguous in the input."
 _SHAKY = "The endings vary: find the shaky step with `surefoot analyze`."
 _WORDED = "The endings vary, if only in wording: find the shaky step with `surefoot analyze`."
+_STEPLESS = "The endings vary: record trajectories to find the shaky step."
 _UNRECORDED = "Record answers or trajectories to see how the runs differ."
 _SAME_ERROR = "The same error every time: fix the crash."
 _SOME_ERRORS = "Every failure is an error: fix the crash, or retry."
@@ -136,6 +137,8 @@ def _task_report(its_pile: Pile, runs: Runs, ended: list[Ended | None]) -> TaskR
             its_pattern = "scattered"
         worded = its_pattern == "scattered" and sum(ending.prose for ending, _ in alike.values()) > 1
         advice = _WORDED if worded else _ADVICE[its_pile, its_pattern]
+        if its_pattern == "scattered" and not any(run.steps for run in runs):
+            advice = _STEPLESS
         if any(ending.changes for ending, _ in alike.values()):
             advice = _BY_CHANGES.get((its_pile, its_pattern), advice)
     return TaskReport(

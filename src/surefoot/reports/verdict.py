@@ -10,7 +10,7 @@ from surefoot.text import counted
 
 def method(found: Contrast | None) -> str:
     if found is None:
-        return "none: an arm has no graded run"
+        return "none: an arm has no run with an outcome"
     if not found.live:
         return f"{'paired by task' if found.paired else 'unpaired'}, fixed-size interval"
     if found.depth is None:
