@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 import pkgutil
+import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -26,6 +27,15 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+def _imported(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    try:
+        return pkgutil.resolve_name(value)
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f"cannot import {value!r} ({error}); write it as module:function") from None
 
 
 class ProbeSettings(Section):
@@ -58,12 +68,7 @@ class CompareSettings(Section):
     @field_validator("same", mode="before")
     @classmethod
     def _import_by_name(cls, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        try:
-            return pkgutil.resolve_name(value)
-        except (ImportError, AttributeError) as error:
-            raise ValueError(f"cannot import {value!r} ({error}); write it as module:function") from None
+        return _imported(value)
 
 
 class LearnSettings(Section):
@@ -149,6 +154,20 @@ class ChromaSettings(Section):
         raise ValueError("expected a URL such as http://127.0.0.1:8000")
 
 
+class RedactSettings(Section):
+    patterns: tuple[re.Pattern[str], ...] = ()
+    """Regular expressions whose matches become `[redacted]` in all that is stored."""
+    function: Callable[[str], str] | None = None
+    """Your own redaction, run after the patterns: given a text, the text to store."""
+    labels: bool = False
+    """Redact task names and tags too. Those that differed stay different."""
+
+    @field_validator("function", mode="before")
+    @classmethod
+    def _import_by_name(cls, value: Any) -> Any:
+        return _imported(value)
+
+
 class ModelEntry(Section):
     name: str
     """What clients and recorded steps call the model."""
@@ -186,10 +205,17 @@ class Settings(BaseSettings):
     """Name or folder of the sentence-transformers model."""
     models: tuple[ModelEntry, ...] = ()
     """Models reached through LiteLLM."""
+    retention_days: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """Running processes prune the content of runs that have been idle this long. Outcomes are kept."""
+    spool_mb: float = Field(256.0, gt=0, allow_inf_nan=False)
+    """Most MiB of records that wait on disk while the store cannot be written."""
+    tracing: bool = False
+    """Emit an OpenTelemetry span for each model call and probe. Needs the `otel` extra."""
     probe: ProbeSettings = ProbeSettings()
     compare: CompareSettings = CompareSettings()
     learn: LearnSettings = LearnSettings()
     inject: InjectSettings = InjectSettings()
+    redact: RedactSettings = RedactSettings()
     server: ServerSettings = ServerSettings()
     store: StoreSettings = StoreSettings()
     chroma: ChromaSettings = ChromaSettings()

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
-import threading
+import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from surefoot import forks
 from surefoot.errors import ModelError
 from surefoot.text import well_formed
 
@@ -30,7 +32,7 @@ class Embedder:
         self._model: Any = None
         self._failure: tuple[float, str] | None = None
         self._cache: dict[str, Vectors] = {}
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """One unit-length row a text. Waits for the model's first load; raises ModelError without it."""
@@ -56,6 +58,8 @@ class Embedder:
         # A missing model must not cost every request a download attempt.
         if self._failure and time.monotonic() < self._failure[0]:
             raise ModelError(self._failure[1])
+        with suppress(Exception):  # any other kind of model, or one that is not downloaded yet
+            return _quick_model(self.name)
         try:
             from sentence_transformers import SentenceTransformer
 
@@ -71,6 +75,19 @@ class Embedder:
             )
             self._failure = time.monotonic() + _RETRY_LOAD_SECONDS, message
             raise ModelError(message) from error
+
+
+def _quick_model(name: str) -> Any:
+    from huggingface_hub import try_to_load_from_cache
+
+    from surefoot.bert import Bert
+
+    if Path(name).is_dir():
+        return Bert(Path(name))
+    cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+    if not isinstance(found := try_to_load_from_cache(name, "modules.json", cache), str):
+        raise FileNotFoundError(name)
+    return Bert(Path(found).parent)
 
 
 @contextmanager

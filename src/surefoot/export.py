@@ -59,6 +59,7 @@ def _step(step: Step, earlier: list[Step]) -> Json:
         "error": response.error,
         "response_id": response.id,
         "replayed": response.replayed,
+        "redacted": step.redacted,
         # Whether a route is trusted is for the store that holds it to say, never for a file.
         "route": {name: value for name, value in _fields(route).items() if name != "imported"},
         "probe": step.probe and _fields(step.probe),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any
 
 import structlog
 
+from surefoot import forks
 from surefoot.credentials import describe_error
 
 # Our own processors over the standard logger, so the host's handlers and levels apply and
@@ -36,7 +36,7 @@ class Counters:
     def __init__(self) -> None:
         self._counts: Counter[tuple[str, str]] = Counter()
         self._quiet_until: dict[tuple[str, str], float] = {}
-        self._lock = threading.RLock()  # a discarded stream may be recorded from inside any allocation
+        self._lock = forks.lock()  # a discarded stream may be recorded from inside any allocation
 
     def add(self, name: str, reason: str = "", amount: int = 1) -> None:
         with self._lock:

@@ -122,6 +122,8 @@ class Step:
     history_key: bytes | None = None
     reply_key: bytes | None = None
     probe: Probe | None = None
+    redacted: bool = False  # what is stored differs from what was sent or answered
+    marks: bytes = b""  # its messages' fingerprints, end to end. Stored only if it is redacted.
 
     @property
     def guidelines(self) -> list[str]:
@@ -161,6 +163,7 @@ class Run:
     answer: str | None = None
     cost: float | None = None
     seconds: float | None = None
+    pruned_at: float | None = None  # when its steps and texts were deleted
 
     @property
     def passed(self) -> bool | None:

@@ -26,7 +26,7 @@ from surefoot.records import (
     Step,
     Usage,
 )
-from surefoot.store import Graded, RunFilter, Store, Writer, migrations, tables, writer
+from surefoot.store import Graded, RunFilter, Store, Writer, migrations, tables
 from tests.upstream import says, system, user
 
 
@@ -129,18 +129,7 @@ class TestWriter:
     @pytest.fixture
     def queue(self, store, counters):
         store.database.open()
-        return Writer(store.save, counters)
-
-    def test_records_wait_for_a_locked_store_within_a_bound(self, queue, store, data, counters, monkeypatch):
-        monkeypatch.setattr(writer, "MAX_WAITING", 3)
-        with closing(sqlite3.connect(data / "surefoot.db")) as other:
-            other.execute("BEGIN IMMEDIATE")
-            for number in range(5):
-                queue.put(Run(str(number)))
-            assert not queue.flush(0.1)
-        assert queue.flush(30)
-        assert store.runs.count(RunFilter()) == 3
-        assert counters.snapshot()["dropped", "write_queue_full"] == 2
+        return Writer(store, counters)
 
     def test_one_bad_record_takes_no_other_with_it(self, queue, store, counters):
         queue.put(

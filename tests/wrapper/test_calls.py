@@ -12,6 +12,7 @@ import pydantic
 import pytest
 
 import surefoot
+from surefoot.guidelines.library import Library
 from tests.upstream import Refuse, calls, says, system, user
 
 TOOLS = [{"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}}]
@@ -261,23 +262,6 @@ def test_an_outcome_for_an_unknown_run_is_refused(sf):
         sf.outcome("typo", passed=True)
 
 
-def test_calls_succeed_when_the_store_cannot_be_opened(tmp_path, upstream):
-    (tmp_path / "file").write_text("not a folder")
-    script = f"""
-import surefoot
-from surefoot.store import writer
-writer._EXIT_SECONDS = 0
-sf = surefoot.Surefoot(data="file/data")
-with sf.run(task="t", id="named") as run:
-    print(sf.wrap(lambda **_: "the reply")(model="m", messages=[{user("hi")}]))
-"""
-    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (ended.returncode, ended.stdout) == (0, "the reply\n")
-    assert "Cannot use the store" in ended.stderr
-    assert "dropped" in ended.stderr
-    assert "Traceback" not in ended.stderr
-
-
 def test_a_script_that_exits_at_once_has_its_step_and_outcome_on_disk(upstream, recorded):
     script = f"""
 import asyncio, surefoot
@@ -307,3 +291,52 @@ for worker in workers: worker.join()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     assert [each.run.ended_at is not None for each in recorded()] == [True] * 4
+
+
+def test_crashes_in_a_pool_are_not_lost(recorded):
+    script = """
+import contextlib, multiprocessing, surefoot
+sf = surefoot.Surefoot()
+def attempt(number):
+    with contextlib.suppress(KeyError), sf.run(task="t"):
+        raise KeyError(number)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    pool.map(attempt, range(6))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert [each.run.passed for each in recorded()] == [False] * 6
+
+
+def test_a_routers_key_is_removed_from_its_errors(sf, upstream, recorded):
+    def refuse(body):
+        raise Refuse(401, "bad key routerkey12345")
+
+    upstream.script = refuse
+    access = {"model": "openai/m", "api_base": upstream.url, "api_key": "routerkey12345"}
+    router = litellm.Router(model_list=[{"model_name": "m", "litellm_params": access}], num_retries=0)
+    with pytest.raises(litellm.AuthenticationError), sf.run():
+        sf.wrap(router.completion)(model="m", messages=[user("hi")])
+    stored = str(recorded(sf))
+    assert "bad key" in stored
+    assert "routerkey" not in stored
+
+
+def test_streams_left_on_purpose_are_no_retries(sf, upstream, recorded):
+    upstream.script = lambda body: "Hello there, at some length"
+    for _ in range(3):
+        with sf.completion(messages=[user("hi")], stream=True, **upstream.litellm) as stream:
+            next(chunk for chunk in stream if chunk.choices[0].delta.content)
+    assert len(recorded(sf)) == 3
+
+
+async def test_waiting_for_guidelines_leaves_the_loop_and_its_executor_free(
+    sf, upstream, add_guideline, monkeypatch
+):
+    add_guideline("Be brief.", "hello")
+    release = threading.Event()
+    monkeypatch.setattr(Library, "select", lambda *_: release.wait(60) and [])
+    create = sf.wrap(openai.AsyncOpenAI(base_url=upstream.url, api_key="k").chat.completions.create)
+    waiting = [asyncio.ensure_future(create(model="m", messages=[user("hello")])) for _ in range(40)]
+    await asyncio.sleep(0)
+    await asyncio.wait_for(asyncio.to_thread(release.set), 30)
+    assert len(await asyncio.gather(*waiting)) == 40

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from surefoot import jsonio
-from surefoot.errors import InputError
+from surefoot.errors import InputError, StoreError
 from surefoot.records import Guideline, Spending
 from surefoot.text import counted
 
@@ -40,10 +41,15 @@ _SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 def open_store(data: Path | None, **settings: Any) -> tuple[Settings, Store]:
     from surefoot.config import load_settings
-    from surefoot.store import Store
+    from surefoot.monitoring import Counters
+    from surefoot.store import Store, Writer
 
     loaded = load_settings(data=data, **settings)
-    return loaded, Store.from_settings(loaded)
+    store = Store.from_settings(loaded)
+    # If the store is still failing, the command itself will say so.
+    with suppress(StoreError, OSError):
+        Writer(store, Counters()).deliver()
+    return loaded, store
 
 
 def moment(value: str | None) -> float | None:

@@ -97,6 +97,7 @@ def show(
     labels = {"task": run.task, "arm": run.arm, "agent": run.agent, "experiment": run.experiment}
     labels |= {"tags": ", ".join(run.tags), "started": f"{terminal.timestamp(run.started_at)} UTC"}
     labels |= {"error": run.error, "note": run.outcome.note if run.outcome else None}
+    labels["pruned"] = f"{terminal.timestamp(run.pruned_at)} UTC" if run.pruned_at else None
     for name, value in labels.items():
         if value:
             terminal.say(f"  {name}: {shorten(value, _BRIEF)}")
@@ -123,6 +124,8 @@ def _about(step: Step) -> str:
         facts.append(counted(response.usage.input + response.usage.output, "token"))
     if response.cost is not None:
         facts.append(f"${response.cost:.4f}")
+    if step.redacted:
+        facts.append("redacted, so not exactly as it was sent")
     return ", ".join(facts)
 
 

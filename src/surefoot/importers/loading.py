@@ -139,7 +139,7 @@ class _Import:
                 if self._format.ids != "none":
                     repeats.free_run_ids(self._staging, batch, source, unique=self._format.ids == "unique")
                     repeats.free_step_ids(self._staging, batch)
-                self._staging.add([self._completed(trajectory) for trajectory in batch])
+                self._staging.add([self._store.redactor.trajectory(self._completed(each)) for each in batch])
             if not self._runs:
                 if result.skipped:
                     raise InputError(f"No record could be read. {result.notes[0]}")
@@ -202,6 +202,7 @@ class _Import:
         options = self._options
         if options.arm and options.arm != run.arm:
             run.arm, run.assignment, run.share = options.arm, "imported", None
+        run.task = self._store.redactor.label(run.task)  # as it is stored, by which a repeat is known
         run.agent = options.agent or run.agent
         run.experiment = options.experiment or run.experiment
         run.tags = tuple(dict.fromkeys((*run.tags, *options.tags)))

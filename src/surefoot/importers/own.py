@@ -113,6 +113,7 @@ class _Step(_Shape):
     error: str | None = None
     response_id: str | None = None
     replayed: bool = False
+    redacted: bool = False
     route: _Route = _Route()
     probe: _Probe | None = None
 
@@ -133,6 +134,7 @@ class _Run(_Shape):
     outcome: _Outcome | None
     ambiguous: bool = False
     degraded: bool = False
+    pruned_at: _Time | None = None
     model: str | None = None
     answer: str | None = None
     cost: float | None = None
@@ -228,6 +230,7 @@ def _step(step: _Step, messages: list[Json]) -> Step:
         injections=injections or ((Injection("", step.guidelines),) if step.guidelines else ()),
         route=Route(**_plain(step.route)),
         probe=probe,
+        redacted=step.redacted,
     )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import threading
 import time
 from bisect import bisect_left
 from collections import OrderedDict, defaultdict
@@ -11,14 +10,15 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from surefoot import forks
 from surefoot.pipeline.history import Echo, History, fingerprint
 from surefoot.protocols import CHAT, Turn
-from surefoot.records import Injection, Response, Run
-from surefoot.store.steps import LOOK_BACK
+from surefoot.records import Injection, Response, Run, Step
+from surefoot.store.contents import split_ids
+from surefoot.store.steps import LOOK_BACK, MAX_CANDIDATES
 
 # Older tips are still found, through the store.
 MAX_TIPS = 10_000
-_MAX_CANDIDATES = 32
 # An agent may add turns of its own making after the model's reply.
 _ECHOES_TRIED = 3
 # Later than this, the same request is a new attempt at the task rather than a retry.
@@ -70,7 +70,9 @@ class Conversations:
         self._index: dict[Hashable, dict[str, Tip]] = {}
         # A reply's id is a stated link, so any number of requests may branch from it.
         self._by_response: OrderedDict[str, Tip] = OrderedDict()
-        self._lock = threading.RLock()
+        # Continued tips that carry text, in case the agent goes back to regenerate a turn.
+        self._passed: OrderedDict[bytes, Tip] = OrderedDict()
+        self._lock = forks.lock()
 
     def add(self, tip: Tip) -> None:
         with self._lock:
@@ -95,15 +97,22 @@ class Conversations:
             for key in map(fingerprint, replies):
                 self._list(tip, "answered", tip.key + key)
                 self._list(tip, "replied", key)
-            if response.status != "ok":
+            # An agent that leaves a stream once it has read enough has not failed.
+            if response.status == "error" or (response.status != "ok" and not any(r.text for r in replies)):
                 self._list(tip, "failed", tip.key)
 
-    def restore(self, tip: Tip, response: Response, *, even_if_taken: bool) -> None:
+    def restore(self, tip: Tip, step: Step, *, even_if_taken: bool) -> None:
         """Add a tip from the store, which may not know yet that it was continued."""
         with self._lock:
             if tip.step_id not in self._open and (even_if_taken or tip.step_id not in self._taken):
+                # A redacted step is known by the fingerprints of what was really sent and answered.
+                if step.redacted and step.history_key:
+                    tip.key, tip.marks = step.history_key, split_ids(step.marks) or tip.marks
                 self.add(tip)
-                self.settle(tip, response)
+                self.settle(tip, step.response)
+                if step.redacted and step.reply_key and not tip.conversation:
+                    self._list(tip, "answered", tip.key + step.reply_key)
+                    self._list(tip, "replied", step.reply_key)
 
     def take(
         self, history: History, run_id: str | None, allow: Callable[[Run], bool], *, marked_retry: bool
@@ -116,7 +125,7 @@ class Conversations:
             if (found := self._index.get((run_id, kind, key))) is None:
                 return []
             newest = reversed(found.values())
-            return [tip for tip in itertools.islice(newest, _MAX_CANDIDATES) if allow(tip.run)]
+            return [tip for tip in itertools.islice(newest, MAX_CANDIDATES) if allow(tip.run)]
 
         with self._lock:
             for tips, upto, is_retry in _tiers(history, listed, marked_retry):
@@ -127,10 +136,21 @@ class Conversations:
                     self._taken[tip.step_id] = None
                     if len(self._taken) > MAX_TIPS:
                         self._taken.popitem(last=False)
+                    if tip.injections and not is_retry and (echo := next(history.echoes(), None)):
+                        self._passed[echo.asked + echo.key] = tip
+                        if len(self._passed) > MAX_TIPS:
+                            self._passed.popitem(last=False)
                     rivals = [other.run for other in tips] if len({t.run.arm for t in tips}) > 1 else []
                     carried = _inherited(tip) if upto is None else _carried(tip, history.marks[:upto])
                     return Match(tip, carried, rivals, is_retry)
         return None
+
+    def branch(self, history: History) -> Match | None:
+        """The step that this request continues for a second time, if it had text injected."""
+        echo = next(history.echoes(), None)
+        if echo is None or (tip := self._passed.get(echo.asked + echo.key)) is None:
+            return None
+        return Match(tip, _carried(tip, history.marks[: echo.start]), [])
 
     def _replying(self, response_id: str) -> list[Tip]:
         """The step with that reply, which an agent may continue before it has read the stream to its end."""

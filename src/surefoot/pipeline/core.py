@@ -31,8 +31,8 @@ class Pipeline:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.counters = Counters()
-        self.store = Store.from_settings(settings)
-        self.writer = Writer(self.store.save, self.counters)
+        self.store = Store.from_settings(settings, self.counters)
+        self.writer = Writer(self.store, self.counters, lambda run_id: self.runs.recall(run_id))
         self.runs = LiveRuns(settings, self.store, self.writer, self.counters)
         self.conversations = Conversations()
         self.library = Library(settings, self.store)
@@ -42,7 +42,8 @@ class Pipeline:
         prober = Prober(settings, Budget(settings.probe, self.store.ledger))
         self.tending = Tending(settings, self.store, self.writer, prober, self.counters)
         on_flip = self.tending.learn_later if settings.learn.auto else None
-        self._probes = OnlineProbes(settings, self.store, prober, self.counters, on_flip)
+        self._probes = OnlineProbes(settings, self.writer, prober, self.counters, on_flip)
+        self.writer.resume()
 
     def begin(self, request: Request, caller: Run | Labels, *, marked_retry: bool = False) -> Exchange | None:
         """Place a call in its run. None means that Surefoot failed, and the call goes on unrecorded."""
@@ -79,9 +80,9 @@ class Pipeline:
         self.tending.note_outcome(run_id)
 
     def grade_own(self, run: Run, outcome: Outcome, *, wait: float) -> None:
-        """For a caller that must not fail: if the store is slow, the outcome stays queued."""
+        """For a caller that must not fail: if the store is slow, the outcome waits in the spool."""
         self.writer.put(Graded(run.id, outcome))
-        self.writer.flush(wait)
+        self.writer.secure(wait)
         with self.counters.guard("upkeep"):
             self.tending.note_outcome(run.id)
 
@@ -98,6 +99,6 @@ class Pipeline:
     def close(self, timeout: float) -> None:
         """Calls made afterwards still work, and open again what they need."""
         self.finish_background(timeout)
-        self.flush()
+        self.writer.close(FLUSH_SECONDS)
         self.library.close()
         self.store.close()

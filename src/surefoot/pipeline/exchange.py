@@ -6,6 +6,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from surefoot.guidelines.library import Query
@@ -45,6 +46,8 @@ class Exchange:
         self._pipeline = pipeline
         self._history = history
         self._place = place
+        self._fixed = pipeline.runs.conditions.get(place.run.id)
+        self._library = self._fixed.library if self._fixed else pipeline.library
         self._tip = Tip.of(new_id(), place.run, history, time.time(), place.injections)
         self._tip.named = named
         self._sent_at = time.perf_counter()
@@ -67,6 +70,11 @@ class Exchange:
     def _chainable(self) -> bool:
         return self.request.protocol == "responses"
 
+    @property
+    def _is_evidence(self) -> bool:
+        """Whether the run's outcome may be put down to the guidelines that it met."""
+        return self.run.assignment != "mode" and (self._fixed is None or self._fixed.isolated)
+
     def guide(self) -> None:
         """Add the guidelines that fit. May wait for the embedder and for the pins' commit."""
         if query := self._query():
@@ -75,7 +83,10 @@ class Exchange:
     async def aguide(self) -> None:
         """As `guide`, leaving the event loop only where there is something to wait for."""
         if query := self._query():
-            await asyncio.to_thread(self._retrieve, query)
+            if waiting := self._pipeline.waiters.submit(partial(self._retrieve, query)):
+                await asyncio.wrap_future(waiting)
+            else:
+                self._pipeline.counters.warn("injections_skipped", "queue_full")
 
     def body(self) -> Json:
         """The caller's request with the injected text. Without `injections`, send the original instead."""
@@ -104,15 +115,17 @@ class Exchange:
                 route=route,
                 parent=self._place.parent,
                 history_key=tip.key,
+                marks=b"".join(tip.marks) if pipeline.store.redactor.active else b"",
                 reply_key=tip.conversation or (fingerprint(tip.replies[0]) if tip.replies else None),
             )
-            pipeline.record(step, provider)
+            pipeline.record(step, provider if self._fixed is None or self._fixed.probed else None)
 
     def _query(self) -> Query | None:
         """What to retrieve with, or None where no guideline could be injected."""
         run, place, history = self.run, self._place, self._history
         compared = run.assignment != "mode"
-        concerned = run.arm == GUIDED or (run.arm == CONTROL and compared)
+        guided = self._fixed.guided if self._fixed else run.arm == GUIDED
+        concerned = guided or (run.arm == CONTROL and self._is_evidence)
         if not concerned or run.revision == 0 or place.settled or history.newest is None:
             return None
         with self._pipeline.counters.guard("retrieval"):
@@ -126,18 +139,18 @@ class Exchange:
                 compared=compared,
                 given=place.injections,
             )
-            if self._pipeline.library.could_apply(query):
-                if run.arm == GUIDED:
+            if self._library.could_apply(query):
+                if guided:
                     return query
-                self._pipeline.tending.match_later(run, query)
+                self._pipeline.tending.match_later(run, query, self._library)
         return None
 
     def _retrieve(self, query: Query) -> None:
         pipeline, history = self._pipeline, self._history
         with pipeline.counters.guard("retrieval"):
             placed: dict[Placement, list[Guideline]] = {}
-            selected = pipeline.library.select(query)
-            if query.compared:
+            selected = self._library.select(query)
+            if self._is_evidence:
                 pipeline.tending.note_matches(self.run, selected)
             for guideline in selected:
                 # Past the opening, the system text has been sent and may not change.

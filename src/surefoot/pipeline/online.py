@@ -15,7 +15,7 @@ from surefoot.monitoring import Counters
 from surefoot.providers import Provider
 from surefoot.records import Step
 from surefoot.stability.probing import Prober, flips
-from surefoot.store import Store
+from surefoot.store import Probed, Writer
 
 # After a rate limit, the provider's capacity is left to the agent for this long.
 PAUSE_SECONDS = 60.0
@@ -27,13 +27,13 @@ class OnlineProbes:
     def __init__(
         self,
         settings: Settings,
-        store: Store,
+        writer: Writer,
         prober: Prober,
         counters: Counters,
         on_flip: Callable[[str, Provider], None] | None,
     ) -> None:
         self._rate = settings.probe.rate
-        self._store = store
+        self._writer = writer
         self._prober = prober
         self._counters = counters
         self._on_flip = on_flip
@@ -63,7 +63,7 @@ class OnlineProbes:
 
     def _probe(self, step: Step, provider: Provider) -> None:
         probe, error = self._prober.probe(step, provider)
-        self._store.steps.save_probe(step.id, probe)
+        self._writer.put(Probed(step.run_id, step.id, step.started_at, probe))
         if probe.skipped:
             self._counters.add("probes_skipped", "unsafe")
             return

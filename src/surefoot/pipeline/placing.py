@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from surefoot.monitoring import Counters
 from surefoot.pipeline.conversations import Conversations, Match, Tip
@@ -38,10 +38,12 @@ class Placer:
             return self._conversations.take(history, run.id, lambda _: True, marked_retry=marked_retry)
 
         match = take()
+        if match is None and (branch := self._conversations.branch(history)) and branch.tip.run.id == run.id:
+            match = branch
         # A run has no model before its first call, and no revision before there was any guideline.
-        may_have_pins = (
-            run.arm == GUIDED and run.revision != 0 and not (run.model is None and history.is_opening)
-        )
+        fixed = self._runs.conditions.get(run.id)
+        guided = fixed.guided if fixed else run.arm == GUIDED
+        may_have_pins = guided and run.revision != 0 and not (run.model is None and history.is_opening)
         if match is None and may_have_pins:
             try:
                 self._restore(history, run.id, marked_retry)
@@ -55,7 +57,12 @@ class Placer:
 
     def by_history(self, labels: Labels, history: History, *, marked_retry: bool) -> Place:
         def allow(run: Run) -> bool:
-            return run.agent == (labels.agent or self._agent) and labels.allow(run)
+            # A run that was read from the store has its task's name as redacted.
+            as_stored = labels.task not in (None, run.task) and run.task == self._store.redactor.label(
+                labels.task
+            )
+            asked = replace(labels, task=None) if as_stored else labels
+            return run.agent == (labels.agent or self._agent) and asked.allow(run)
 
         def take() -> Match | None:
             return self._conversations.take(history, None, allow, marked_retry=marked_retry)
@@ -66,6 +73,11 @@ class Placer:
             with self._counters.guard("store"):
                 if self._restore(history, None, marked_retry):
                     match = take()
+        if match is None and (branch := self._conversations.branch(history)) and allow(branch.tip.run):
+            # A run of its own, which was not drawn for, but whose history has to stay as it was sent.
+            run = self._runs.open(replace(labels, arm=branch.tip.run.arm))
+            self._runs.change(run, ambiguous=True)
+            return Place(run, injections=branch.injections)
         if match is None:
             return Place(self._runs.open(labels))
         for rival in match.rivals:
@@ -82,7 +94,7 @@ class Placer:
                 tip = Tip.of(step.id, run, History(step.request), step.started_at, step.injections)
                 # Where the link is stated rather than inferred, a second request may branch from it.
                 stated = bool(run_id or history.previous_response)
-                self._conversations.restore(tip, step.response, even_if_taken=stated)
+                self._conversations.restore(tip, step, even_if_taken=stated)
         return bool(found)
 
     def _stored_steps(self, history: History, run_id: str | None, marked_retry: bool) -> list[Step]:

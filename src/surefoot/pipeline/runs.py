@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import threading
 from collections import OrderedDict
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
+from surefoot import forks
 from surefoot.config import Settings
 from surefoot.errors import InputError
+from surefoot.guidelines.library import Library
 from surefoot.monitoring import Counters
 from surefoot.records import CONTROL, GUIDED, Request, Run, Switch, new_id
 from surefoot.store import RunChange, Store, Writer
@@ -49,6 +50,18 @@ class Labels:
         )
 
 
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    """What an eval holds fixed for the runs of one arm."""
+
+    library: Library
+    revision: int
+    guided: bool
+    model: str | None  # replaces the one that the agent asks for
+    probed: bool
+    isolated: bool  # the arms differ in their guidelines alone, so the runs show what each one does
+
+
 def draw_arm(run_id: str, share: float) -> str:
     """A function of the id alone, so that processes agree without asking each other."""
     draw = int.from_bytes(sha256(run_id.encode()).digest()[:6]) / 2**48
@@ -64,8 +77,9 @@ class LiveRuns:
         self._writer = writer
         self._counters = counters
         self._recent: OrderedDict[str, Run] = OrderedDict()
+        self.conditions: dict[str, Conditions] = {}  # of the runs that an eval has under way
         self._switch = Switch()
-        self._lock = threading.RLock()
+        self._lock = forks.lock()
 
     def open(self, labels: Labels) -> Run:
         """Continue the run with that id, in its own arm, or begin one."""
@@ -88,6 +102,15 @@ class LiveRuns:
             return self._remember(run)
         return run
 
+    def model_for(self, run_id: str | None) -> str | None:
+        """The model that the run's arm puts in place of the agent's own, if any."""
+        fixed = self.conditions.get(run_id or "")
+        return fixed.model if fixed else None
+
+    def recall(self, run_id: str) -> Run | None:
+        """A run from memory alone, for a store that has lost it."""
+        return self._recent.get(run_id)
+
     def note_call(self, run: Run, request: Request, task: str) -> None:
         """A run takes its model, and its task unless it has one, from its first call."""
         if run.task is None or run.model is None:
@@ -109,7 +132,7 @@ class LiveRuns:
             agent=labels.agent or self._settings.agent,
             experiment=labels.experiment,
             tags=labels.tags,
-            revision=switch.revision,
+            revision=fixed.revision if (fixed := self.conditions.get(run_id)) else switch.revision,
         )
         mode = switch.mode or defaults.mode
         if labels.arm is not None:

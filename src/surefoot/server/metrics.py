@@ -34,6 +34,7 @@ _COUNTERS = {
     "samples_discarded": ("reason", "Samples that a probe could not use."),
     "lessons": ("result", "Attempts to learn from an unstable step."),
     "learning_skipped": ("reason", "Unstable steps not learned from."),
+    "spooled": ("", "Records set aside on disk while the store could not take them."),
     "dropped": ("reason", "Records that were lost."),
     "degraded": ("reason", "Calls whose pinned text could not be read."),
     "ambiguous": ("", "Runs whose history also fitted a run of another arm."),

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 
+from surefoot import forks
 from surefoot.config import ProbeSettings
 from surefoot.errors import BudgetError
 from surefoot.records import Purpose, Response, Spending
@@ -19,7 +19,7 @@ class Budget:
         self._settings = settings
         self._ledger = ledger
         self._allowance = calls
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
         self.spent = Spending()
 
     def calls_left(self) -> int:

@@ -6,15 +6,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from surefoot.config import Settings
-from surefoot.records import Run, Step, Trajectory
+from surefoot.monitoring import Counters
+from surefoot.records import Run, Trajectory
+from surefoot.redaction import Redactor
+from surefoot.store.batches import Batch, Probed, Recall, Record, redacted
 from surefoot.store.database import Database, chunks
 from surefoot.store.dead_ends import DeadEnds
 from surefoot.store.evaluations import Evaluations
+from surefoot.store.folder import DataFolder
 from surefoot.store.guidelines import Guidelines
 from surefoot.store.imports import Imports
 from surefoot.store.leases import Leases
 from surefoot.store.ledger import Ledger
-from surefoot.store.matches import Matched, Matches, save_matches
+from surefoot.store.matches import Matched, Matches
 from surefoot.store.pins import Pins
 from surefoot.store.postgres import PostgresDatabase
 from surefoot.store.runs import (
@@ -23,29 +27,32 @@ from surefoot.store.runs import (
     RunFilter,
     Runs,
     UnknownRunError,
-    save_change,
-    save_outcome,
-    save_runs,
 )
-from surefoot.store.sqlite import SqliteDatabase
-from surefoot.store.steps import StepBatch, Steps
+from surefoot.store.spool import Spool
+from surefoot.store.steps import Steps
 from surefoot.store.summaries import Summaries
 from surefoot.store.switch import Switchboard
-from surefoot.store.writer import Record, Writer
+from surefoot.store.writer import Writer
 
-__all__ = ["Graded", "Matched", "RunChange", "RunFilter", "Store", "UnknownRunError", "Writer"]
+__all__ = ["Graded", "Matched", "Probed", "RunChange", "RunFilter", "Store", "UnknownRunError", "Writer"]
 
 
 class Store:
     """A data folder's SQLite file, or a database. Safe across threads and processes; opened on first use."""
 
-    def __init__(self, where: Path | Database) -> None:
-        self.database = where if isinstance(where, Database) else SqliteDatabase(where)
-        self.runs = Runs(self.database)
-        self.steps = Steps(self.database)
-        self.pins = Pins(self.database)
+    def __init__(
+        self, where: Path | Database, redactor: Redactor | None = None, spool_bytes: int = 2**28
+    ) -> None:
+        self.database = where if isinstance(where, Database) else DataFolder(where)
+        self.redactor = redactor or Redactor()
+        self.spool = Spool(
+            self.database.folder, self.database.name if self.database.remote else None, spool_bytes
+        )
+        self.runs = Runs(self.database, self.redactor)
+        self.steps = Steps(self.database, self.redactor)
+        self.pins = Pins(self.database, self.redactor)
         self.guidelines = Guidelines(self.database)
-        self.evaluations = Evaluations(self.database)
+        self.evaluations = Evaluations(self.database, self.redactor)
         self.imports = Imports(self.database)
         self.matches = Matches(self.database)
         self.dead_ends = DeadEnds(self.database)
@@ -55,28 +62,30 @@ class Store:
         self.summaries = Summaries(self.database)
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Store:
+    def from_settings(cls, settings: Settings, counters: Counters | None = None) -> Store:
         """The PostgreSQL database that `store.url` names, or else the data folder."""
         store = settings.store
+        keeping = Redactor(settings.redact, counters), int(settings.spool_mb * 2**20)
         if store.url is None:
-            return cls(settings.data)
+            return cls(settings.data, *keeping)
         url = store.url.get_secret_value()
-        return cls(PostgresDatabase(settings.data, url, timeout=store.timeout, connections=store.connections))
+        return cls(
+            PostgresDatabase(settings.data, url, timeout=store.timeout, connections=store.connections),
+            *keeping,
+        )
 
     def save(self, records: Sequence[Record]) -> None:
-        """Write records in one transaction. Writing one again changes nothing."""
-        new_steps = StepBatch([record for record in records if isinstance(record, Step)])
-        has_outcome = any(isinstance(record, Graded) for record in records)
+        """Redact records and write them in one transaction. Writing one again changes nothing."""
+        self.save_redacted([redacted(record, self.redactor) for record in records], wait=2)
+
+    def save_redacted(
+        self, records: Sequence[Record], *, wait: float, recall: Recall = lambda _: None
+    ) -> int:
+        """Returns how many outcomes had no run."""
+        batch = Batch(records)
         run_ids = {record.id if isinstance(record, Run) else record.run_id for record in records}
-        with self.database.write(wait=2, durable=has_outcome, about=run_ids) as connection:
-            save_runs(connection, [record for record in records if isinstance(record, Run)])
-            new_steps.save(connection)
-            save_matches(connection, [record for record in records if isinstance(record, Matched)])
-            for record in records:
-                if isinstance(record, RunChange):
-                    save_change(connection, record)
-                elif isinstance(record, Graded):
-                    save_outcome(connection, record.run_id, record.outcome)
+        with self.database.write(wait=wait, durable=batch.has_outcome, about=run_ids) as connection:
+            return batch.save(connection, recall)
 
     def trajectory(self, run_id: str) -> Trajectory:
         run = self.runs.get(run_id)

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Row, bindparam, select
 
 from surefoot.records import Pin, Run
+from surefoot.redaction import Redactor
 from surefoot.store.database import Database, insert_new
 from surefoot.store.runs import save_runs
 from surefoot.store.tables import pins
@@ -22,8 +23,9 @@ _AT_ANCHOR = _OF_RUN.where(pins.c.anchor == bindparam("anchor"))
 
 
 class Pins:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, redactor: Redactor) -> None:
         self._database = database
+        self._redactor = redactor
 
     def of_run(self, run_id: str) -> list[Pin]:
         with self._database.read() as connection:
@@ -39,7 +41,7 @@ class Pins:
             if earlier:
                 return list(map(_pin, earlier))
             # A pin is only read for a guided run, so the run's arm must be as safe as the pin.
-            save_runs(connection, [run])
+            save_runs(connection, [self._redactor.run(run)])
             connection.execute(_ADD, [asdict(pin) for pin in chosen])
         return list(chosen)
 

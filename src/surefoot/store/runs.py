@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, exists, 
 from surefoot.credentials import scrub
 from surefoot.errors import InputError
 from surefoot.records import Json, Outcome, Run
+from surefoot.redaction import Redactor
 from surefoot.store.database import Database, chunks, json_texts, storable, upsert
 from surefoot.store.tables import runs, steps
 from surefoot.text import counted, shorten, well_formed
@@ -75,8 +76,9 @@ class Graded:
 
 
 class Runs:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, redactor: Redactor) -> None:
         self._database = database
+        self._redactor = redactor
 
     def get(self, run_id: str) -> Run | None:
         with self._database.read() as connection:
@@ -117,6 +119,7 @@ class Runs:
 
     def grade(self, outcomes: Mapping[str, Outcome]) -> None:
         """Put all the outcomes on disk, or none of them if a run is unknown."""
+        outcomes = {key: self._redactor.outcome(outcome) for key, outcome in outcomes.items()}
         with self._database.write(durable=True, about=outcomes) as connection:
             unknown = [key for key, outcome in outcomes.items() if not save_outcome(connection, key, outcome)]
             if unknown:
@@ -157,7 +160,7 @@ def save_outcome(connection: Connection, run_id: str, outcome: Outcome) -> bool:
 
 _PLAIN_FIELDS = (
     *("id", "task", "arm", "agent", "experiment", "assignment", "share", "revision", "started_at"),
-    *("ended_at", "error", "ambiguous", "degraded", "model", "answer", "cost", "seconds"),
+    *("ended_at", "error", "ambiguous", "degraded", "model", "answer", "cost", "seconds", "pruned_at"),
 )
 _NO_OUTCOME = dict.fromkeys(("passed", "score", "note", "metrics", "reported_at"))
 

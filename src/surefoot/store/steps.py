@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import (
@@ -21,6 +22,7 @@ from sqlalchemy import (
 
 from surefoot.credentials import scrub, scrub_fields
 from surefoot.records import Injection, Json, Probe, Request, Response, Route, Spending, Step, Usage
+from surefoot.redaction import Redactor
 from surefoot.store.contents import ContentReader, ContentWriter, split_ids
 from surefoot.store.database import Database, chunks, insert_new, upsert
 from surefoot.store.runs import RunFilter
@@ -73,8 +75,9 @@ _IN_RUN_BY_KEYS = (
 
 
 class Steps:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, redactor: Redactor) -> None:
         self._database = database
+        self._redactor = redactor
 
     def get(self, ids: Sequence[str]) -> list[Step]:
         """The steps that exist, in the order asked for."""
@@ -154,7 +157,7 @@ class Steps:
 
     def save_probe(self, step_id: str, probe: Probe) -> None:
         contents = ContentWriter()
-        row = _probe_row(step_id, probe, contents)
+        row = _probe_row(step_id, self._redactor.probe(probe), contents)
         with self._database.write(about=[step_id]) as connection:
             contents.save(connection)
             connection.execute(upsert(probes).values(row).on_conflict_do_update(["step_id"], set_=row))
@@ -171,6 +174,12 @@ class Steps:
             return list(connection.scalars(query))
 
     def _load(self, condition: ColumnElement[bool]) -> list[Step]:
+        try:
+            return self._read(condition)
+        except KeyError:  # a step was pruned between reading its row and its contents
+            return self._read(condition)
+
+    def _read(self, condition: ColumnElement[bool]) -> list[Step]:
         with self._database.read() as connection:
             rows = connection.execute(_WITH_PROBES.where(condition).order_by(*_IN_ORDER)).all()
             ids = [
@@ -188,10 +197,12 @@ class Steps:
 class StepBatch:
     """Steps made ready for writing, before the write lock is taken."""
 
-    def __init__(self, batch: Sequence[Step]) -> None:
+    def __init__(self, batch: Sequence[Step], probed: Mapping[str, Probe] | None = None) -> None:
+        """`probed` holds further probes, by their steps' ids."""
         self._contents = ContentWriter()
-        self._steps = [_step_row(step, self._contents) for step in batch]
-        self._probes = [_probe_row(step.id, step.probe, self._contents) for step in batch if step.probe]
+        self._steps = [_step_row(without_credentials(step), self._contents) for step in batch]
+        found = {step.id: step.probe for step in batch if step.probe} | dict(probed or {})
+        self._probes = [_probe_row(step_id, probe, self._contents) for step_id, probe in found.items()]
 
     def save(self, connection: Connection) -> None:
         self._contents.save(connection)
@@ -201,12 +212,23 @@ class StepBatch:
             connection.execute(insert_new(probes), self._probes)
 
 
+def without_credentials(step: Step) -> Step:
+    request, response, route = step.request, step.response, step.route
+    tools = request.tools and list(map(_without_secrets, request.tools))
+    return replace(
+        step,
+        request=replace(request, params=scrub_fields(request.params), tools=tools),
+        response=replace(response, error=scrub(response.error)) if response.error else response,
+        route=replace(route, options=scrub_fields(route.options), headers=scrub_fields(route.headers)),
+    )
+
+
 def _step_row(step: Step, contents: ContentWriter) -> Json:
     request, response, route, usage = step.request, step.response, step.route, step.response.usage
     setup = [
-        scrub_fields(request.params),
+        request.params,
         route.litellm,
-        scrub_fields(route.options),
+        route.options,
         route.headers,
         route.own_key,
         route.imported,
@@ -222,7 +244,7 @@ def _step_row(step: Step, contents: ContentWriter) -> Json:
         "model": well_formed(request.model),
         "setup": contents.add(setup),
         "system": None if request.system is None else contents.add(request.system),
-        "tools": None if request.tools is None else contents.add(list(map(_without_secrets, request.tools))),
+        "tools": None if request.tools is None else contents.add(request.tools),
         "history": contents.add_history(request.messages),
         "injections": contents.add(injections) if injections else None,
         "status": response.status,
@@ -232,11 +254,13 @@ def _step_row(step: Step, contents: ContentWriter) -> Json:
         "output_tokens": usage and usage.output,
         "cached_tokens": usage and usage.cached,
         "cost": response.cost,
-        "error": response.error and scrub(well_formed(response.error)),
+        "error": response.error and well_formed(response.error),
         "replayed": response.replayed,
         "response_id": response.id and well_formed(response.id),
         "history_key": step.history_key,
         "reply_key": step.reply_key,
+        "redacted": step.redacted,
+        "marks": step.marks if step.redacted else None,
     }
 
 
@@ -294,6 +318,8 @@ def _step(row: Row[Any], contents: ContentReader) -> Step:
         route=Route(*route),
         history_key=row.history_key,
         reply_key=row.reply_key,
+        redacted=row.redacted,
+        marks=row.marks or b"",
         probe=None if row.step_id is None else _probe(row, contents),
     )
 

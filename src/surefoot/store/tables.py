@@ -69,6 +69,7 @@ runs = Table(
     Column("note", Text),
     Column("metrics", Document),
     Column("reported_at", Double),
+    Column("pruned_at", Double),
     Index("runs_by_time", "started_at", "id"),
     Index("runs_by_task", "task", postgresql_using="hash"),  # a task may be too long for a B-tree
 )
@@ -100,6 +101,8 @@ steps = Table(
     Column("response_id", Text),
     Column("history_key", LargeBinary),
     Column("reply_key", LargeBinary),
+    Column("redacted", Boolean, nullable=False),
+    Column("marks", LargeBinary),
     Index("steps_by_run", "run_id", "started_at"),
     _sparse_index("steps", "response_id"),
     _sparse_index("steps", "history_key", "started_at"),

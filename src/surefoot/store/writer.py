@@ -1,4 +1,4 @@
-"""Writes records in batches, off the request path."""
+"""Writes records in batches, off the request path: to the store or, while that fails, to the spool."""
 
 from __future__ import annotations
 
@@ -6,19 +6,25 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from surefoot.errors import StoreError
 from surefoot.monitoring import Counters
 from surefoot.records import Run, Step
-from surefoot.store.matches import Matched
-from surefoot.store.runs import Graded, RunChange
+from surefoot.store.batches import Probed, Recall, Record, redacted
+from surefoot.store.spool import SpoolFullError
 
-Record = Run | Step | RunChange | Graded | Matched
+if TYPE_CHECKING:
+    from surefoot.store import Store
 
+# Past this, steps are dropped. Runs and outcomes, which are small, may wait in as many places again.
 MAX_WAITING = 10_000
-_BATCH_SECONDS = 0.02
+_BATCH_SECONDS = 0.1
 _MAX_BATCH = 500
+# A killed process loses what is only in memory, so a locked store is not waited for any longer.
+_LOCK_SECONDS = 0.5
 _RETRY_SECONDS = 0.25
+_LOOK_SECONDS = 1.0
 _EXIT_SECONDS = 5.0
 
 
@@ -26,47 +32,78 @@ class Writer:
     """A bounded queue, and a thread that lives only while there is something to write.
 
     The thread is no daemon, so the interpreter waits for it at exit. Unlike an `atexit` hook, that
-    also holds in `multiprocessing` children.
+    also holds in `multiprocessing` children. While the spool holds anything, new records join it, which
+    keeps a run ahead of its outcome.
     """
 
     _running: bool
 
-    def __init__(self, save: Callable[[Sequence[Record]], None], counters: Counters) -> None:
-        self._save = save
+    def __init__(self, store: Store, counters: Counters, recall: Recall = lambda _: None) -> None:
+        self._store = store
+        self._spool = store.spool
         self._counters = counters
+        self._recall = recall
         self._start_empty()
 
     def put(self, *records: Record) -> None:
-        """Queue records, in order. Never blocks on the store; past MAX_WAITING they are dropped."""
+        """Queue records, in order. Never blocks on the store."""
         if self._pid != os.getpid():
             self._start_empty()  # what was queued before the fork is the parent's to write
         with self._changed:
-            if self._queued - self._settled >= MAX_WAITING:
-                self._counters.warn("dropped", "write_queue_full", len(records))
-                return
+            if (waiting := self._queued - self._settled) >= MAX_WAITING:
+                kept = _essential(records) if waiting < 2 * MAX_WAITING else []
+                self._drop("write_queue_full", len(records) - len(kept))
+                records = tuple(kept)
             self._waiting += records
             self._queued += len(records)
+            self._closed = False
             if self._running:
                 return
             self._running = True
         if not self._start_thread():
             self._work()
 
+    def resume(self) -> None:
+        """Begin delivering what any process has left in the spool."""
+        if self._spool.files():
+            if self._pid != os.getpid():
+                self._start_empty()
+            with self._changed:
+                self._behind = self._look_again = True
+                self.put()
+
+    def secure(self, timeout: float) -> bool:
+        """Wait until everything queued so far is in the store, in the spool, or dropped."""
+        return self._wait(timeout, lambda: True)
+
     def flush(self, timeout: float) -> bool:
-        """Wait until everything queued so far is written or dropped. False if that takes too long."""
+        """As `secure`, and until the spool is empty. False if that takes too long."""
+        self.resume()
+        return self._wait(timeout, lambda: not self._behind)
+
+    def close(self, timeout: float) -> None:
+        """Stop trying a store that fails. What is spooled waits for the next record, or another process."""
+        self.secure(timeout)
+        self._closed = True
+        self._wait(timeout, lambda: not self._running)
+
+    def _wait(self, timeout: float, also: Callable[[], bool]) -> bool:
         if self._pid != os.getpid():
             return True
         with self._changed:
             target = self._queued
             self._hurry.set()
-            return self._changed.wait_for(lambda: self._settled >= target, timeout)
+            return self._changed.wait_for(lambda: self._settled >= target and also(), timeout)
 
     def _start_empty(self) -> None:
         self._changed = threading.Condition()
         self._hurry = threading.Event()
         self._waiting: list[Record] = []
         self._queued = self._settled = 0
-        self._running = False
+        self._running = self._closed = self._look_again = False
+        self._behind = False  # the spool holds records
+        self._failing = False
+        self._look_at = 0.0
         self._give_up_at: float | None = None
         self._pid: int = os.getpid()
 
@@ -76,49 +113,142 @@ class Writer:
         try:
             threading.Thread(target=self._work, name="surefoot-writer", daemon=False).start()
         except RuntimeError:
+            self._closed = True  # the caller's own thread must not stay to watch the store
             return False
         return True
 
     def _work(self) -> None:
         while True:
             if len(self._waiting) < _MAX_BATCH and not _exiting():
-                self._hurry.wait(_BATCH_SECONDS)
+                self._hurry.wait(_RETRY_SECONDS if self._failing else _BATCH_SECONDS)
             with self._changed:
                 self._hurry.clear()
+                self._look_again = False
                 batch, self._waiting = self._waiting[:_MAX_BATCH], self._waiting[_MAX_BATCH:]
-                if not batch:
+                leaving = self._out_of_time() or (self._failing and (self._closed or _exiting()))
+                if not batch and (leaving or not self._behind):
                     self._running = False
+                    self._changed.notify_all()
                     return
-            self._write(batch)
+            self._write(self._redacted(batch))
             with self._changed:
                 self._settled += len(batch)
                 self._changed.notify_all()
+            if self._behind:
+                self._catch_up()
+
+    def _redacted(self, batch: Sequence[Record]) -> list[Record]:
+        done = []
+        for record in batch:
+            try:
+                done.append(redacted(record, self._store.redactor))
+            except Exception as error:
+                self._drop("unwritable_record", 1, error=type(error).__name__)
+        return done
 
     def _write(self, batch: Sequence[Record]) -> None:
-        while True:
+        if not self._behind and time.monotonic() >= self._look_at:
+            self._look_at = time.monotonic() + _LOOK_SECONDS
+            self._behind = self._behind or bool(self._spool.files())
+        while batch:
+            if not self._behind and self._attempt(lambda: self._each_part(self._save, batch)):
+                return
             try:
-                self._save(batch)
-            except StoreError as error:
-                self._counters.failed("store", error)
-                if self._out_of_time():
-                    self._counters.warn("dropped", "store_unavailable_at_exit", len(batch))
-                    return
+                self._each_part(self._set_aside, batch)
+                return
+            except OSError as error:
+                self._counters.failed("spool", error)
+            # There is nowhere to put them, so they stay in memory and the queue fills behind them.
+            if self._out_of_time():
+                self._drop("store_unavailable_at_exit", len(batch))
+                return
+            self._catch_up()
+            if self._failing or self._behind:
                 time.sleep(_RETRY_SECONDS)
-                continue
-            except Exception as error:
-                if len(batch) == 1:
-                    self._counters.warn("dropped", "unwritable_record", error=type(error).__name__)
-                    return
-                # One bad record must not take the rest of its batch with it.
-                self._write(batch[: len(batch) // 2])
-                self._write(batch[len(batch) // 2 :])
-            return
+
+    def _set_aside(self, batch: Sequence[Record]) -> None:
+        try:
+            self._spool.add(batch)
+        except SpoolFullError:
+            if not self._failing or not self._behind:
+                raise  # the store is taking records again, so there will soon be room
+            if kept := _essential(batch):
+                self._spool.add(kept)
+            self._drop("spool_full", len(batch) - len(kept))
+            batch = kept
+        self._behind = True
+        self._counters.add("spooled", amount=len(batch))
+
+    def _catch_up(self) -> None:
+        """Deliver for a short while, so that new records do not wait long in memory."""
+        if self._behind and self._attempt(lambda: self.deliver(until=time.monotonic() + _LOCK_SECONDS)):
+            empty = not self._spool.files()
+            with self._changed:
+                self._behind = self._look_again or not empty
+                self._changed.notify_all()
+
+    def deliver(self, until: float = float("inf")) -> None:
+        """Move spooled records to the store, oldest first. Raises StoreError or OSError.
+
+        Two processes may deliver one file, or one may die before removing it: writing twice changes nothing.
+        """
+        for file in self._spool.files():
+            try:
+                records = self._spool.read(file)
+            except ValueError:
+                self._drop("damaged_spool_file", 1, file=str(file))
+                records = []
+            self._each_part(self._save, records)
+            self._spool.remove(file)
+            if time.monotonic() > until:
+                return
+        self._spool.tidy()
+
+    def _attempt(self, write: Callable[[], None]) -> bool:
+        try:
+            write()
+        except (StoreError, OSError) as error:
+            self._counters.failed("store", error)
+            self._failing = True
+        else:
+            self._failing = False
+        return not self._failing
+
+    def _save(self, batch: Sequence[Record]) -> None:
+        def recall(run_id: str) -> Run | None:
+            run = self._recall(run_id)
+            return run and self._store.redactor.run(run)
+
+        lost = self._store.save_redacted(batch, wait=_LOCK_SECONDS, recall=recall)
+        self._drop("outcome_of_unknown_run", lost)
+
+    def _each_part(self, write: Callable[[Sequence[Record]], None], batch: Sequence[Record]) -> None:
+        """One bad record must not take the rest of its batch with it."""
+        try:
+            if batch:
+                write(batch)
+        except (StoreError, OSError):
+            raise
+        except Exception as error:
+            if len(batch) == 1:
+                self._drop("unwritable_record", 1, error=type(error).__name__)
+            else:
+                self._each_part(write, batch[: len(batch) // 2])
+                self._each_part(write, batch[len(batch) // 2 :])
+
+    def _drop(self, reason: str, count: int, **details: str) -> None:
+        if count:
+            self._counters.warn("dropped", reason, count, **details)
 
     def _out_of_time(self) -> bool:
         if not _exiting():
             return False
         self._give_up_at = self._give_up_at or time.monotonic() + _EXIT_SECONDS
         return time.monotonic() > self._give_up_at
+
+
+def _essential(records: Sequence[Record]) -> list[Record]:
+    return [record for record in records if not isinstance(record, Step | Probed)]
 
 
 def _exiting() -> bool:

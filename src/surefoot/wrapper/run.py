@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
+import multiprocessing
 import numbers
 import time
 from collections.abc import Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass
 from types import TracebackType
 from typing import Self
 
@@ -14,12 +17,31 @@ from surefoot.credentials import describe_error
 from surefoot.errors import InputError
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.runs import Labels
+from surefoot.providers.loops import running_loop
 from surefoot.records import Outcome, Run
 
 # The agent is waiting. An outcome that takes longer stays queued, and is written when the store allows.
 _OUTCOME_SECONDS = 1.0
+_ON_A_LOOP_SECONDS = 0.05
 
 _open_blocks: ContextVar[tuple[RunBlock, ...]] = ContextVar("surefoot_runs", default=())
+
+
+@dataclass(slots=True)
+class Evaluated:
+    """The run in which an eval is calling a function. It takes every call, whichever `Surefoot` makes it."""
+
+    pipeline: Pipeline
+    run: Run
+    abandoned: bool = False
+
+    def check(self) -> None:
+        """A thread cannot be killed, but it can be kept from paying for more calls."""
+        if self.abandoned:
+            raise asyncio.CancelledError
+
+
+evaluated: ContextVar[Evaluated | None] = ContextVar("surefoot_evaluated", default=None)
 
 
 class RunBlock:
@@ -46,9 +68,7 @@ class RunBlock:
         metrics: Mapping[str, float] | None = None,
     ) -> None:
         """Say how the run ended. The latest outcome stands."""
-        self._pipeline.grade_own(
-            self._run, checked_outcome(passed, score, note, metrics), wait=_OUTCOME_SECONDS
-        )
+        self._pipeline.grade_own(self._run, checked_outcome(passed, score, note, metrics), wait=_patience())
 
     def __enter__(self) -> Self:
         _open_blocks.set((*_open_blocks.get(), self))
@@ -65,6 +85,9 @@ class RunBlock:
         with self._pipeline.counters.guard("recording"):
             crash = {"error": describe_error(error)} if error is not None and _is_failure(error) else {}
             self._pipeline.runs.change(self._run, ended_at=time.time(), **crash)
+            # A pool kills its workers without warning, and losing just the crashes would flatter the agent.
+            if crash or multiprocessing.parent_process() is not None:
+                self._pipeline.writer.secure(_patience())
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -76,6 +99,8 @@ class RunBlock:
 
 
 def current_run(pipeline: Pipeline) -> Run | None:
+    if under_eval := evaluated.get():
+        return under_eval.run
     return next((block._run for block in reversed(_open_blocks.get()) if block._pipeline is pipeline), None)
 
 
@@ -97,6 +122,11 @@ def _number(what: str, value: object) -> float:
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise InputError(f"An outcome's {what} must be a finite number, not {value!r}.")
     return float(value)
+
+
+def _patience() -> float:
+    """Blocking an event loop holds up every other run on it."""
+    return _ON_A_LOOP_SECONDS if running_loop() else _OUTCOME_SECONDS
 
 
 def _is_failure(error: BaseException) -> bool:

@@ -163,6 +163,7 @@ def upgrade() -> None:
         sa.Column("note", sa.Text()),
         sa.Column("metrics", sa.JSON()),
         sa.Column("reported_at", sa.Double()),
+        sa.Column("pruned_at", sa.Double()),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("runs_by_task", "runs", ["task"], postgresql_using="hash")
@@ -213,6 +214,8 @@ def upgrade() -> None:
         sa.Column("response_id", sa.Text()),
         sa.Column("history_key", sa.LargeBinary()),
         sa.Column("reply_key", sa.LargeBinary()),
+        sa.Column("redacted", sa.Boolean(), nullable=False),
+        sa.Column("marks", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(
