@@ -106,7 +106,8 @@ class Provider:
             for text, before in self._signed.items():
                 if json.dumps(text) in json.dumps(turn) and turns[:index] != before:
                     raise Refuse(400, f"The messages before {text!r} have changed.")
-        self._signed[reply] = turns
+        if isinstance(reply, str):
+            self._signed[reply] = turns
 
 
 def _chat(model, reply, number):

@@ -6,14 +6,19 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
-from surefoot.protocols import PROTOCOLS, Turn
-from surefoot.records import OPENING, Request
+import orjson
+
+from surefoot.protocols import PROTOCOLS, Protocol, Turn
+from surefoot.records import OPENING, Json, Request
 
 # A situation is cut to its two ends, since prompts put what matters at either and the embedder
 # reads about this much.
 _SITUATION_CHARACTERS = 900
 # An answer such as "yes, please" says nothing without the question.
 _FEW_WORDS = 4
+_RECENT_MESSAGES = 4096
+_RECENT_BYTES = 4096
+_recent: dict[tuple[str, bytes], tuple[Turn, bytes]] = {}
 
 
 def _hash(data: bytes) -> bytes:
@@ -25,6 +30,21 @@ def fingerprint(turn: Turn) -> bytes:
     for call in turn.calls:
         parts += call
     return _hash("\0".join(parts).encode(errors="surrogatepass"))
+
+
+def _read(protocol: Protocol, message: Json) -> tuple[Turn, bytes]:
+    """Every request repeats its conversation's messages, so what was made of the recent ones is kept."""
+    try:
+        known = protocol.name, orjson.dumps(message)
+    except TypeError:
+        return (turn := protocol.turn(message)), fingerprint(turn)
+    if (read := _recent.get(known)) is None:
+        read = (turn := protocol.turn(message)), fingerprint(turn)
+        if len(known[1]) <= _RECENT_BYTES:
+            if len(_recent) >= _RECENT_MESSAGES:
+                _recent.clear()
+            _recent[known] = read
+    return read
 
 
 class Echo(NamedTuple):
@@ -41,8 +61,9 @@ class History:
 
     def __init__(self, request: Request) -> None:
         protocol = PROTOCOLS[request.protocol]
-        self.turns = [protocol.turn(message) for message in request.messages]
-        self.marks = [fingerprint(turn) for turn in self.turns]
+        read = [_read(protocol, message) for message in request.messages]
+        self.turns = [turn for turn, _ in read]
+        self.marks = [mark for _, mark in read]
         self.previous_response = protocol.previous_response(request)
         conversation = protocol.conversation(request)
         # Stands in for a reply's fingerprint, by which the next request finds this one.

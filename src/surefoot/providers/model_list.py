@@ -198,6 +198,6 @@ def _calling(arguments: Json) -> Iterator[None]:
 
 
 def _price(entry: ModelEntry, usage: Usage | None) -> float | None:
-    if (price := list_price(entry.model, usage)) is not None or entry.api_base:
+    if (price := list_price(entry.model, usage)) is not None:
         return price
     return list_price(entry.model.partition("/")[2], usage)

@@ -23,6 +23,7 @@ from surefoot.wrapper.run import checked_outcome
 
 MAX_OUTCOME_BYTES = 2**20
 
+_RUN = r"/api/runs/{run:[\s\S]+}"  # an id may hold anything, slashes included
 _OUTCOME_FIELDS = ("passed", "score", "note", "metrics")
 _REPORT_OPTIONS = ("k", "agent", "experiment", "model", "tag", "baseline", "candidate", "by")
 
@@ -34,8 +35,8 @@ class Api:
         self._readers = readers
 
     def add_routes(self, router: web.UrlDispatcher) -> None:
-        router.add_post("/api/runs/{run:.+}/outcome", self._outcome)
-        router.add_get("/api/runs/{run:.+}", self._run)
+        router.add_post(_RUN + "/outcome", self._outcome)
+        router.add_get(_RUN, self._run)
         router.add_get("/api/report", self._report)
         router.add_get("/metrics", self._counters)
 

@@ -1,0 +1,1 @@
+"""The servers and the traffic of benchmarks/proxy.py."""
