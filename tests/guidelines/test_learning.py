@@ -155,3 +155,29 @@ def test_learning_in_the_background(world, open_surefoot, upstream):
         sf.completion(messages=[system("Refund late parcels."), user(LATE)], **arguments)
         run.outcome(passed=True)
     assert world.is_guided(ALIKE)
+
+
+def test_a_retired_guideline_does_not_come_back_under_another_id(world, learn, cli):
+    world.record(RIGHT, passed=True, text=f"{LATE}, order 11111")
+    cli("guidelines", "retire", learn()["learned"][0]["id"])
+    world.record(RIGHT, passed=True, text=f"{LATE}, order 22222")
+    assert learn()["steps"] == {"known": 2}
+
+
+def test_a_question_that_led_nowhere_is_paid_for_again_only_on_new_outcomes(world, learn, sf):
+    world.author["choose"] = "Decision: none"
+    run = world.record(RIGHT, passed=None)
+    assert [learn()["spent"]["calls"] for _ in range(2)] == [1, 0]
+    sf.outcome(run, passed=True)
+    assert learn()["steps"] == {"learned": 1}
+
+
+def test_a_neighbour_that_went_to_another_address_is_not_replayed_here(world, learn, sf, upstream):
+    world.record(RIGHT, passed=True)
+    with sf.run(task="theirs") as run:
+        sf.wrap(Model(lambda messages: RIGHT))(
+            model="m", messages=[user(ALIKE)], api_base="http://127.0.0.1:9"
+        )
+        run.outcome(passed=True)
+    sf.close()
+    assert learn("--task", LATE)["learned"][0]["trial"]["neighbours"] == []

@@ -173,3 +173,14 @@ def test_the_call_goes_on_without_the_embedder(open_surefoot, model, rule, tmp_p
     asker(open_surefoot(embedder=str(tmp_path)), model)(user(REFUND))
     assert model.seen == [[user(REFUND)]]
     assert "Cannot load the embedding model" in caplog.text
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_regenerated_turn_keeps_its_text(sf, model, rule, cli, named):
+    ask = asker(sf, model)
+    with sf.run() if named else nullcontext():
+        reply = ask(user(REFUND))
+        cli("inject", "off")
+        for again in ("Well?", "Well?", "Put another way"):
+            ask(user(REFUND), reply, user(again))
+    assert [seen[:2] for seen in model.seen] == [model.seen[0]] * 4

@@ -1,8 +1,10 @@
 import asyncio
+import functools
 import itertools
 import threading
 
 import litellm
+import openai
 import pytest
 
 from surefoot.store import RunFilter
@@ -170,7 +172,78 @@ def test_probes_pause_after_a_rate_limit(open_surefoot, upstream):
     assert len(upstream.requests) == 3
 
 
+def test_a_probe_goes_straight_to_the_deployment_that_answered(open_surefoot, upstream, recorded):
+    upstream.script = in_turn("ok", Refuse(429))
+    access = {"api_base": upstream.url, "api_key": "k"}
+    models = [{"model_name": name, "litellm_params": {"model": f"openai/{name}", **access}} for name in "ab"]
+    router = litellm.Router(model_list=models, fallbacks=[{"a": ["b"]}], allowed_fails=0)
+    sf = open_surefoot(probe=ALWAYS)
+    sf.wrap(router.completion)(model="a", messages=[user("hi")])
+    assert recorded(sf)[0].steps[0].probe.discarded == {"failed": 5}
+
+    upstream.script = lambda body: "ok"
+    router.completion(model="a", messages=[user("hi")])
+    assert [body["model"] for body in upstream.requests] == ["a", "a", "a"]
+
+
+async def test_closing_on_the_loop_that_a_probe_needs(open_surefoot, recorded):
+    model = Model()
+
+    async def complete(**arguments):
+        await asyncio.sleep(0)
+        return model(**arguments)
+
+    with open_surefoot(probe=ALWAYS) as sf:
+        await sf.wrap(complete)(model="m", messages=[user("hi")])
+    assert recorded()[0].steps[0].probe.shape == "stable"
+
+
+def test_samples_that_may_have_been_billed_are_counted(probe, upstream, store):
+    upstream.script = in_turn("ok", Refuse(504))
+    assert probe().discarded == {"failed": 5}
+    assert (len(upstream.requests), store.ledger.today().calls) == (2, 5)
+
+
+def test_a_budget_of_no_money_allows_no_call(open_surefoot, recorded):
+    sf = open_surefoot(probe={"rate": 1, "daily_cost": 0})
+    asker(sf, Model())(user("hi"))
+    assert recorded(sf)[0].steps[0].probe is None
+
+
 class TestAnalyze:
+    @pytest.mark.parametrize("way", ["sdk", "partial", "client", "lambda"])
+    def test_a_step_is_replayed_where_it_went(self, sf, upstream, cli, monkeypatch, way):
+        client = openai.OpenAI(base_url=upstream.url, api_key="k")
+        access = {"model": "gpt-4o", "api_base": upstream.url, "api_key": "k"}
+        function, arguments = {
+            "sdk": (client.chat.completions.create, {"model": "org/private"}),
+            "partial": (functools.partial(litellm.completion, **access), {}),
+            "client": (litellm.completion, {"model": "gpt-4o", "client": client}),
+            "lambda": (lambda **given: litellm.completion(**access | given), {"model": "gpt-4o"}),
+        }[way]
+        sf.wrap(function)(messages=[user("hi")], **arguments)
+        sf.close()
+        monkeypatch.setenv("OPENAI_BASE_URL", upstream.url + "/elsewhere")
+        monkeypatch.setenv("OPENAI_API_KEY", "meant-for-openai")
+        assert cli("analyze", "--json").json["found"] == {"stable": 1}
+        assert upstream.requests[1]["model"] == upstream.requests[0]["model"]
+        assert "meant-for-openai" not in str(upstream.headers)
+
+    def test_a_model_that_is_gone_does_not_block_the_others(self, sf, upstream, cli, monkeypatch, recorded):
+        def script(body):
+            if body["model"] == "gone":
+                raise Refuse(404, "no such model")
+            return "ok"
+
+        for model in ["gone"] * 8 + ["", "alive"]:
+            sf.wrap(Model())(model=model, messages=[user("hi")])
+        sf.close()
+        upstream.script = script
+        monkeypatch.setenv("SUREFOOT_UPSTREAM", upstream.url)
+        result = cli("analyze")
+        assert (result.code, "no such model" in result.err, "names no model" in result.err) == (2, True, True)
+        assert recorded()[-1].steps[0].probe.shape == "stable"
+
     @pytest.fixture
     def long_run(self, sf, upstream, monkeypatch):
         monkeypatch.setenv("SUREFOOT_UPSTREAM", upstream.url)

@@ -53,6 +53,7 @@ def analyze(
     from surefoot import terminal
     from surefoot.providers import provider_for
     from surefoot.stability.budget import Budget
+    from surefoot.stability.outages import Outages
     from surefoot.stability.probing import Prober
     from surefoot.store import RunFilter
 
@@ -64,6 +65,7 @@ def analyze(
     estimate = _times(store.steps.weight(waiting), settings.probe.samples)
     terminal.note(_plan(len(waiting), estimate, budget.calls_left()))
 
+    outages = Outages()
     found: Counter[str] = Counter()
     discarded: Counter[str] = Counter()
     if waiting and not dry_run:
@@ -77,7 +79,7 @@ def analyze(
 
             try:
                 Prober(settings, budget).probe_all(
-                    store.steps.each(waiting), lambda step: provider_for(settings, step.route), keep
+                    store.steps.each(waiting), lambda step: provider_for(settings, step.route), keep, outages
                 )
             except BudgetError as error:
                 terminal.note(f"Stopped with {counted(len(waiting) - found.total(), 'step')} left. {error}")
@@ -89,7 +91,14 @@ def analyze(
             summary | {"discarded": discarded, "left": len(waiting) - found.total(), "steps": shakiest}
         )
     elif not dry_run:
-        _print(found, discarded, budget.spent, shakiest, any_probed=bool(store.steps.probed(only)))
+        _print(
+            found,
+            discarded,
+            budget.spent,
+            shakiest,
+            steady=bool(store.steps.probed(only)) and not store.steps.unstable(only, limit=1),
+        )
+    outages.raise_if_any()
 
 
 def _times(once: Spending, samples: int) -> Spending:
@@ -131,7 +140,7 @@ def _shakiest(store: Store, only: RunFilter, top: int) -> list[Json]:
 
 
 def _print(
-    found: Counter[str], discarded: Counter[str], spent: Spending, shakiest: list[Json], *, any_probed: bool
+    found: Counter[str], discarded: Counter[str], spent: Spending, shakiest: list[Json], *, steady: bool
 ) -> None:
     from surefoot import terminal
 
@@ -149,7 +158,7 @@ def _print(
         terminal.say("\nShakiest steps", "bold")
         headers = ["run and step", "situation", "agreement", "decisions"]
         terminal.console().print(terminal.table(headers, map(_row, shakiest), numeric=["agreement"]))
-    elif any_probed:
+    elif steady:
         terminal.say("No probed step flips.")
 
 

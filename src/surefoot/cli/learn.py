@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -23,9 +23,12 @@ from surefoot.cli.common import (
     spent_in_words,
     withdrawal_in_words,
 )
-from surefoot.errors import BudgetError
-from surefoot.records import Guideline
+from surefoot.errors import BudgetError, ModelError
+from surefoot.records import Guideline, Spending
 from surefoot.text import counted
+
+if TYPE_CHECKING:
+    from surefoot.guidelines.learning import Result
 
 
 def learn(
@@ -44,9 +47,10 @@ def learn(
     from surefoot.guidelines import upkeep
     from surefoot.guidelines.casebook import Casebook
     from surefoot.guidelines.files import guideline_as_json
-    from surefoot.guidelines.learning import EXPLANATIONS, Learner, Lesson
+    from surefoot.guidelines.learning import Learner, Lesson
     from surefoot.providers import provider_for
     from surefoot.stability.budget import Budget
+    from surefoot.stability.outages import Outages
     from surefoot.stability.probing import Prober
     from surefoot.store import RunFilter
 
@@ -60,13 +64,19 @@ def learn(
     waiting = casebook.unstable_steps(only)
     lessons: list[Lesson] = []
     retried: list[Guideline] = []
+    outages = Outages()
     try:
-        retried = upkeep.try_again(casebook, prober, lambda step: provider_for(settings, step.route))
+        retried = upkeep.try_again(casebook, prober, lambda step: provider_for(settings, step.route), outages)
         if waiting:
             learner = Learner(casebook, prober)
             with terminal.ProgressBar("Learning", len(waiting)) as progress:
                 for step in store.steps.each(waiting):
-                    lessons.append(learner.learn(step, provider_for(settings, step.route)))
+                    if not outages.given_up_on(step):
+                        try:
+                            lessons.append(learner.learn(step, provider_for(settings, step.route)))
+                            outages.note(step, None)
+                        except ModelError as error:
+                            outages.note(step, error)
                     progress.advance()
     except BudgetError as error:
         terminal.note(f"Stopped with {counted(len(waiting) - len(lessons), 'step')} left. {error}")
@@ -85,24 +95,30 @@ def learn(
                 "spent": asdict(budget.spent),
             }
         )
-        return
-    for guideline in withdrawn:
-        terminal.say(withdrawal_in_words(guideline))
-    if retried:
-        terminal.say(
-            f"Tried {counted(len(retried), 'guideline')} again, under the agent's new model or prompt."
-        )
-    if not waiting:
-        hint = " `surefoot analyze` probes the recorded steps." if store.steps.unprobed(only) else ""
-        terminal.say(f"No step is known to be unstable.{hint}")
-        return
-    terminal.say(f"Learned {counted(len(learned), 'guideline')}. Spent {spent_in_words(budget.spent)}.")
-    terminal.say(f"Of {counted(len(lessons), 'unstable step')}:")
+    else:
+        for guideline in withdrawn:
+            terminal.say(withdrawal_in_words(guideline))
+        if retried:
+            terminal.say(f"Tried {counted(len(retried), 'guideline')} again, under a new model or prompt.")
+        if waiting:
+            _print(results, learned, budget.spent, settings.inject.unverified)
+        else:
+            hint = " `surefoot analyze` probes the recorded steps." if store.steps.unprobed(only) else ""
+            terminal.say(f"No step is known to be unstable.{hint}")
+    outages.raise_if_any()
+
+
+def _print(results: Counter[Result], learned: list[Guideline], spent: Spending, policy: str) -> None:
+    from surefoot import terminal
+    from surefoot.guidelines.learning import EXPLANATIONS
+
+    terminal.say(f"Learned {counted(len(learned), 'guideline')}. Spent {spent_in_words(spent)}.")
+    terminal.say(f"Of {counted(results.total(), 'unstable step')}:")
     for result, count in results.most_common():
         terminal.say(f"{count:>6,} {EXPLANATIONS[result]}")
     unverified = sum(not guideline.verified for guideline in learned)
-    if unverified and settings.inject.unverified != "always":
-        where = "only in `ab` mode and evals" if settings.inject.unverified == "compared" else "nowhere"
+    if unverified and policy != "always":
+        where = "only in `ab` mode and evals" if policy == "compared" else "nowhere"
         terminal.say(
             f"Unverified, with no outcome behind them: {unverified}. Such guidelines are injected {where} "
             "until an outcome or `surefoot guidelines approve` backs them."

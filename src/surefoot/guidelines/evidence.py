@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 
+from surefoot import jsonio
 from surefoot.guidelines.masking import Masker
+from surefoot.guidelines.setting import setting_of
 from surefoot.pipeline.history import History
 from surefoot.records import Json, Run, Step, Trajectory
 from surefoot.stability.comparison import Comparer
@@ -42,6 +45,21 @@ class Flip:
     @property
     def source(self) -> Json:
         return {"run": self.run.id, "step": self.step.id, "task": self.run.task}
+
+    def question(self, author: str | None) -> bytes:
+        """Identifies what learning would be asked here: the step, its model, and what outcomes say of it."""
+        graded = sorted(
+            (each.decision.describe(), each.only_failed) for each in self.options if each.passed + each.failed
+        )
+        asked = [
+            self.run.agent,
+            self.run.task,
+            self.history.key.hex(),
+            setting_of(self.step)[:2],
+            author,
+            graded,
+        ]
+        return sha256(jsonio.dumps(asked)).digest()[:16]
 
     @property
     def all_pass(self) -> bool:

@@ -64,11 +64,11 @@ class _Entry(BaseModel):
     text: Annotated[str, AfterValidator(checked_text)]
     when: _Situations = Field(min_length=1)
     not_when: _Situations = []
-    agent: str | None = None
+    agent: str | None = Field(None, min_length=1)
     status: GuidelineStatus = "active"
     form: Form = "manual"
     placement: Placement = "system"
-    cue: str | None = None
+    cue: str | None = Field(None, pattern=r"^(opening|any|user|tool:.*)$")
     floor: float | None = Field(None, ge=0, le=1)
     margin: float = Field(0, ge=0, le=1)
     version: int = Field(1, ge=1, le=10**9)
@@ -120,8 +120,8 @@ def from_document(document: Any, name: str, *, agent: str) -> list[Guideline]:
 
 
 def _guideline(fields: Any, where: str, agent: str) -> Guideline:
-    if isinstance(fields, dict) and isinstance(fields.get("when"), str):
-        fields = fields | {"when": [fields["when"]]}
+    if isinstance(fields, dict):
+        fields |= {name: [fields[name]] for name in ("when", "not_when") if isinstance(fields.get(name), str)}
     try:
         entry = _Entry.model_validate(fields)
     except ValidationError as error:

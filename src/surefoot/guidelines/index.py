@@ -8,16 +8,35 @@ import tempfile
 import weakref
 from collections.abc import Mapping
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
+from surefoot.config import Settings
 from surefoot.guidelines.reach import vectors_of
+from surefoot.monitoring import Counters
 from surefoot.records import Situation
 
 if TYPE_CHECKING:
     from surefoot.embedder import Vectors
 
 
-class Index:
+class Index(Protocol):
+    def fill(self, shelf: str, situations: Mapping[str, Situation]) -> None: ...
+
+    def nearest(self, shelf: str, vector: Vectors, count: int) -> list[str]: ...
+
+    def close(self) -> None: ...
+
+
+def open_index(settings: Settings, counters: Counters | None = None) -> Index:
+    """On the server that `chroma.url` names, or else this process's own."""
+    if settings.chroma.url is None:
+        return OwnIndex()
+    from surefoot.guidelines.shared_index import SharedIndex
+
+    return SharedIndex(settings.chroma.url.get_secret_value(), settings.chroma.timeout, counters)
+
+
+class OwnIndex:
     """Chroma's embedded client is safe in one process only, so each process builds its own.
 
     It has a temporary folder, because in-memory clients share their state with the host's.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, cast
 
 from surefoot.guidelines import wording
 from surefoot.guidelines.casebook import Casebook
@@ -65,20 +65,20 @@ class Learner:
         self._prober = prober
         self._likeness = Likeness(casebook.settings)
         self._learned = [guideline for guideline in self._guidelines.all() if guideline.decision]
-        self._fruitless: dict[tuple[str, str | None, bytes], Result] = {}
 
     def learn(self, step: Step, provider: Provider) -> Lesson:
         """Raises BudgetError or ModelError, having stored nothing."""
         if PROTOCOLS[step.request.protocol].why_not_probe(step.request):
             return Lesson("unsafe")
         flip = self._casebook.flip_at(step)
-        # Repeated runs of a task ask the same question, and one answer to it is enough.
-        question = flip.run.agent, flip.run.task, flip.history.key
-        if question in self._fruitless:
-            return Lesson(self._fruitless[question])
+        # Repeated runs of a task ask the same question, and one answer is enough until outcomes change.
+        question, dead_ends = flip.question(self._settings.learn.model), self._casebook.store.dead_ends
+        if result := dead_ends.get(question):
+            return Lesson(cast(Result, result))
+        calls_before = self._prober.budget.spent.calls
         lesson = self._learn(flip, provider)
-        if lesson.guideline is None:
-            self._fruitless[question] = lesson.result
+        if lesson.guideline is None and self._prober.budget.spent.calls > calls_before:
+            dead_ends.add(question, lesson.result)
         return lesson
 
     def _learn(self, flip: Flip, provider: Provider) -> Lesson:
@@ -114,11 +114,16 @@ class Learner:
             sources=[flip.source],
         )
         fill_vectors(blank.situations, self._casebook.embedder)
-        relatives = self._relatives(blank)
+        relatives, retired = self._relatives(blank), self._retired(blank)
+        # What a person or the evidence has withdrawn must not come back under another id.
+        if _near_copy(blank, retired):
+            return Lesson("known")
         if (near_copy := _near_copy(blank, relatives)) and trial.helps(near_copy):
             return self._merge(blank, near_copy, flip, preferred)
         candidate = None
         for candidate in self._wordings(blank, flip, preferred, author):
+            if self._duplicate(candidate, retired):
+                return Lesson("known")
             if not trial.helps(candidate):
                 candidate.reason = "No wording clearly raised the share of the preferred decision."
             elif duplicate := self._duplicate(candidate, relatives):
@@ -205,10 +210,15 @@ class Learner:
             and self._likeness.same_decision(new, known)
         ]
 
+    def _retired(self, new: Guideline) -> list[Guideline]:
+        kind = new.agent, new.cue, "retired"
+        alike = (known for known in self._learned if (known.agent, known.cue, known.status) == kind)
+        return [known for known in alike if self._likeness.same_decision(new, known)]
+
     def _duplicate(self, new: Guideline, relatives: list[Guideline]) -> Guideline | None:
         """Evidence shares its template with all other evidence, so there only the very same text counts."""
         for known in relatives:
-            if (known.form, known.placement) == (new.form, new.placement) and (
+            if (known.status == "retired" or (known.form, known.placement) == (new.form, new.placement)) and (
                 known.text == new.text
                 or (new.form == "written" and self._likeness.same_text(known.text, new.text))
             ):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
-from concurrent.futures import Future
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
@@ -14,11 +14,12 @@ from surefoot.background import Workers
 from surefoot.config import Settings
 from surefoot.embedder import shared_embedder
 from surefoot.errors import ModelError
-from surefoot.guidelines.index import Index
+from surefoot.guidelines.index import Index, open_index
 from surefoot.guidelines.likeness import Likeness
 from surefoot.guidelines.reach import closeness, fill_vectors
 from surefoot.guidelines.setting import bare_model
 from surefoot.guidelines.wording import block, estimated_tokens
+from surefoot.monitoring import Counters
 from surefoot.records import ANY_STEP, OPENING, Guideline, Injection, Situation
 from surefoot.store import Store
 
@@ -44,11 +45,23 @@ class Query:
 
 
 class Library:
-    """This process's view of the active guidelines. One worker thread does all the slow work."""
+    """This process's view of the active guidelines. One worker thread does all the slow work.
+
+    With `frozen`, it serves those guidelines whatever becomes of them in the store.
+    """
 
     _index: Index | None
 
-    def __init__(self, settings: Settings, store: Store) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        frozen: Sequence[Guideline] | None = None,
+        *,
+        counters: Counters | None = None,
+    ) -> None:
+        self._open_index = partial(open_index, settings, counters)
+        self._frozen = frozen
         self._settings = settings.inject
         self._store = store
         self._likeness = Likeness(settings)
@@ -66,13 +79,13 @@ class Library:
 
     def select(self, query: Query) -> list[Guideline]:
         """The nearest guidelines that reach this step and fit the caps. Raises if that takes too long."""
-        now = time.monotonic()
-        self._first_load_by = self._first_load_by or now + FIRST_LOAD_SECONDS
         future = self._worker.submit(partial(self._select, query))
         if future is None:
             raise ModelError("Too many steps are waiting for guidelines.")
         try:
-            return future.result(max(DEADLINE_SECONDS, self._first_load_by - now))
+            if not wait([future], DEADLINE_SECONDS).done:
+                wait([future], (self._first_load_by or 0) - time.monotonic())
+            return future.result(0)
         except TimeoutError:
             future.cancel()
             raise ModelError("Retrieving guidelines took too long.") from None
@@ -139,9 +152,11 @@ class Library:
     def _refresh(self, revision: int) -> None:
         if revision <= self._revision:
             return
-        latest = self._store.switch.read().revision
+        with self._store.database.urgently():
+            latest = self._store.switch.read().revision
         shelves: dict[Shelf, dict[str, Guideline]] = {}
-        for guideline in self._store.guidelines.all(status="active"):
+        active = self._store.guidelines.all(status="active") if self._frozen is None else self._frozen
+        for guideline in active:
             self._known[guideline.id] = guideline
             shelves.setdefault((guideline.agent, guideline.cue), {})[guideline.id] = guideline
         self._shelves, self._revision = shelves, max(latest, revision)
@@ -154,6 +169,7 @@ class Library:
         if (shelf, situation) not in self._cache:
             if len(self._cache) >= _CACHED_SITUATIONS:
                 self._cache.clear()
+            self._first_load_by = self._first_load_by or time.monotonic() + FIRST_LOAD_SECONDS
             self._cache[shelf, situation] = self._search(shelf, situation)
             self._first_load_by = time.monotonic()
         return self._cache[shelf, situation]
@@ -175,7 +191,7 @@ class Library:
         ]
 
     def _index_of(self, shelf: Shelf) -> Index:
-        self._index = self._index or Index()
+        self._index = self._index or self._open_index()
         if shelf not in self._filled:
             guidelines = self._shelves[shelf].values()
             fill_vectors((each for guideline in guidelines for each in guideline.situations), self._embedder)

@@ -40,8 +40,10 @@ def merged(new: Guideline, known: Iterable[Guideline]) -> Guideline:
 
 
 def edit(guideline: Guideline, *, text: str | None, when: str | None, placement: Placement | None) -> None:
+    """Whoever edits a guideline vouches for it."""
+    guideline.verified = guideline.approved = True
     if text is not None and (text := checked_text(text)) != guideline.text:
-        guideline.text, guideline.verified, guideline.approved = text, True, True
+        guideline.text = text
         guideline.reason = "Its text was edited after its trial." if guideline.trial else None
     if when is not None:
         counter_examples = [situation for situation in guideline.situations if not situation.applies]

@@ -13,6 +13,7 @@ from surefoot.protocols import PROTOCOLS
 from surefoot.providers import Provider
 from surefoot.records import Guideline, Injection, Json, Spending, Step
 from surefoot.stability.probing import Prober
+from surefoot.stability.sampling import route_of
 from surefoot.stats.exact import chance_of_such_a_rise
 
 MAX_ROUNDS = 4
@@ -79,10 +80,10 @@ class Trial:
 
     def disturbs(self, guideline: Guideline, step: Step, good: Sequence[Json]) -> bool | None:
         """Whether it turns another step away from the replies that went well there. None if unknown."""
-        ours, theirs = self._step.request, step.request
-        if (theirs.protocol, theirs.model) != (ours.protocol, ours.model):
-            return None
-        if PROTOCOLS[theirs.protocol].why_not_probe(theirs):
+        # The provider holds the source's address and key, which are not for a step that went elsewhere.
+        if route_of(step) != route_of(self._step) or PROTOCOLS[step.request.protocol].why_not_probe(
+            step.request
+        ):
             return None
         samples = max(self._samples // 2, 4)
         guided, baseline = Tally(), Tally()

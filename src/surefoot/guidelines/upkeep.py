@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
+from surefoot.errors import ModelError
 from surefoot.guidelines.casebook import Casebook
 from surefoot.guidelines.effects import retire_harmful
 from surefoot.guidelines.setting import moved_to, successor
@@ -11,6 +12,7 @@ from surefoot.guidelines.trial import Trial
 from surefoot.protocols import PROTOCOLS
 from surefoot.providers import Provider
 from surefoot.records import Guideline, Step
+from surefoot.stability.outages import Outages
 from surefoot.stability.probing import Prober
 
 
@@ -41,7 +43,7 @@ def narrow_reaches(casebook: Casebook) -> None:
 
 
 def try_again(
-    casebook: Casebook, prober: Prober, provider: Callable[[Step], Provider | None]
+    casebook: Casebook, prober: Prober, provider: Callable[[Step], Provider | None], outages: Outages
 ) -> list[Guideline]:
     """Repeat the trial of each guideline whose agent has since changed its model or its system prompt."""
     store, tried = casebook.store, []
@@ -53,7 +55,8 @@ def try_again(
         if setting is None or not (cases := casebook.cases_of(guideline)):
             continue
         (flip, option), [current] = cases[0], store.steps.get([setting.step])
-        step, caller = moved_to(flip.step, current), provider(current)
+        step = moved_to(flip.step, current)
+        caller = None if outages.given_up_on(step) else provider(current)
         protocol = PROTOCOLS[flip.step.request.protocol]
         if (
             caller is None
@@ -62,10 +65,14 @@ def try_again(
         ):
             continue
         trial = Trial(prober, caller, step, option.reply, casebook.settings.learn.trial_samples)
-        if not trial.has_room():
-            _withdraw(guideline, "The agent's new model or prompt makes the right decision without it.")
-        elif not trial.helps(guideline):
-            _withdraw(guideline, "It does not help under the agent's new model or prompt.")
+        try:
+            if not trial.has_room():
+                _withdraw(guideline, "The agent's new model or prompt makes the right decision without it.")
+            elif not trial.helps(guideline):
+                _withdraw(guideline, "It does not help under the agent's new model or prompt.")
+        except ModelError as error:
+            outages.note(step, error)
+            continue
         guideline.trial = trial.record()
         store.guidelines.revise(guideline)
         tried.append(guideline)

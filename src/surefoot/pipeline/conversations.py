@@ -44,6 +44,7 @@ class Tip:
     listed: list[Hashable] = field(default_factory=list)
     conversation: bytes | None = None
     keeps_system_text: bool = False
+    saved: bool = False  # known to be in the store, which can then say if it was continued
 
     @classmethod
     def of(
@@ -115,7 +116,13 @@ class Conversations:
                     self._list(tip, "replied", step.reply_key)
 
     def take(
-        self, history: History, run_id: str | None, allow: Callable[[Run], bool], *, marked_retry: bool
+        self,
+        history: History,
+        run_id: str | None,
+        allow: Callable[[Run], bool],
+        *,
+        marked_retry: bool,
+        trust: Callable[[Tip], bool] = lambda _: True,
     ) -> Match | None:
         """Claim the tip that fits best. With a `run_id`, only that run's tips are considered."""
 
@@ -125,7 +132,7 @@ class Conversations:
             if (found := self._index.get((run_id, kind, key))) is None:
                 return []
             newest = reversed(found.values())
-            return [tip for tip in itertools.islice(newest, MAX_CANDIDATES) if allow(tip.run)]
+            return [tip for tip in itertools.islice(newest, MAX_CANDIDATES) if allow(tip.run) and trust(tip)]
 
         with self._lock:
             for tips, upto, is_retry in _tiers(history, listed, marked_retry):
@@ -137,13 +144,17 @@ class Conversations:
                     if len(self._taken) > MAX_TIPS:
                         self._taken.popitem(last=False)
                     if tip.injections and not is_retry and (echo := next(history.echoes(), None)):
-                        self._passed[echo.asked + echo.key] = tip
-                        if len(self._passed) > MAX_TIPS:
-                            self._passed.popitem(last=False)
+                        self.note_passed(echo, tip)
                     rivals = [other.run for other in tips] if len({t.run.arm for t in tips}) > 1 else []
                     carried = _inherited(tip) if upto is None else _carried(tip, history.marks[:upto])
                     return Match(tip, carried, rivals, is_retry)
         return None
+
+    def note_passed(self, echo: Echo, tip: Tip) -> None:
+        with self._lock:
+            self._passed[echo.asked + echo.key] = tip
+            if len(self._passed) > MAX_TIPS:
+                self._passed.popitem(last=False)
 
     def branch(self, history: History) -> Match | None:
         """The step that this request continues for a second time, if it had text injected."""

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
+from concurrent.futures import Future
+from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
+from typing import TypeVar
 
 from surefoot.background import Workers
 from surefoot.config import Settings
+from surefoot.embedder import shared_embedder
 from surefoot.errors import StoreError
 from surefoot.guidelines.library import Library
 from surefoot.monitoring import Counters
@@ -15,6 +22,7 @@ from surefoot.pipeline.history import History
 from surefoot.pipeline.online import OnlineProbes
 from surefoot.pipeline.placing import Placer
 from surefoot.pipeline.runs import Labels, LiveRuns
+from surefoot.pipeline.shared_placing import SharedPlacer
 from surefoot.pipeline.tending import Tending
 from surefoot.providers import Provider
 from surefoot.records import Outcome, Request, Run, Step
@@ -22,7 +30,10 @@ from surefoot.stability.budget import Budget
 from surefoot.stability.probing import Prober
 from surefoot.store import Graded, Store, UnknownRunError, Writer
 
+T = TypeVar("T")
+
 FLUSH_SECONDS = 10.0
+_WARMED_TEXTS = 2000
 # How long a run that has just ended in another process may take to reach the store.
 _ARRIVAL_SECONDS = 1.0
 
@@ -35,10 +46,13 @@ class Pipeline:
         self.writer = Writer(self.store, self.counters, lambda run_id: self.runs.recall(run_id))
         self.runs = LiveRuns(settings, self.store, self.writer, self.counters)
         self.conversations = Conversations()
-        self.library = Library(settings, self.store)
+        self.library = Library(settings, self.store, counters=self.counters)
         # Async calls wait for their guidelines here. The host's own executor is not ours to fill.
         self.waiters = Workers("surefoot-guide", threads=256, waiting=0)
-        self._placer = Placer(self.store, self.runs, self.conversations, self.counters, settings.agent)
+        self._store_waiters = Workers("surefoot-share", threads=256, waiting=100_000)
+        self.shared = self.store.database.remote
+        placer = SharedPlacer if self.shared else Placer
+        self._placer = placer(self.store, self.runs, self.conversations, self.counters, settings.agent)
         prober = Prober(settings, Budget(settings.probe, self.store.ledger))
         self.tending = Tending(settings, self.store, self.writer, prober, self.counters)
         on_flip = self.tending.learn_later if settings.learn.auto else None
@@ -47,7 +61,7 @@ class Pipeline:
 
     def begin(self, request: Request, caller: Run | Labels, *, marked_retry: bool = False) -> Exchange | None:
         """Place a call in its run. None means that Surefoot failed, and the call goes on unrecorded."""
-        with self.counters.guard("placing"):
+        with self.counters.guard("placing"), self.store.database.urgently():
             history = History(request)
             if isinstance(caller, Labels) and caller.id is not None:
                 caller = self.runs.open(caller)
@@ -58,6 +72,11 @@ class Pipeline:
             self.runs.note_call(place.run, request, history.task)
             return Exchange(self, request, history, place, named=isinstance(caller, Run))
         return None
+
+    async def aside(self, job: Callable[[], T]) -> T:
+        """Do what may wait for a shared store without holding up the event loop."""
+        waiting = self._store_waiters.submit(partial(copy_context().run, job)) if self.shared else None
+        return job() if waiting is None else await asyncio.wrap_future(waiting)
 
     def record(self, step: Step, provider: Provider | None) -> None:
         self.counters.add("steps", step.response.status)
@@ -85,6 +104,19 @@ class Pipeline:
         self.writer.secure(wait)
         with self.counters.guard("upkeep"):
             self.tending.note_outcome(run.id)
+
+    def warm(self) -> Future[None] | None:
+        """Do ahead of the first request what it would otherwise wait for, if there are guidelines."""
+
+        def load() -> None:
+            if loading := self.library.warm():
+                loading.result()
+            # Choosing among guidelines that favour no decision compares their texts.
+            texts = [each.text for each in self.store.guidelines.all(status="active") if not each.decision]
+            for text in texts[:_WARMED_TEXTS]:
+                shared_embedder(self.settings.embedder).embed([text])
+
+        return self.waiters.submit(load)
 
     def flush(self) -> bool:
         """Put all that is recorded so far on disk. False if the store does not take it in time."""

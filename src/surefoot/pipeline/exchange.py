@@ -120,6 +120,18 @@ class Exchange:
             )
             pipeline.record(step, provider if self._fixed is None or self._fixed.probed else None)
 
+    def share(self) -> None:
+        """After `finish`: wait until other replicas can see the step, since the next may go to any."""
+        pipeline = self._pipeline
+        if not pipeline.shared:
+            return
+        with pipeline.counters.guard("recording"):
+            reachable = pipeline.store.database.reachable
+            self._tip.saved = reachable and pipeline.writer.flush(pipeline.settings.store.timeout)
+            if self.injections and not self._tip.saved and not self.run.degraded:
+                pipeline.counters.warn("degraded", "step_not_shared")
+                pipeline.runs.change(self.run, degraded=True)
+
     def _query(self) -> Query | None:
         """What to retrieve with, or None where no guideline could be injected."""
         run, place, history = self.run, self._place, self._history

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -112,7 +113,7 @@ class History:
                 key = _hash(key + mark)
         return key.hex()[:16]
 
-    @property
+    @cached_property
     def cue(self) -> str:
         """What kind of step this is. A guideline is only matched against steps of its own kind."""
         if self.is_opening:

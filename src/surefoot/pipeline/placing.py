@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from surefoot.monitoring import Counters
@@ -40,20 +40,16 @@ class Placer:
         match = take()
         if match is None and (branch := self._conversations.branch(history)) and branch.tip.run.id == run.id:
             match = branch
-        # A run has no model before its first call, and no revision before there was any guideline.
-        fixed = self._runs.conditions.get(run.id)
-        guided = fixed.guided if fixed else run.arm == GUIDED
-        may_have_pins = guided and run.revision != 0 and not (run.model is None and history.is_opening)
-        if match is None and may_have_pins:
+        if match is None and self._may_have_pins(run, history):
             try:
                 self._restore(history, run.id, marked_retry)
                 if (match := take()) is None:
-                    return _from_pins(run, self._store.pins.of_run(run.id), history)
+                    return from_pins(run, self._store.pins.of_run(run.id), history)
             except Exception as error:
                 self._counters.warn("degraded", "pins_unreadable", error=type(error).__name__)
                 self._runs.change(run, degraded=True)
                 return Place(run, settled=True)
-        return _from_match(match) if match else Place(run)
+        return from_match(match) if match else Place(run)
 
     def by_history(self, labels: Labels, history: History, *, marked_retry: bool) -> Place:
         def allow(run: Run) -> bool:
@@ -73,6 +69,19 @@ class Placer:
             with self._counters.guard("store"):
                 if self._restore(history, None, marked_retry):
                     match = take()
+        return self._unnamed(labels, history, match)
+
+    def _may_have_pins(self, run: Run, history: History) -> bool:
+        # A run has no model before its first call, and no revision before there was any guideline.
+        fixed = self._runs.conditions.get(run.id)
+        guided = fixed.guided if fixed else run.arm == GUIDED
+        return guided and run.revision != 0 and not (run.model is None and history.is_opening)
+
+    def _allowing(self, labels: Labels) -> Callable[[Run], bool]:
+        return lambda run: run.agent == (labels.agent or self._agent) and labels.allow(run)
+
+    def _unnamed(self, labels: Labels, history: History, match: Match | None) -> Place:
+        allow = self._allowing(labels)
         if match is None and (branch := self._conversations.branch(history)) and allow(branch.tip.run):
             # A run of its own, which was not drawn for, but whose history has to stay as it was sent.
             run = self._runs.open(replace(labels, arm=branch.tip.run.arm))
@@ -84,20 +93,26 @@ class Placer:
             if not rival.ambiguous:
                 self._counters.add("ambiguous")
                 self._runs.change(rival, ambiguous=True)
-        return _from_match(match)
+        return from_match(match)
 
     def _restore(self, history: History, run_id: str | None, marked_retry: bool) -> bool:
         """Bring in the stored steps that may fit: those from before a restart, or from another process."""
-        found = self._stored_steps(history, run_id, marked_retry)
+        found = self._latest_steps(history, run_id, marked_retry)
+        if run_id is None:
+            found += self._earlier_steps(history)
+        self._bring_in(found, history, run_id)
+        return bool(found)
+
+    def _bring_in(self, found: list[Step], history: History, run_id: str | None) -> None:
         for step in found:
             if (run := self._runs.find(step.run_id)) is not None:
                 tip = Tip.of(step.id, run, History(step.request), step.started_at, step.injections)
+                tip.saved = True
                 # Where the link is stated rather than inferred, a second request may branch from it.
                 stated = bool(run_id or history.previous_response)
                 self._conversations.restore(tip, step, even_if_taken=stated)
-        return bool(found)
 
-    def _stored_steps(self, history: History, run_id: str | None, marked_retry: bool) -> list[Step]:
+    def _latest_steps(self, history: History, run_id: str | None, marked_retry: bool) -> list[Step]:
         steps = self._store.steps
         if history.previous_response:
             return [step] if (step := steps.by_response(history.previous_response)) else []
@@ -109,10 +124,13 @@ class Placer:
             found += steps.by_keys(run_id, history=echo.asked, reply=echo.key, failed=history.key)
             if echo.asked != history.key:
                 break
-        if run_id is None:
-            # A process that was killed may have lost the conversation's last few steps.
-            found += steps.open_with((echo.asked, echo.key) for echo in history.echoes())
         return found
+
+    def _earlier_steps(self, history: History) -> list[Step]:
+        """A process that was killed may have lost the conversation's last few steps."""
+        if history.previous_response or history.conversation:
+            return []
+        return self._store.steps.open_with((echo.asked, echo.key) for echo in history.echoes())
 
 
 def as_injections(pins: Iterable[Pin], history: History) -> tuple[Injection, ...]:
@@ -134,11 +152,11 @@ def as_injections(pins: Iterable[Pin], history: History) -> tuple[Injection, ...
     )
 
 
-def _from_pins(run: Run, pins: list[Pin], history: History) -> Place:
+def from_pins(run: Run, pins: list[Pin], history: History) -> Place:
     """For a conversation whose last step is not on disk, though its pins must be."""
     settled = any(pin.anchor == history.key for pin in pins)
     return Place(run, injections=as_injections(pins, history), settled=settled)
 
 
-def _from_match(match: Match) -> Place:
+def from_match(match: Match) -> Place:
     return Place(match.tip.run, match.tip.step_id, match.injections, settled=match.is_retry)

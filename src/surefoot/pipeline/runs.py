@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from surefoot import forks
 from surefoot.config import Settings
-from surefoot.errors import InputError
+from surefoot.errors import InputError, StoreError
 from surefoot.guidelines.library import Library
 from surefoot.monitoring import Counters
 from surefoot.records import CONTROL, GUIDED, Request, Run, Switch, new_id
@@ -78,11 +79,16 @@ class LiveRuns:
         self._counters = counters
         self._recent: OrderedDict[str, Run] = OrderedDict()
         self.conditions: dict[str, Conditions] = {}  # of the runs that an eval has under way
+        self._guessed: set[str] = set()  # ids that the store could not be asked about
         self._switch = Switch()
         self._lock = forks.lock()
 
     def open(self, labels: Labels) -> Run:
         """Continue the run with that id, in its own arm, or begin one."""
+        with self._store.database.urgently():
+            return self._open(labels)
+
+    def _open(self, labels: Labels) -> Run:
         if labels.id is None:
             return self._begin(new_id(), labels)
         run_id = well_formed(labels.id)
@@ -90,7 +96,7 @@ class LiveRuns:
             run = self.find(run_id)
         except Exception as error:
             self._counters.failed("store", error)
-            return self._begin(run_id, labels)
+            return self._guess(run_id, labels) if self._store.database.remote else self._begin(run_id, labels)
         if run is None:
             return self._begin(run_id, labels)
         if run.task is None and labels.task is not None:
@@ -98,6 +104,8 @@ class LiveRuns:
         return run
 
     def find(self, run_id: str) -> Run | None:
+        if run_id in self._guessed:
+            self._confirm(run_id)
         if (run := self._recent.get(run_id)) is None and (run := self._store.runs.get(run_id)) is not None:
             return self._remember(run)
         return run
@@ -121,6 +129,21 @@ class LiveRuns:
         for name, value in values.items():
             setattr(run, name, value)
         self._writer.put(RunChange(run.id, values))
+
+    def _guess(self, run_id: str, labels: Labels) -> Run:
+        """Another replica may have begun the run. Its arm is this one, unless the switch has moved since."""
+        run = self._begin(run_id, labels)
+        self._guessed.add(run_id)
+        self._counters.warn("degraded", "run_unreadable")
+        self.change(run, degraded=True)
+        return run
+
+    def _confirm(self, run_id: str) -> None:
+        with suppress(StoreError):
+            if (stored := self._store.runs.get(run_id)) and (run := self._recent.get(run_id)):
+                for name in ("arm", "assignment", "share", "revision", "agent"):
+                    setattr(run, name, getattr(stored, name))
+                self._guessed.discard(run_id)
 
     def _begin(self, run_id: str, labels: Labels) -> Run:
         with self._counters.guard("store"):
@@ -151,5 +174,5 @@ class LiveRuns:
         with self._lock:
             first = self._recent.setdefault(run.id, run)
             if len(self._recent) > _REMEMBERED:
-                self._recent.popitem(last=False)
+                self._guessed.discard(self._recent.popitem(last=False)[0])
             return first

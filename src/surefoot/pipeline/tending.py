@@ -14,7 +14,9 @@ from surefoot.guidelines.library import Library, Query
 from surefoot.monitoring import Counters
 from surefoot.providers import Provider
 from surefoot.records import Guideline, Run, Step
+from surefoot.stability.outages import Outages
 from surefoot.stability.probing import Prober
+from surefoot.stability.sampling import route_of
 from surefoot.store import Matched, Store, Writer
 
 # An outcome says which decision is right, so learning gives it a moment to arrive.
@@ -22,6 +24,7 @@ _OUTCOME_SECONDS = 5.0
 # Housekeeping rests this many times as long as it ran, so that it never takes much of a core.
 _REST = 20
 _WAITING_MATCHES = 1000
+_TURN_SECONDS = 900.0
 
 
 class Tending:
@@ -30,14 +33,12 @@ class Tending:
         settings: Settings,
         store: Store,
         writer: Writer,
-        library: Library,
         prober: Prober,
         counters: Counters,
     ) -> None:
         self._settings = settings
         self._store = store
         self._writer = writer
-        self._library = library
         self._prober = prober
         self._counters = counters
         self._workers = {
@@ -53,9 +54,9 @@ class Tending:
         if guidelines:
             self._writer.put(*(Matched(each.id, run.id, each.version) for each in guidelines))
 
-    def match_later(self, run: Run, query: Query) -> None:
+    def match_later(self, run: Run, query: Query, library: Library) -> None:
         """Note what a control run would have been given, so that it can be compared with those that were."""
-        self._submit("matching", lambda: self.note_matches(run, self._library.select(query)))
+        self._submit("matching", lambda: self.note_matches(run, library.select(query)))
 
     def learn_later(self, step_id: str, provider: Provider) -> None:
         self._submit("learning", partial(self._learn, step_id, provider, time.monotonic() + _OUTCOME_SECONDS))
@@ -84,42 +85,53 @@ class Tending:
                 self._counters.warn(f"{name}_skipped", "budget")
 
     def _learn(self, step_id: str, provider: Provider, ready_at: float) -> None:
+        self._draining.wait(max(ready_at - time.monotonic(), 0))
+        self._writer.flush(_OUTCOME_SECONDS)
+        self._in_turn("learning", partial(self._learn_now, step_id, provider))
+
+    def _in_turn(self, name: str, job: Callable[[], None]) -> None:
+        """Processes take turns, so that each finds what the others have done and does not repeat it."""
+        with self._store.leases.hold(name, wait=_TURN_SECONDS) as held:
+            if held:
+                job()
+            else:
+                self._counters.warn(f"{name}_skipped", "busy_elsewhere")
+
+    def _learn_now(self, step_id: str, provider: Provider) -> None:
         from surefoot.guidelines import upkeep
         from surefoot.guidelines.casebook import Casebook
         from surefoot.guidelines.learning import Learner
 
-        self._draining.wait(max(ready_at - time.monotonic(), 0))
-        self._writer.flush(_OUTCOME_SECONDS)
         casebook = Casebook(self._settings, self._store)
         [step] = self._store.steps.get([step_id])
         self._counters.add("lessons", Learner(casebook, self._prober).learn(step, provider).result)
 
         def provider_of(other: Step) -> Provider | None:
             """The caller's client and key are only good for the caller's model."""
-            same = (other.request.protocol, other.request.model) == (
-                step.request.protocol,
-                step.request.model,
-            )
-            return provider if same else None
+            return provider if route_of(other) == route_of(step) else None
 
         if (began := time.monotonic()) >= self._rest_until["learning"]:
             upkeep.narrow_reaches(casebook)
             self._rest("learning", began)
-            upkeep.try_again(casebook, self._prober, provider_of)
+            upkeep.try_again(casebook, self._prober, provider_of, outages := Outages())
+            outages.raise_if_any()
 
     def _after_outcomes(self) -> None:
         self._draining.wait(max(self._rest_until["upkeep"] - time.monotonic(), 1))
         graded, self._graded = self._graded, set()
         if graded and self._store.switch.read().revision:
-            from surefoot.guidelines import upkeep
-            from surefoot.guidelines.casebook import Casebook
-
             self._writer.flush(_OUTCOME_SECONDS)
-            began = time.monotonic()
-            for guideline in upkeep.after_outcomes(Casebook(self._settings, self._store), graded):
-                standing = "retired" if guideline.status == "retired" else "flagged"
-                self._counters.warn("guidelines", standing, id=guideline.id, why=guideline.reason)
-            self._rest("upkeep", began)
+            self._in_turn("upkeep", partial(self._weigh, graded))
+
+    def _weigh(self, graded: set[str]) -> None:
+        from surefoot.guidelines import upkeep
+        from surefoot.guidelines.casebook import Casebook
+
+        began = time.monotonic()
+        for guideline in upkeep.after_outcomes(Casebook(self._settings, self._store), graded):
+            standing = "retired" if guideline.status == "retired" else "flagged"
+            self._counters.warn("guidelines", standing, id=guideline.id, why=guideline.reason)
+        self._rest("upkeep", began)
 
     def _rest(self, name: str, began: float) -> None:
         now = time.monotonic()

@@ -12,7 +12,7 @@ from typing import Any
 from surefoot import jsonio
 from surefoot.credentials import is_secret_name
 from surefoot.protocols import Protocol
-from surefoot.records import Json, Request, Response, Route
+from surefoot.records import Json, Request, Response
 
 # Say where and how a call is made, and are needed to make it again.
 ROUTE_OPTIONS = (
@@ -63,28 +63,6 @@ def _is_control(name: str, litellm_loaded: bool) -> bool:
     return (
         name in reserved or name in ROUTE_OPTIONS or is_secret_name(name) or bool(_CONTROLS.fullmatch(name))
     )
-
-
-def read_route(arguments: Mapping[str, Any], result: Any) -> Route:
-    options = {name: _option(arguments[name]) for name in ROUTE_OPTIONS if arguments.get(name) is not None}
-    given = arguments.get("extra_headers") or arguments.get("headers") or {}
-    headers = {name.lower(): str(value) for name, value in given.items() if name.lower() in ROUTE_HEADERS}
-    own_key = bool(arguments.get("api_key") or arguments.get("client"))
-    # A Router's caller names a group; its reply says which deployment answered.
-    hidden = hidden_params(result)
-    if (
-        hidden.get("model_id")
-        and (deployed := hidden.get("litellm_model_name"))
-        and deployed != arguments["model"]
-    ):
-        options["model"], own_key = deployed, True
-        if hidden.get("api_base") and deployed.startswith(("openai/", "hosted_vllm/")):
-            options["api_base"] = hidden["api_base"]
-    return Route(litellm=True, options=options, headers=headers, own_key=own_key)
-
-
-def _option(value: Any) -> Any:
-    return value if isinstance(value, str | bool | list) else str(value)
 
 
 def read_result(protocol: Protocol, result: Any) -> Response:

@@ -1,14 +1,11 @@
-"""Surefoot's own calls through LiteLLM, or through a function of the same shape."""
+"""Surefoot's own calls through LiteLLM."""
 
 from __future__ import annotations
 
-import asyncio
-import concurrent.futures
 import functools
 import os
 import sys
-import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -17,9 +14,10 @@ from urllib.parse import urlsplit
 from surefoot.config import ModelEntry, Settings
 from surefoot.credentials import describe_error, is_secret_name
 from surefoot.errors import ModelError
-from surefoot.protocols import PROTOCOLS
+from surefoot.protocols import PROTOCOLS, Protocol
+from surefoot.providers import loops
 from surefoot.providers.base import Provider
-from surefoot.providers.litellm_objects import is_control, is_json, read_result
+from surefoot.providers.litellm_objects import is_control, read_result
 from surefoot.records import Injection, Json, Request, Response, Route
 
 # True below a call that is recorded already, or is our own. LiteLLM's fallbacks, bridges and
@@ -27,14 +25,12 @@ from surefoot.records import Injection, Json, Request, Response, Route
 nested: ContextVar[bool] = ContextVar("surefoot_nested", default=False)
 
 # `no-cache` alone would overwrite the host's cached answer with a sample.
-_SAMPLING = {
+SAMPLING = {
     "cache": {"no-cache": True, "no-store": True},
     "no-log": True,
     "num_retries": 0,
     "max_retries": 0,
 }
-# A fallback would sample another model, and the rest tie a call to the agent's own logs or loop.
-_NOT_REPEATED = ("fallbacks", "context_window_fallbacks", "caching", "litellm_call_id", "shared_session")
 # Merely naming one of these can start an interactive login.
 _LOGIN_PROVIDERS = ("github_copilot/", "chatgpt/")
 _USUAL_HOSTS = ("api.openai.com", "api.anthropic.com")
@@ -55,52 +51,6 @@ def secrets_in(arguments: Mapping[str, Any]) -> list[str]:
     return [value.removeprefix("Bearer ") for value in values if isinstance(value, str)]
 
 
-class FunctionProvider(Provider):
-    """Repeats a live call through the agent's own function, with its own key and address."""
-
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        arguments: Mapping[str, Any],
-        *,
-        timeout: float,
-        is_litellm: bool,
-        loop: asyncio.AbstractEventLoop | None = None,
-    ) -> None:
-        self._function = function
-        self._arguments = arguments
-        self._timeout = timeout
-        self._is_litellm = is_litellm
-        self._loop = loop
-
-    def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
-        protocol = PROTOCOLS[request.protocol]
-        controls = {
-            name: dict(value) if isinstance(value, dict) else value  # LiteLLM writes into `metadata`
-            for name, value in self._arguments.items()
-            if (is_control(name) or not is_json(value)) and name not in _NOT_REPEATED
-        }
-        if self._is_litellm:
-            controls |= _SAMPLING | {"timeout": self._timeout}
-        arguments = protocol.body(request, injections) | controls
-        with _as_model_error(request, secrets_in(arguments)), passing_through(), _keeping_host_retries():
-            result = self._call(arguments)
-        return _usable(read_result(protocol, result))
-
-    def _call(self, arguments: Json) -> Any:
-        async def call() -> Any:
-            with passing_through():
-                return await self._function(**arguments)
-
-        if self._loop is None:
-            return self._function(**arguments)
-        # An async client belongs to the loop that it was first used on, for as long as that lives.
-        try:
-            return _run_on(self._loop, call, self._timeout)
-        except concurrent.futures.CancelledError:
-            return _run_on(_own_loop(os.getpid()), call, self._timeout)
-
-
 class ReplayProvider(Provider):
     """Calls a recorded step's model with the settings' model list, or the providers' usual variables."""
 
@@ -118,17 +68,17 @@ class ReplayProvider(Provider):
             name: value for name, value in protocol.body(request, injections).items() if not is_control(name)
         }
         arguments = (
-            body | self._destination(request.model) | _SAMPLING | {"timeout": self._settings.probe.timeout}
+            body | self._destination(request.model) | SAMPLING | {"timeout": self._settings.probe.timeout}
         )
-        with _as_model_error(request, secrets_in(arguments)), passing_through(), _keeping_host_retries():
+        with own_call(request, secrets_in(arguments)):
             if request.protocol == "messages":
                 create = functools.partial(litellm.anthropic.messages.acreate, **arguments)
-                result = _run_on(_own_loop(os.getpid()), create, self._settings.probe.timeout)
+                result = loops.run(create, self._settings.probe.timeout)
             else:
                 result = (litellm.completion if request.protocol == "chat" else litellm.responses)(
                     **arguments
                 )
-        return _usable(read_result(protocol, result))
+        return usable(protocol, result)
 
     def _destination(self, model: str) -> Json:
         route = self._route
@@ -141,7 +91,7 @@ class ReplayProvider(Provider):
             return {}
         found: Json = route.options | headers
         address = found.get("api_base") or found.get("base_url")
-        if route.own_key and address and urlsplit(address).hostname not in _USUAL_HOSTS:
+        if route.own_key and address and not is_usual_address(address):
             # The environment's key was never meant for this address.
             key = self._settings.upstream_key
             found["api_key"] = key.get_secret_value() if key else "none"
@@ -175,22 +125,28 @@ def entry_arguments(entry: ModelEntry) -> Json:
     return arguments
 
 
-def _usable(response: Response) -> Response:
+def usable(protocol: Protocol, result: Any) -> Response:
+    response = read_result(protocol, result)
     if response.status == "error":
         raise ModelError(response.error or "The model's reply could not be read.")
     return response
 
 
+def is_usual_address(address: str) -> bool:
+    return urlsplit(address).hostname in _USUAL_HOSTS
+
+
 @contextmanager
-def _as_model_error(request: Request, secrets: list[str]) -> Iterator[None]:
+def own_call(request: Request, secrets: list[str]) -> Iterator[None]:
+    """Around a call of Surefoot's own: it is not recorded, and any failure leaves as a ModelError."""
     try:
-        yield
+        with passing_through(), _keeping_host_retries():
+            yield
     except Exception as error:
         # A function with no `n` argument refuses it as a provider would.
         status = 400 if isinstance(error, TypeError) else getattr(error, "status_code", None)
-        raise ModelError(
-            f"Calling {request.model!r} failed: {describe_error(error, secrets)}", status=status
-        ) from None
+        detail = describe_error(error, secrets)
+        raise ModelError(f"Calling {request.model!r} failed: {detail}", status=status) from None
 
 
 @contextmanager
@@ -203,28 +159,3 @@ def _keeping_host_retries() -> Iterator[None]:
     finally:
         if retries is not None and litellm.num_retries is None:
             litellm.num_retries = retries
-
-
-def _run_on(loop: asyncio.AbstractEventLoop, call: Callable[[], Awaitable[Any]], timeout: float) -> Any:
-    """Raises CancelledError if the loop stops first."""
-
-    async def bounded() -> Any:
-        return await asyncio.wait_for(call(), timeout)
-
-    if not loop.is_running():
-        raise concurrent.futures.CancelledError
-    future = asyncio.run_coroutine_threadsafe(bounded(), loop)
-    while not concurrent.futures.wait([future], timeout=0.05).done and not future.cancelled():
-        if not loop.is_running():
-            raise concurrent.futures.CancelledError
-    return future.result()
-
-
-@functools.cache
-def _own_loop(process: int) -> asyncio.AbstractEventLoop:
-    """One long-lived loop a process, since LiteLLM leaves tasks behind when loops change."""
-    loop, running = asyncio.new_event_loop(), threading.Event()
-    loop.call_soon(running.set)
-    threading.Thread(target=loop.run_forever, name="surefoot-loop", daemon=True).start()
-    running.wait()
-    return loop

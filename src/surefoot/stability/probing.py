@@ -7,17 +7,15 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from surefoot.config import Settings
-from surefoot.errors import InputError, ModelError
+from surefoot.errors import ModelError
 from surefoot.protocols import PROTOCOLS
 from surefoot.providers import Provider
 from surefoot.records import Probe, Step
 from surefoot.stability.budget import Budget
 from surefoot.stability.comparison import Comparer
 from surefoot.stability.decisions import read_decision
+from surefoot.stability.outages import Outages
 from surefoot.stability.sampling import Sampler
-
-# Once this many steps in a row get no reply, the cause is not in the steps.
-_FAILURES_IN_A_ROW = 5
 
 
 def flips(step: Step, comparer: Comparer) -> bool:
@@ -48,8 +46,6 @@ class Prober:
         """The probe, and the last error among its calls. Raises BudgetError."""
         if reason := PROTOCOLS[step.request.protocol].why_not_probe(step.request):
             return Probe(skipped=reason), None
-        if not step.request.model:
-            raise InputError(f"Run {step.run_id} names no model. Import its file with --model.")
         samples = self.sampler.sample(step, provider, self._settings.samples, "probe")
         found = self.comparer.compare(samples.replies)
         probe = Probe(
@@ -63,26 +59,21 @@ class Prober:
         return probe, samples.error
 
     def probe_all(
-        self, steps: Iterable[Step], provider: Callable[[Step], Provider], keep: Callable[[Step, Probe], None]
+        self,
+        steps: Iterable[Step],
+        provider: Callable[[Step], Provider],
+        keep: Callable[[Step, Probe], None],
+        outages: Outages,
     ) -> None:
-        """Hand each probe to `keep` as it ends, so that nothing paid for is lost if this is interrupted.
-
-        Raises BudgetError, or ModelError if the model keeps failing.
-        """
-        failures: list[ModelError] = []
-        answered = False
+        """Hand each probe to `keep` as it ends, so that an interruption loses nothing. Raises BudgetError."""
         keeping = threading.Lock()
 
         def work(step: Step) -> None:
-            nonlocal answered
             probe, error = self.probe(step, provider(step))
             with keeping:
                 keep(step, probe)
-            if error is not None and not probe.samples:
-                failures.append(error)
-            elif not probe.skipped:
-                answered = True
-                failures.clear()
+                if not probe.skipped:
+                    outages.note(step, None if probe.samples else error)
 
         running: set[Future[None]] = set()
         with ThreadPoolExecutor(self._settings.concurrency, "surefoot-analyze") as pool:
@@ -91,10 +82,7 @@ class Prober:
                     ended, running = wait(running, return_when=FIRST_COMPLETED)
                     for future in ended:
                         future.result()
-                if len(failures) >= _FAILURES_IN_A_ROW:
-                    break
-                running.add(pool.submit(work, step))
+                if not outages.given_up_on(step):
+                    running.add(pool.submit(work, step))
         for future in running:
             future.result()
-        if failures and (not answered or len(failures) >= _FAILURES_IN_A_ROW):
-            raise ModelError(f"{failures[-1]} Check the model's name, its key, and `upstream` or `models`.")

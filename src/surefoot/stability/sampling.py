@@ -15,6 +15,8 @@ from surefoot.stability.budget import Budget
 from surefoot.stability.decisions import read_decision
 
 _REFUSED = (400, 422)
+# Some servers fall over on `n` rather than refuse it.
+_BROKEN = (500, 501)
 # The next call would end the same way, or would take capacity from the agent.
 _HOPELESS = (*_REFUSED, 401, 402, 403, 404, 429)
 _CUT_OFF = ("length", "content_filter", "pause_turn")
@@ -43,10 +45,16 @@ class Sampler:
         self, step: Step, provider: Provider, count: int, purpose: Purpose, extra: Sequence[Injection] = ()
     ) -> Samples:
         """Resample the request as it was sent, plus any `extra` text. Raises BudgetError."""
+        if not step.request.model:
+            error = ModelError(
+                f"Run {step.run_id} names no model. If it was imported, import it with --model."
+            )
+            return Samples(discarded=Counter(failed=count), error=error)
         own = PROTOCOLS[step.request.protocol].for_sampling(step.request)
-        request, route = self._warmed(own), _route(step)
+        request, route = self._warmed(own), route_of(step)
         single = own.protocol != "chat" or route in self._single_only
         samples, responses, made = Samples(), list[Response](), 0
+        refuses_n = False
         self._budget.reserve(purpose, count)
         try:
             while made < count:
@@ -54,21 +62,22 @@ class Sampler:
                 try:
                     response = provider.send(_asking_for(request, wanted), (*step.injections, *extra))
                 except ModelError as error:
-                    single = True
-                    if wanted > 1 and (error.status in _REFUSED or error.status not in _HOPELESS):
+                    if wanted > 1 and error.status in (*_REFUSED, *_BROKEN):
+                        single, refuses_n = True, error.status in _REFUSED
                         continue
                     if error.status in _REFUSED and request is not own:
                         request = own  # the model allows no other temperature
                         continue
                     samples.error = error
-                    made += 1
+                    made += 1 if error.status in _HOPELESS else wanted  # one that timed out may be billed
                     if error.status in _HOPELESS:
                         break
                     continue
                 responses.append(replace(response, replies=response.replies[:wanted]))
                 made += max(len(responses[-1].replies), 1)
-                single = single or len(response.replies) < wanted
-            if single and responses and samples.error is None:
+                if len(response.replies) < wanted:
+                    single = refuses_n = True
+            if refuses_n and responses:
                 self._single_only.add(route)
         finally:
             samples.spent = Spending(count) + self._budget.settle(purpose, responses, unused=count - made)
@@ -89,10 +98,10 @@ class Sampler:
         by_id: dict[str, list[Json]] = {}
         for response in (step.response, *responses):
             if response.id and by_id.setdefault(response.id, response.replies) != response.replies:
-                self._reuses_ids.add(_route(step))
+                self._reuses_ids.add(route_of(step))
         seen = {step.response.id}
         for response in responses:
-            repeated = bool(response.id) and response.id in seen and _route(step) not in self._reuses_ids
+            repeated = bool(response.id) and response.id in seen and route_of(step) not in self._reuses_ids
             seen.add(response.id)
             reasons = iter(response.finish_reasons)
             for reply in response.replies or [{}]:
@@ -106,8 +115,11 @@ class Sampler:
                     samples.replies.append(reply)
 
 
-def _route(step: Step) -> tuple[str, object]:
-    return f"{step.request.protocol} {step.request.model}", step.route.options.get("api_base")
+def route_of(step: Step) -> tuple[str, object]:
+    """Steps with one route go to the same model at the same address."""
+    return f"{step.request.protocol} {step.request.model}", step.route.options.get(
+        "api_base"
+    ) or step.route.options.get("base_url")
 
 
 def _temperature(request: Request) -> float | None:

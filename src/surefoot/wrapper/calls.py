@@ -13,10 +13,11 @@ from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.exchange import Exchange
 from surefoot.pipeline.runs import Labels
 from surefoot.protocols import CHAT, RESPONSES, Protocol
-from surefoot.providers.litellm_objects import read_call, read_result, read_route
-from surefoot.providers.via_litellm import FunctionProvider, nested, passing_through, secrets_in
+from surefoot.providers.litellm_objects import read_call, read_result
+from surefoot.providers.live_call import LiveCall, preset_arguments
+from surefoot.providers.via_litellm import nested, passing_through
 from surefoot.records import Json, Response
-from surefoot.wrapper.run import current_run
+from surefoot.wrapper.run import current_run, evaluated
 from surefoot.wrapper.streams import tapped
 
 Function = Callable[..., Any]
@@ -41,10 +42,14 @@ def recorded(
 
     def begin(args: tuple[Any, ...], kwargs: Json) -> _Call | None:
         if not nested.get() and active():
-            with pipeline.counters.guard("reading"):
+            home = pipeline
+            if under_eval := evaluated.get():
+                under_eval.check()
+                home = under_eval.pipeline
+            with home.counters.guard("reading"):
                 target = functools.partial(function, args[0]) if method else function
                 return _Call.begin(
-                    pipeline, protocol or _shape_of(function, kwargs), target, args[method:], kwargs
+                    home, protocol or _shape_of(function, kwargs), target, args[method:], kwargs
                 )
         return None
 
@@ -55,11 +60,10 @@ def recorded(
 
     @functools.wraps(function)
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        begun = begin(args, kwargs)
+        begun = await pipeline.aside(functools.partial(begin, args, kwargs))
         return await (function(*args, **kwargs) if begun is None else begun.arun())
 
-    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-    return acall if is_async else call
+    return acall if _is_async(function) else call
 
 
 class _Call:
@@ -88,7 +92,12 @@ class _Call:
     ) -> _Call | None:
         positional = _positional_names(protocol, function, len(args))
         arguments = dict(**dict(zip(positional, args, strict=True)), **kwargs)
-        exchange = pipeline.begin(read_call(protocol, arguments), current_run(pipeline) or _UNLABELLED)
+        run = current_run(pipeline)
+        if run and (model := pipeline.runs.model_for(run.id)):
+            arguments["model"] = model
+        exchange = pipeline.begin(
+            read_call(protocol, preset_arguments(function) | arguments), run or _UNLABELLED
+        )
         return cls(pipeline, protocol, function, exchange, positional, arguments) if exchange else None
 
     def run(self) -> Any:
@@ -99,8 +108,13 @@ class _Call:
         except BaseException as error:
             self._failed(error)
             raise
-        # A lambda or an SDK's decorator can hide that a function is asynchronous.
-        return self._awaited(result) if inspect.isawaitable(result) else self._answered(result)
+        # A lambda can hide that a function is asynchronous.
+        if inspect.isawaitable(result):
+            return self._awaited(result)
+        answered = self._answered(result)
+        if answered is result:  # not a stream, whose step is yet to end
+            self._exchange.share()
+        return answered
 
     async def arun(self) -> Any:
         async def guided() -> Any:
@@ -118,7 +132,10 @@ class _Call:
             raise
         with self._pipeline.counters.guard("recording"):
             self._loop = asyncio.get_running_loop()
-        return self._answered(result)
+        answered = self._answered(result)
+        if answered is result:
+            await self._pipeline.aside(self._exchange.share)
+        return answered
 
     def _send(self) -> Any:
         arguments = dict(self._arguments)
@@ -150,22 +167,23 @@ class _Call:
             self._finisher(None)(Response("incomplete"), error)
 
     def _finisher(self, result: Any) -> Callable[[Response, BaseException | None], None]:
-        route = read_route(self._arguments, result)
-        provider = FunctionProvider(
-            self._function,
-            self._arguments,
-            timeout=self._pipeline.settings.probe.timeout,
-            is_litellm=type(result).__module__.startswith("litellm"),
-            loop=self._loop,
-        )
+        timeout = self._pipeline.settings.probe.timeout
+        made = LiveCall(self._function, self._arguments, result, timeout=timeout, loop=self._loop)
 
         def finish(response: Response, error: BaseException | None) -> None:
             # Being cancelled or interrupted is no error of the call's.
             if isinstance(error, Exception):
-                response.status, response.error = "error", describe_error(error, secrets_in(self._arguments))
-            self._exchange.finish(response, route, provider)
+                response.status, response.error = "error", describe_error(error, made.secrets())
+            self._exchange.finish(response, made.route(), made)
 
         return finish
+
+
+def _is_async(function: Function) -> bool:
+    """The OpenAI SDK hides its async methods under a plain decorator."""
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__))) or (
+        inspect.ismethod(function) and inspect.iscoroutinefunction(inspect.unwrap(function))
+    )
 
 
 def _shape_of(function: Function, kwargs: Json) -> Protocol:

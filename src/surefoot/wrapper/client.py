@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import atexit
 import os
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from surefoot.config import load_settings
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.runs import Labels
 from surefoot.protocols import CHAT, RESPONSES, Protocol
+from surefoot.providers.loops import blocking_this_thread
 from surefoot.store import RunFilter
 from surefoot.wrapper.calls import Function, recorded
 from surefoot.wrapper.instrument import Instrumentation
@@ -128,16 +130,50 @@ class Surefoot:
         only = RunFilter(agent=agent, experiment=experiment)
         return build_report(self._pipeline.store, k=k, only=only, baseline=baseline, candidate=candidate)
 
+    def evaluate(
+        self,
+        tasks: str | os.PathLike[str] | Iterable[Mapping[str, Any]],
+        agent: Callable[..., Any] | Sequence[str] | None = None,
+        *,
+        k: int = 5,
+        arms: Iterable[str] | Mapping[str, Any] | None = None,
+        grader: Any = None,
+        judge_model: str | None = None,
+        split: str | None = None,
+        learn: bool = False,
+        experiment: str | None = None,
+        concurrency: int = 4,
+        timeout: float = 600,
+    ) -> Report:
+        """`surefoot eval`: run `agent` k times on each task in each arm, grade it, and return the report.
+
+        `agent` is a function from the input to the answer, sync or async, or a command as a list of words.
+        This blocks until all runs have ended; from a coroutine, call it with `asyncio.to_thread`.
+        """
+        from surefoot.evaluation.arms import read_arms
+        from surefoot.evaluation.evaluate import Options, evaluate, load_tasks
+
+        options = Options(k, experiment, concurrency, timeout, split, learn)
+        found = load_tasks(tasks, grader, judge_model)
+        return evaluate(self._pipeline, found, read_arms(agent, arms), options)
+
     def close(self) -> None:
         """Undo `instrument`, wait for background probes and learning, and put everything on disk."""
         self.uninstrument()
-        self._pipeline.close(_CLOSE_SECONDS)
+        with blocking_this_thread():
+            self._pipeline.close(_CLOSE_SECONDS)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)
 
     def _from_litellm(self, name: str, protocol: Protocol) -> Function:
         import litellm

@@ -1,0 +1,150 @@
+"""The index of situations on a Chroma server, which replicas share."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any
+
+import httpx
+
+from surefoot.background import Workers
+from surefoot.errors import StoreError
+from surefoot.guidelines.reach import vectors_of
+from surefoot.monitoring import Counters
+from surefoot.records import Json, Situation
+
+if TYPE_CHECKING:
+    from surefoot.embedder import Vectors
+
+_COLLECTIONS = "api/v2/tenants/default_tenant/databases/default_database/collections"
+_BATCH = 200
+_UPLOAD_SECONDS = 30.0
+_REST_SECONDS = 5.0
+# Versions of a shelf that stay on the server, for replicas that have yet to see the newest.
+_KEPT = 3
+
+
+@dataclass(slots=True)
+class _Shelf:
+    name: str
+    ids: list[str]
+    vectors: Vectors
+    collection: str | None = None  # the server's id for it, once all of it is there
+    upload_at: float = 0.0
+
+
+class SharedIndex:
+    """A collection is named after its contents and never edited, so replicas cannot undo each other's.
+
+    Until the server has a shelf, and whenever it fails, the shelf's vectors are compared here instead.
+    This speaks Chroma's HTTP API, since its client has no timeout and runs the embedding function that
+    a server names. Only ids and vectors are sent.
+    """
+
+    def __init__(self, url: str, timeout: float, counters: Counters | None = None) -> None:
+        given = httpx.URL(url)
+        address = given.copy_with(username=None, password=None, query=None)  # httpx logs it
+        self._name = str(address).rstrip("/")
+        self._client = httpx.Client(
+            auth=(given.username, given.password) if given.userinfo else None, timeout=timeout
+        )
+        self._counters = counters or Counters()
+        self._uploads = Workers("surefoot-index", threads=1, waiting=1000)
+        self._shelves: dict[str, _Shelf] = {}
+        self._rest_until = 0.0
+
+    def check(self) -> None:
+        """Raises StoreError unless the server answers."""
+        self._call("GET", "?limit=1")
+
+    def fill(self, shelf: str, situations: Mapping[str, Situation]) -> None:
+        """Make a shelf hold exactly these. An id must change when its vector does."""
+        ids = sorted(situations)
+        name = f"surefoot-{_digest(shelf)}-{_digest(repr(ids))}"
+        if shelf not in self._shelves or self._shelves[shelf].name != name:
+            self._shelves[shelf] = _Shelf(name, ids, vectors_of([situations[key] for key in ids]))
+
+    def nearest(self, shelf: str, vector: Vectors, count: int) -> list[str]:
+        held, now = self._shelves[shelf], time.monotonic()
+        if not held.ids:
+            return []
+        if now >= self._rest_until:
+            if held.collection is not None:
+                try:
+                    return self._query(held, vector, count)
+                except StoreError as error:
+                    self._failed(held, error)
+            elif now >= held.upload_at and self._uploads.submit(partial(self._upload, held)):
+                held.upload_at = float("inf")
+        return [held.ids[place] for place in (held.vectors @ vector).argsort()[::-1][:count]]
+
+    def close(self) -> None:
+        self._uploads.drain(1)
+        self._client.close()
+
+    def _query(self, held: _Shelf, vector: Vectors, count: int) -> list[str]:
+        query = {"query_embeddings": [vector.tolist()], "n_results": count, "include": []}
+        reply = self._call("POST", f"/{held.collection}/query", query)
+        with suppress(LookupError, TypeError):
+            ids: list[str] = reply["ids"][0]
+            if len(ids) == min(count, len(held.ids)) and set(ids).issubset(held.ids):
+                return ids
+        raise StoreError(
+            f"The Chroma server {self._name} has lost part of the index, which will be sent again."
+        )
+
+    def _upload(self, held: _Shelf) -> None:
+        call = partial(self._call, timeout=_UPLOAD_SECONDS)
+        try:
+            wanted = {
+                "name": held.name,
+                "configuration": {"hnsw": {"space": "cosine"}},
+                "metadata": {"created_at": time.time()},
+                "get_or_create": True,
+            }
+            collection = call("POST", "", wanted)["id"]
+            if call("GET", f"/{collection}/count") != len(held.ids):
+                for start in range(0, len(held.ids), _BATCH):
+                    part = slice(start, start + _BATCH)
+                    rows = {"ids": held.ids[part], "embeddings": held.vectors[part].tolist()}
+                    call("POST", f"/{collection}/upsert", rows)
+            held.collection = collection
+        except Exception as error:
+            self._failed(held, error)
+            return
+        with suppress(StoreError):  # another replica may be removing them too
+            self._remove_versions_before(held)
+
+    def _remove_versions_before(self, held: _Shelf) -> None:
+        shelf = held.name.rpartition("-")[0]
+        listed = self._call("GET", "", timeout=_UPLOAD_SECONDS)
+        others = [each for each in listed if each["name"].startswith(shelf) and each["name"] != held.name]
+        others.sort(key=lambda each: -each["metadata"]["created_at"])
+        for old in others[_KEPT - 1 :]:
+            self._call("DELETE", f"/{old['name']}", timeout=_UPLOAD_SECONDS)
+
+    def _failed(self, held: _Shelf, error: Exception) -> None:
+        self._counters.failed("index", error)
+        self._rest_until = time.monotonic() + _REST_SECONDS
+        held.collection, held.upload_at = None, 0.0
+
+    def _call(self, method: str, path: str, body: Json | None = None, **options: Any) -> Any:
+        try:
+            reply = self._client.request(method, f"{self._name}/{_COLLECTIONS}{path}", json=body, **options)
+            if reply.is_success:
+                return reply.json()
+            cause = f"HTTP {reply.status_code}"
+        except (httpx.HTTPError, ValueError) as error:
+            cause = type(error).__name__
+        raise StoreError(
+            f"Cannot use the Chroma server {self._name}: {cause}. Check `chroma.url`, and that it is up."
+        )
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()[:24]
