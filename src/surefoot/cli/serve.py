@@ -10,6 +10,7 @@ from surefoot.cli.common import Data
 
 # How long probes that are under way may delay the exit.
 _CLOSE_SECONDS = 5.0
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def serve(
@@ -35,7 +36,9 @@ def serve(
     server = Server(pipeline)
 
     def announce() -> None:
-        gc.freeze()  # a full collection would otherwise walk every imported module while calls wait
+        # Calls wait while the collector walks imported modules, or bodies that are about to be freed.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         print(f"Surefoot is serving at {server.url}\n{server.destination}", file=sys.stderr, flush=True)
 
     try:

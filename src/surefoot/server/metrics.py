@@ -68,7 +68,7 @@ class Metrics(Collector):
         self._registry.register(self)
         overhead = Histogram(
             "surefoot_overhead_seconds",
-            "Time in Surefoot's pipeline before a call is sent on, and before its reply's end is.",
+            "Time in Surefoot's pipeline: before a call is sent on, and to record its reply.",
             ["phase"],
             buckets=(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5),
             registry=self._registry,

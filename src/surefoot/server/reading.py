@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import json
 import math
 from typing import Any, NoReturn
@@ -53,15 +54,12 @@ def parse_object(content: bytes) -> Json:
         raise InputError("The request body must be a JSON object.")
     level: list[Any] = [body]
     for _ in range(MAX_NESTING):
-        level = [
-            child
-            for node in level
-            for child in (node.values() if type(node) is dict else node)
-            if type(child) is dict or type(child) is list
-        ]
-        if not level:
+        # The items of every list and object on a level, far quicker than a loop of ours would find them.
+        if not (level := gc.get_referents(*level)):
             return body
-    raise _too_deep()
+    if any(isinstance(value, dict | list) for value in level):
+        raise _too_deep()
+    return body
 
 
 def _parse(content: bytes) -> Any:

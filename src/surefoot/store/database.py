@@ -7,12 +7,12 @@ import os
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from sqlalchemy import Connection, Engine, Table
+from sqlalchemy import Connection, Engine, Executable, Table
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -69,6 +69,11 @@ class Database(ABC):
         runs, may overlap where they name nothing in common.
         """
         return self._transaction(self.open(), wait, durable, about)
+
+    def look_up(self, query: Executable, values: Json) -> Sequence[Sequence[Any]]:
+        """A read on the request path. `query` is a constant, of plain columns and single values."""
+        with self.read() as connection:
+            return connection.execute(query, values).all()
 
     def urgently(self) -> AbstractContextManager[None]:
         """For a block that an agent waits on: all its use of a server shares one short deadline."""

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import sqlite3
 import threading
 import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy import URL, Connection, Engine, Executable, create_engine, event
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DatabaseError, DataError, IntegrityError
 
 from surefoot.errors import StoreError
+from surefoot.records import Json
 from surefoot.store.database import ENGINE_OPTIONS, Database
 
 
@@ -23,6 +26,18 @@ class SqliteDatabase(Database):
     def __init__(self, folder: Path) -> None:
         self.path = folder / "surefoot.db"
         super().__init__(folder, str(self.path))
+
+    def look_up(self, query: Executable, values: Json) -> Sequence[Sequence[Any]]:
+        """Straight on the driver, since SQLAlchemy's own work would take several times as long."""
+        engine = self.open()
+        text, constants = _compiled(query)
+        try:
+            with closing(engine.raw_connection()) as pooled:
+                driver: Any = pooled.driver_connection
+                rows: list[Any] = driver.execute(text, constants | values).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise self._unusable(error) from error
+        return rows
 
     def _claim_for_process(self) -> None:
         super()._claim_for_process()
@@ -78,6 +93,12 @@ class SqliteDatabase(Database):
             f"Cannot use the store {self.path}: {cause}. Check that `data` names a writable folder "
             "with free space, and that no other program holds the file."
         )
+
+
+@functools.cache
+def _compiled(query: Any) -> tuple[str, Json]:
+    compiled = query.compile(dialect=sqlite.dialect(paramstyle="named"))
+    return str(compiled), compiled.params
 
 
 def _use_write_ahead_log(driver: sqlite3.Connection, _: object) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Executable,
     Row,
     Select,
     bindparam,
@@ -62,6 +63,13 @@ _OPEN_BY_KEYS = union_all(
 _OPEN_BY_EXCHANGES = union_all(
     *(_open_steps("history_key", f"history{n}", reply=f"reply{n}") for n in range(LOOK_BACK))
 )
+_WITH_TEXT = (
+    select(steps.c.id)
+    .where(steps.c.history_key == bindparam("history"), steps.c.reply_key == bindparam("reply"))
+    .where(steps.c.injections.is_not(None))
+    .order_by(steps.c.started_at.desc())
+    .limit(1)
+)
 _IN_RUN_BY_KEYS = (
     select(steps.c.id)
     .where(steps.c.run_id == bindparam("run_id"))
@@ -102,12 +110,13 @@ class Steps:
     ) -> list[Step]:
         """Steps that a request may continue or retry: those of one run, or the open ones of any."""
         keys = {"history": history, "reply": reply, "failed": failed}
-        with self._database.read() as connection:
-            if run_id is None:
-                ids = connection.scalars(_OPEN_BY_KEYS, keys).all()
-            else:
-                ids = connection.scalars(_IN_RUN_BY_KEYS, keys | {"run_id": run_id}).all()
-        return self._load(steps.c.id.in_(ids)) if ids else []
+        if run_id is None:
+            return self._looked_up(_OPEN_BY_KEYS, keys)
+        return self._looked_up(_IN_RUN_BY_KEYS, keys | {"run_id": run_id})
+
+    def with_text(self, history: bytes, reply: bytes) -> Step | None:
+        """The latest step with these fingerprints and injected text, even if another continues it."""
+        return next(iter(self._looked_up(_WITH_TEXT, {"history": history, "reply": reply})), None)
 
     def open_with(self, exchanges: Iterable[tuple[bytes, bytes]]) -> list[Step]:
         """The open steps that have one of the first LOOK_BACK pairs of history and reply fingerprints."""
@@ -115,8 +124,10 @@ class Steps:
         padded = itertools.chain(exchanges, itertools.repeat((None, None)))
         for n, pair in zip(range(LOOK_BACK), padded, strict=False):
             keys[f"history{n}"], keys[f"reply{n}"] = pair
-        with self._database.read() as connection:
-            ids = connection.scalars(_OPEN_BY_EXCHANGES, keys).all()
+        return self._looked_up(_OPEN_BY_EXCHANGES, keys)
+
+    def _looked_up(self, query: Executable, values: Json) -> list[Step]:
+        ids = [step_id for (step_id,) in self._database.look_up(query, values)]
         return self._load(steps.c.id.in_(ids)) if ids else []
 
     def unprobed(self, only: RunFilter, *, again: bool = False) -> list[str]:

@@ -14,8 +14,8 @@ class Switchboard:
         self._database = database
 
     def read(self) -> Switch:
-        with self._database.read() as connection:
-            return Switch(*connection.execute(_READ).one())
+        [row] = self._database.look_up(_READ, {})
+        return Switch(*row)
 
     def set(self, mode: Mode | None, share: float | None = None) -> None:
         with self._database.write(durable=True) as connection:
