@@ -17,10 +17,40 @@ settings.load_profile("seeded")
 
 SAMPLES = os.environ.get("SUREFOOT_TEST_DATA")
 SAMPLES = Path(SAMPLES).absolute() if SAMPLES else None
+# `python -m tests.replicas.servers COMMAND` sets these.
+POSTGRES = os.environ.get("SUREFOOT_TEST_POSTGRES")
+CHROMA = os.environ.get("SUREFOOT_TEST_CHROMA")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--servers", action="store_true", help="use PostgreSQL and a Chroma server in each test")
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "sqlite: reaches into the SQLite file, so it is not run with --servers"
+    )
+
+
+def needed(server):
+    if not server:
+        missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        missing("needs PostgreSQL and Chroma: run it with `python -m tests.replicas.servers pytest`")
+    return server
+
+
+@pytest.fixture
+def postgres_url():
+    """A database of this test's own."""
+    from tests.replicas.servers import drop_database, new_database
+
+    url = new_database(needed(POSTGRES))
+    yield url
+    drop_database(POSTGRES, url)
 
 
 @pytest.fixture(autouse=True)
-def data(tmp_path, monkeypatch):
+def data(tmp_path, monkeypatch, request):
     """Each test gets its own working directory and data folder, and no provider's key."""
     for name in list(os.environ):
         if name.startswith("SUREFOOT_") or name.endswith(("_API_KEY", "_BASE_URL", "_API_BASE")):
@@ -28,6 +58,11 @@ def data(tmp_path, monkeypatch):
     folder = tmp_path / "data"
     monkeypatch.setenv("SUREFOOT_DATA", str(folder))
     monkeypatch.chdir(tmp_path)
+    if request.config.getoption("--servers"):
+        if request.node.get_closest_marker("sqlite"):
+            pytest.skip("about SQLite alone")
+        monkeypatch.setenv("SUREFOOT_STORE__URL", request.getfixturevalue("postgres_url"))
+        monkeypatch.setenv("SUREFOOT_CHROMA__URL", needed(CHROMA))
     return folder
 
 
@@ -41,9 +76,10 @@ def samples():
 
 @pytest.fixture
 def store(data):
+    from surefoot.config import load_settings
     from surefoot.store import Store
 
-    opened = Store(data)
+    opened = Store.from_settings(load_settings())
     yield opened
     opened.close()
 

@@ -128,7 +128,8 @@ class Exchange:
         with pipeline.counters.guard("recording"):
             reachable = pipeline.store.database.reachable
             self._tip.saved = reachable and pipeline.writer.flush(pipeline.settings.store.timeout)
-            if self.injections and not self._tip.saved and not self.run.degraded:
+            at_stake = self.injections or not self._tip.named  # its text, or its run and so its arm
+            if at_stake and not self._tip.saved and not self.run.degraded:
                 pipeline.counters.warn("degraded", "step_not_shared")
                 pipeline.runs.change(self.run, degraded=True)
 

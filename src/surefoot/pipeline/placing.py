@@ -52,13 +52,7 @@ class Placer:
         return from_match(match) if match else Place(run)
 
     def by_history(self, labels: Labels, history: History, *, marked_retry: bool) -> Place:
-        def allow(run: Run) -> bool:
-            # A run that was read from the store has its task's name as redacted.
-            as_stored = labels.task not in (None, run.task) and run.task == self._store.redactor.label(
-                labels.task
-            )
-            asked = replace(labels, task=None) if as_stored else labels
-            return run.agent == (labels.agent or self._agent) and asked.allow(run)
+        allow = self._allowing(labels)
 
         def take() -> Match | None:
             return self._conversations.take(history, None, allow, marked_retry=marked_retry)
@@ -78,7 +72,15 @@ class Placer:
         return guided and run.revision != 0 and not (run.model is None and history.is_opening)
 
     def _allowing(self, labels: Labels) -> Callable[[Run], bool]:
-        return lambda run: run.agent == (labels.agent or self._agent) and labels.allow(run)
+        def allow(run: Run) -> bool:
+            # A run that was read from the store has its task's name as redacted.
+            as_stored = labels.task not in (None, run.task) and run.task == self._store.redactor.label(
+                labels.task
+            )
+            asked = replace(labels, task=None) if as_stored else labels
+            return run.agent == (labels.agent or self._agent) and asked.allow(run)
+
+        return allow
 
     def _unnamed(self, labels: Labels, history: History, match: Match | None) -> Place:
         allow = self._allowing(labels)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from urllib.parse import quote
 
@@ -26,6 +26,8 @@ from surefoot.server.recording import Recording
 _BASES = ("/v1", "/r/{run:[^/]+}/v1")
 # The longest that a reply's end waits for a step without which its pinned text could be lost.
 _SAVE_SECONDS = 0.5
+# A reply this small is written without giving way to another request, so it can be recorded afterwards.
+_UNBUFFERED_BYTES = 2**15
 _CLIENT_LEFT = "The client left, or Surefoot was stopped, before the reply ended."
 
 
@@ -52,7 +54,7 @@ class Proxy:
         if len(call.content) > LARGE_BYTES:
             body, exchange = await asyncio.to_thread(self._begin, protocol, request, call)
         else:
-            body, exchange = self._begin(protocol, request, call)
+            body, exchange = await self._pipeline.aside(partial(self._begin, protocol, request, call))
         if exchange is None:
             self._pipeline.counters.add("dropped", "unplaced_call")
             return await self._reply(request, await self._forwarder.send(protocol, call, body))
@@ -81,7 +83,11 @@ class Proxy:
         self, protocol: Protocol, request: web.Request, call: Outgoing
     ) -> tuple[Json, Exchange | None]:
         body = parse_object(call.content)
-        read, labels = protocol.read_request(body), read_labels(request)
+        labels = read_labels(request)
+        if model := self._pipeline.runs.model_for(labels.id):
+            body["model"] = model
+            call.content = jsonio.dumps(body)
+        read = protocol.read_request(body)
         self._forwarder.check(protocol, body)
         return body, self._pipeline.begin(read, labels, marked_retry=is_marked_retry(request))
 
@@ -101,11 +107,16 @@ class Proxy:
     async def _reply(
         self, request: web.Request, answer: Answer, recording: Recording | None = None
     ) -> web.StreamResponse:
-        """The step is recorded before the client can see the reply end, since it may go on at once."""
+        """The step is recorded before a client that has seen the reply end can be heard from again."""
         if answer.chunks is None:
+            whole = web.Response(status=answer.status, headers=answer.headers, body=answer.content)
             if recording:
+                if len(answer.content) <= _UNBUFFERED_BYTES and not recording.exchange.is_only_link:
+                    with suppress(ConnectionError):
+                        await whole.prepare(request)
+                        await whole.write_eof()
                 await self._copy(recording, answer.content, last=True)
-            return web.Response(status=answer.status, headers=answer.headers, body=answer.content)
+            return whole
         response = web.StreamResponse(status=answer.status, headers=answer.headers)
         try:
             async with aclosing(answer.chunks) as chunks:
@@ -133,7 +144,9 @@ class Proxy:
         recording.feed(chunk)
         if (last or recording.ended) and not recording.finished:
             recording.finish()
-            if recording.exchange.is_only_link:
+            if self._pipeline.shared:
+                await self._pipeline.aside(recording.exchange.share)
+            elif recording.exchange.is_only_link:
                 await asyncio.to_thread(self._pipeline.writer.flush, _SAVE_SECONDS)
             self._metrics.overhead("reply", time.perf_counter() - began)
 
