@@ -3,14 +3,15 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+from urllib.parse import unquote
 
 REDACTED = "[redacted]"
 
 _SECRET_NAME = re.compile(
     r"(api[-_]?key|access[-_]?key(_id)?|secret([-_]?key)?|private[-_]?key|password|credentials?"
-    r"|authorization|cookie|(^|[-_])token)$",
+    r"|authorization|cookie|(subscription|functions|virtual)[-_]?key|(^|[-_])(token|auth))$",
     re.IGNORECASE,
 )
 _SECRET_TEXT = re.compile(
@@ -19,6 +20,15 @@ _SECRET_TEXT = re.compile(
     r"|(?:(?<=[kK]ey=)|(?<=token=)|(?<=secret=)|(?<=sig=)|(?<=password=))[^&\s'\"]+"
     r"|\b(?:sk-|gsk_|xai-|hf_|AIza|AKIA)[\w*-]{12,}"
 )
+_QUERY_VALUE = re.compile(r"(?<=[?&])(?!api[-_]version=)([^=&#?]++=)([^&#]++)")
+_LOGIN = re.compile(r"://([^/\s@:]{0,512}):?([^/\s@]{0,512})@")
+# Any other header may be a gateway's key, whatever it is called.
+_PLAIN_HEADER = re.compile(
+    r"accept.*|content-.*|host|connection|user-agent|cache-control|anthropic-(beta|version)|openai-beta"
+    r"|x-stainless-.*|trace(parent|state)",
+    re.IGNORECASE,
+)
+_SCHEMAS = ("schema", "parameters", "input_schema")  # they describe fields, whatever those are called
 _lately_known: deque[str] = deque(maxlen=256)
 
 
@@ -28,7 +38,7 @@ def is_secret_name(name: str) -> bool:
 
 def scrub(text: str, known: Iterable[str] = ()) -> str:
     """Remove the `known` secrets, and whatever looks like one, from an error text or a URL."""
-    for secret in known:
+    for secret in sorted(known, key=len, reverse=True):  # one may hold another
         # Anything shorter is a placeholder, and replacing it would only mangle the text.
         if len(secret) >= 8:
             text = text.replace(secret, REDACTED)
@@ -43,23 +53,57 @@ def scrub_fields(value: Any) -> Any:
         return value
     clean: dict[str, Any] = {}
     for name, item in value.items():
-        if isinstance(item, str) and is_secret_name(name):
+        if isinstance(item, str | dict | list) and is_secret_name(name):
             clean[name] = REDACTED
-        elif isinstance(item, str) and name.endswith(("url", "api_base")):
-            clean[name] = scrub(item)
+        elif isinstance(item, str) and _is_address(name):
+            clean[name] = scrub(_QUERY_VALUE.sub(rf"\1{REDACTED}", item))
         elif name.endswith("headers") and isinstance(item, dict):
             clean[name] = dict.fromkeys(item, REDACTED)
-        elif name in ("schema", "parameters", "input_schema"):
-            clean[name] = item  # describes fields, whatever they are called
+        elif name in _SCHEMAS:
+            clean[name] = item
         else:
             clean[name] = scrub_fields(item)
     return clean
 
 
+def secrets_among(value: Any) -> Iterator[str]:
+    """What may be a credential in a call's arguments, in each form that an error could quote it in."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from secrets_among(item)
+    elif isinstance(value, Mapping):
+        for name, item in ((str(name), item) for name, item in value.items()):
+            if name.endswith(("headers", "extra_query")) and isinstance(item, Mapping):
+                yield from _texts(
+                    [each for key, each in item.items() if not _PLAIN_HEADER.fullmatch(str(key))]
+                )
+            elif is_secret_name(name):
+                yield from _texts(item)
+            elif isinstance(item, str) and _is_address(name):
+                login = _LOGIN.search(item)
+                for part in (*(login.groups() if login else ()), *(v for _, v in _QUERY_VALUE.findall(item))):
+                    yield from (part, unquote(part))
+            elif name not in _SCHEMAS:
+                yield from secrets_among(item)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield from {value, value.rpartition(" ")[2]}  # with and without a scheme, such as Bearer
+    elif isinstance(value, list | Mapping):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(item)
+
+
+def _is_address(name: str) -> bool:
+    return name.endswith(("url", "api_base", "endpoint"))
+
+
 def describe_error(error: BaseException, known: Iterable[str] = ()) -> str:
     """Providers quote keys in their errors, and an agent may raise one again where its key is not at hand."""
-    _lately_known.extend(secret for secret in known if secret not in _lately_known)
-    known = [*_lately_known, *(value for name, value in os.environ.items() if is_secret_name(name))]
+    known = list(known)
+    _lately_known.extend([secret for secret in known if secret not in _lately_known])
+    known += [*_lately_known, *(value for name, value in os.environ.items() if is_secret_name(name))]
     try:
         detail = str(error)
     except Exception:

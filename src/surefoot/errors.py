@@ -20,6 +20,7 @@ class BudgetError(SurefootError):
 class ModelError(SurefootError):
     """A model that Surefoot itself needs (to probe, learn or embed) failed."""
 
-    def __init__(self, message: str, *, status: int | None = None) -> None:
+    def __init__(self, message: str, *, status: int | None = None, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.status = status
+        self.retry_after = retry_after  # seconds, where the provider named them

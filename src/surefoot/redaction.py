@@ -72,6 +72,11 @@ class Redactor:
         ways = {"answer": self.text, "error": self.text, "task": self.label, "tags": self._labels}
         return {name: ways[name](value) if name in ways else value for name, value in values.items()}
 
+    def task(self, about: Json) -> Json:
+        """What an eval keeps of one of its tasks."""
+        said = about.keys() & {"input", "expected"} if self.active else ()
+        return about | {name: self._walk(about[name], data=True) for name in said}
+
     def label(self, name: str | None) -> str | None:
         """A changed name ends in a hash of the original, since tasks that merged would spoil Pass^k."""
         if name is None or not self._settings.labels or _PSEUDONYM.search(name):

@@ -8,11 +8,15 @@ from typing import Annotated
 
 import typer
 
-from surefoot.cli import guidelines, runs
+from surefoot.cli import guidelines, runs, tasks
 from surefoot.cli.analyze import analyze
+from surefoot.cli.audit import audit
 from surefoot.cli.demo import demo
+from surefoot.cli.doctor import doctor
+from surefoot.cli.evaluate import checkup, eval_
 from surefoot.cli.inject import inject
 from surefoot.cli.learn import learn
+from surefoot.cli.prune import prune
 from surefoot.cli.report import report
 from surefoot.cli.serve import serve
 from surefoot.cli.transfer import export, import_, outcomes
@@ -37,6 +41,10 @@ app = typer.Typer(
 )
 app.command()(serve)
 app.command()(demo)
+app.command("eval")(eval_)
+app.command()(audit)
+app.command()(checkup)
+app.add_typer(tasks.app, name="tasks")
 app.command()(report)
 app.command()(analyze)
 app.command()(learn)
@@ -46,6 +54,8 @@ app.add_typer(runs.app, name="runs")
 app.command("import")(import_)
 app.command()(export)
 app.command()(outcomes)
+app.command()(prune)
+app.command()(doctor)
 
 
 @app.callback()
@@ -61,6 +71,7 @@ def main() -> None:
     """Exit 0 is success, 1 a failed gate, 2 bad input or anything else that the user can mend."""
     # This process is ours, so libraries may be told to keep quiet and to stay off the network.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     try:

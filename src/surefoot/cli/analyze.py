@@ -68,6 +68,7 @@ def analyze(
     outages = Outages()
     found: Counter[str] = Counter()
     discarded: Counter[str] = Counter()
+    redacted: list[str] = []
     if waiting and not dry_run:
         with terminal.ProgressBar("Probing", len(waiting)) as progress:
 
@@ -75,6 +76,8 @@ def analyze(
                 store.steps.save_probe(step.id, probe)
                 found["skipped" if probe.skipped else probe.shape] += 1
                 discarded.update(probe.discarded)
+                if step.redacted and not probe.skipped:
+                    redacted.append(step.id)
                 progress.advance()
 
             try:
@@ -84,9 +87,18 @@ def analyze(
             except BudgetError as error:
                 terminal.note(f"Stopped with {counted(len(waiting) - found.total(), 'step')} left. {error}")
 
+    if redacted:
+        terminal.note(
+            f"Replayed {counted(len(redacted), 'step')} as redacted, which is not what the model first saw."
+        )
     shakiest = _shakiest(store, only, top)
     if as_json:
-        summary = {"estimate": asdict(estimate), "spent": asdict(budget.spent), "found": found}
+        summary = {
+            "estimate": asdict(estimate),
+            "spent": asdict(budget.spent),
+            "found": found,
+            "redacted": len(redacted),
+        }
         print_json(
             summary | {"discarded": discarded, "left": len(waiting) - found.total(), "steps": shakiest}
         )
@@ -116,27 +128,22 @@ def _plan(steps: int, estimate: Spending, calls_left: int) -> str:
 
 
 def _shakiest(store: Store, only: RunFilter, top: int) -> list[Json]:
-    from surefoot.pipeline.history import History
     from surefoot.stability.probing import competing
+    from surefoot.stability.shakiest import described, unstable_spots
 
-    rows: dict[object, Json] = {}
-    for step in store.steps.each(store.steps.unstable(only)):
-        if len(rows) == top:
-            break
-        run, history = store.runs.get(step.run_id), History(step.request)
-        # Repeated runs ask the same question, and it would fill the table.
-        if run and step.probe and (run.task, history.key) not in rows:
-            rows[run.task, history.key] = {
-                "run": run.id,
-                "task": run.task,
-                "step": store.steps.position(step),
-                "passed": run.passed,
-                "situation": history.situation,
-                "agreement": step.probe.agreement,
-                "shape": step.probe.shape,
-                "decisions": [{"decision": text, "count": count} for text, count in competing(step.probe)],
-            }
-    return list(rows.values())
+    return [
+        {
+            "run": shaky.run.id,
+            "task": shaky.run.task,
+            "step": shaky.number,
+            "passed": shaky.run.passed,
+            "situation": shaky.situation,
+            "agreement": shaky.probe.agreement,
+            "shape": shaky.probe.shape,
+            "decisions": [{"decision": text, "count": count} for text, count in competing(shaky.probe)],
+        }
+        for shaky in described(store, unstable_spots(store, only)[:top])
+    ]
 
 
 def _print(

@@ -30,9 +30,12 @@ def serve(
     from surefoot.config import load_settings
     from surefoot.pipeline.core import Pipeline
     from surefoot.server import Server, until_signalled
+    from surefoot.tracing import export_over_otlp
 
     address = {name: value for name, value in (("host", host), ("port", port)) if value is not None}
     pipeline = Pipeline(load_settings(data=data, upstream=upstream, token=token, server=address or None))
+    if pipeline.tracing:
+        export_over_otlp()
     server = Server(pipeline)
 
     def announce() -> None:

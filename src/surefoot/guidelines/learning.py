@@ -166,6 +166,9 @@ class Learner:
         candidate.reason = suspicion(
             candidate.text, flip, flip.masker.vocabulary, written=candidate.form == "written"
         )
+        told_to = candidate.text if candidate.form == "written" else candidate.action or ""
+        if candidate.reason is None and flip.step.redacted and "[redacted" in told_to:
+            candidate.reason = "Held for review: it would have the agent repeat a redaction's placeholder."
         if candidate.reason is None and self._settings.learn.require_approval:
             candidate.reason = "It passed its trial, and the settings require approval."
         candidate.status = "candidate" if candidate.reason else "active"

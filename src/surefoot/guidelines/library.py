@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
+from typing import TYPE_CHECKING
 
 from surefoot.background import Workers
 from surefoot.config import Settings
@@ -18,10 +19,14 @@ from surefoot.guidelines.index import Index, open_index
 from surefoot.guidelines.likeness import Likeness
 from surefoot.guidelines.reach import closeness, fill_vectors
 from surefoot.guidelines.setting import bare_model
+from surefoot.guidelines.steady_index import SteadyIndex
 from surefoot.guidelines.wording import block, estimated_tokens
 from surefoot.monitoring import Counters
 from surefoot.records import ANY_STEP, OPENING, Guideline, Injection, Situation
 from surefoot.store import Store
+
+if TYPE_CHECKING:
+    from surefoot.embedder import Vectors
 
 # The longest that an agent waits for guidelines: while the embedder first loads, and after that.
 FIRST_LOAD_SECONDS = 120.0
@@ -60,7 +65,9 @@ class Library:
         *,
         counters: Counters | None = None,
     ) -> None:
-        self._open_index = partial(open_index, settings, counters)
+        self._open_index: Callable[[], Index] = (
+            partial(open_index, settings, counters) if settings.chroma.url else partial(SteadyIndex, counters)
+        )
         self._frozen = frozen
         self._settings = settings.inject
         self._store = store
@@ -71,6 +78,7 @@ class Library:
         self._shelves: dict[Shelf, dict[str, Guideline]] = {}
         self._known: dict[str, Guideline] = {}  # those since retired too, which may still be pinned
         self._first_load_by: float | None = None
+        self._overdue: tuple[int, Future[None]] | None = None  # a process, and the end of its backlog
         self._start_index()
 
     def could_apply(self, query: Query) -> bool:
@@ -79,6 +87,8 @@ class Library:
 
     def select(self, query: Query) -> list[Guideline]:
         """The nearest guidelines that reach this step and fit the caps. Raises if that takes too long."""
+        if self._overdue and self._overdue[0] == os.getpid() and not self._overdue[1].done():
+            raise ModelError("An earlier retrieval of guidelines has not ended.")
         future = self._worker.submit(partial(self._select, query))
         if future is None:
             raise ModelError("Too many steps are waiting for guidelines.")
@@ -88,6 +98,9 @@ class Library:
             return future.result(0)
         except TimeoutError:
             future.cancel()
+            # Until the worker is heard from again, no other step waits for it.
+            if backlog := self._worker.submit(lambda: None):
+                self._overdue = os.getpid(), backlog
             raise ModelError("Retrieving guidelines took too long.") from None
 
     def warm(self) -> Future[None] | None:
@@ -99,6 +112,10 @@ class Library:
                 self._reached(shelf, "warming up")
 
         return self._worker.submit(load)
+
+    def forget(self) -> None:
+        """The store is another one now, whose revisions count afresh."""
+        self._revision = -1
 
     def close(self) -> None:
         if not self._worker.drain(DEADLINE_SECONDS) and self._index and self._pid == os.getpid():
@@ -178,7 +195,7 @@ class Library:
         guidelines = self._shelves[shelf]
         vector = self._embedder.embed([situation])[0]
         try:
-            ids = self._index_of(shelf).nearest(repr(shelf), vector, _NEAREST)
+            ids = self._index_of(shelf, vector).nearest(repr(shelf), vector, _NEAREST)
         except ModelError:
             raise
         except Exception:
@@ -190,11 +207,15 @@ class Library:
             (score, guideline) for score, guideline in zip(scores, near, strict=True) if score is not None
         ]
 
-    def _index_of(self, shelf: Shelf) -> Index:
+    def _index_of(self, shelf: Shelf, like: Vectors) -> Index:
         self._index = self._index or self._open_index()
         if shelf not in self._filled:
             guidelines = self._shelves[shelf].values()
-            fill_vectors((each for guideline in guidelines for each in guideline.situations), self._embedder)
+            situations = [each for guideline in guidelines for each in guideline.situations]
+            for each in situations:
+                if len(each.vector or b"") != like.nbytes:  # another model has taken the same name
+                    each.embedder = None
+            fill_vectors(situations, self._embedder)
             examples = {_key(g, each): each for g in guidelines for each in g.situations if each.applies}
             self._index.fill(repr(shelf), examples)
             self._filled.add(shelf)

@@ -63,7 +63,9 @@ class Author:
         self._budget.reserve("learn", 1)
         try:
             responses.append(
-                self._provider.send(protocol.question(self._model or asked.model, text, _REPLY_TOKENS))
+                self._budget.backoff.send(
+                    self._provider, protocol.question(self._model or asked.model, text, _REPLY_TOKENS)
+                )
             )
         finally:
             self._budget.settle("learn", responses)

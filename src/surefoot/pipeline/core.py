@@ -19,8 +19,9 @@ from surefoot.monitoring import Counters
 from surefoot.pipeline.conversations import Conversations
 from surefoot.pipeline.exchange import Exchange
 from surefoot.pipeline.history import History
-from surefoot.pipeline.online import OnlineProbes
+from surefoot.pipeline.online import OnlineProbes, Trace
 from surefoot.pipeline.placing import Placer
+from surefoot.pipeline.retention import Retention
 from surefoot.pipeline.runs import Labels, LiveRuns
 from surefoot.pipeline.shared_placing import SharedPlacer
 from surefoot.pipeline.tending import Tending
@@ -29,6 +30,8 @@ from surefoot.records import Outcome, Request, Run, Step
 from surefoot.stability.budget import Budget
 from surefoot.stability.probing import Prober
 from surefoot.store import Graded, Store, UnknownRunError, Writer
+from surefoot.store.folder import DataFolder
+from surefoot.tracing import Tracing
 
 T = TypeVar("T")
 
@@ -53,10 +56,15 @@ class Pipeline:
         self.shared = self.store.database.remote
         placer = SharedPlacer if self.shared else Placer
         self._placer = placer(self.store, self.runs, self.conversations, self.counters, settings.agent)
-        prober = Prober(settings, Budget(settings.probe, self.store.ledger))
+        prober = Prober(settings, Budget(settings.probe, self.store.ledger, live=True))
+        self.backoff = prober.budget.backoff
+        self.tracing = Tracing(self.store.redactor) if settings.tracing else None
+        self._retention = Retention(settings.retention_days, self.store, self.counters)
         self.tending = Tending(settings, self.store, self.writer, prober, self.counters)
         on_flip = self.tending.learn_later if settings.learn.auto else None
         self._probes = OnlineProbes(settings, self.writer, prober, self.counters, on_flip)
+        if isinstance(self.store.database, DataFolder):
+            self.store.database.on_replaced = self._note_new_store
         self.writer.resume()
 
     def begin(self, request: Request, caller: Run | Labels, *, marked_retry: bool = False) -> Exchange | None:
@@ -78,11 +86,12 @@ class Pipeline:
         waiting = self._store_waiters.submit(partial(copy_context().run, job)) if self.shared else None
         return job() if waiting is None else await asyncio.wrap_future(waiting)
 
-    def record(self, step: Step, provider: Provider | None) -> None:
+    def record(self, step: Step, provider: Provider | None, trace: Trace | None = None) -> None:
         self.counters.add("steps", step.response.status)
         self.writer.put(step)
+        self._retention.consider()
         if provider is not None:
-            self._probes.consider(step, provider)
+            self._probes.consider(step, provider, trace)
 
     def grade(self, run_id: str, outcome: Outcome) -> None:
         """Returns once the outcome is on disk. Raises UnknownRunError or StoreError."""
@@ -127,6 +136,7 @@ class Pipeline:
         deadline = time.monotonic() + timeout
         self._probes.drain(deadline)
         self.tending.drain(deadline)
+        self._retention.drain(deadline)
 
     def close(self, timeout: float) -> None:
         """Calls made afterwards still work, and open again what they need."""
@@ -134,3 +144,8 @@ class Pipeline:
         self.writer.close(FLUSH_SECONDS)
         self.library.close()
         self.store.close()
+
+    def _note_new_store(self) -> None:
+        name = self.store.database.name
+        self.counters.warn("failures", "store_replaced", error=f"{name} was deleted or replaced.")
+        self.library.forget()

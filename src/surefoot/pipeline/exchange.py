@@ -32,6 +32,7 @@ from surefoot.records import (
 
 if TYPE_CHECKING:
     from surefoot.pipeline.core import Pipeline
+    from surefoot.pipeline.online import Trace
     from surefoot.providers import Provider
 
 
@@ -52,6 +53,7 @@ class Exchange:
         self._tip.named = named
         self._sent_at = time.perf_counter()
         self._finished = False
+        self.trace_parent = pipeline.tracing.current() if pipeline.tracing else None
         pipeline.conversations.add(self._tip)
 
     @property
@@ -96,6 +98,10 @@ class Exchange:
         """Say how to read a stream so far, since an agent may act on it before it ends."""
         self._tip.peek = peek
 
+    def note_rate_limit(self, retry_after: float | None) -> None:
+        """The agent was refused with 429, so Surefoot's own calls make way."""
+        self._pipeline.backoff.note(retry_after)
+
     def finish(self, response: Response, route: Route, provider: Provider | None) -> None:
         """Record the step, once. `provider` repeats the call as it was made, for a probe."""
         if self._finished:
@@ -118,7 +124,16 @@ class Exchange:
                 marks=b"".join(tip.marks) if pipeline.store.redactor.active else b"",
                 reply_key=tip.conversation or (fingerprint(tip.replies[0]) if tip.replies else None),
             )
-            pipeline.record(step, provider if self._fixed is None or self._fixed.probed else None)
+            pipeline.record(
+                step, provider if self._fixed is None or self._fixed.probed else None, self._traced(step)
+            )
+
+    def _traced(self, step: Step) -> Trace | None:
+        """Emit the step's span, and say how to emit its probe's."""
+        if tracing := self._pipeline.tracing:
+            with self._pipeline.counters.guard("tracing"):
+                return partial(tracing.probe, self.run, step, tracing.step(self.run, step, self.trace_parent))
+        return None
 
     def share(self) -> None:
         """After `finish`: wait until other replicas can see the step, since the next may go to any."""

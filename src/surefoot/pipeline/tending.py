@@ -87,7 +87,10 @@ class Tending:
     def _learn(self, step_id: str, provider: Provider, ready_at: float) -> None:
         self._draining.wait(max(ready_at - time.monotonic(), 0))
         self._writer.flush(_OUTCOME_SECONDS)
-        self._in_turn("learning", partial(self._learn_now, step_id, provider))
+        if self._prober.budget.backoff.paused:
+            self._counters.add("learning_skipped", "rate_limited")
+        else:
+            self._in_turn("learning", partial(self._learn_now, step_id, provider))
 
     def _in_turn(self, name: str, job: Callable[[], None]) -> None:
         """Processes take turns, so that each finds what the others have done and does not repeat it."""

@@ -11,7 +11,7 @@ import aiohttp
 from yarl import URL
 
 from surefoot.config import Settings
-from surefoot.credentials import describe_error, is_secret_name
+from surefoot.credentials import describe_error, is_secret_name, secrets_among
 from surefoot.errors import ModelError
 from surefoot.protocols import Protocol
 from surefoot.protocols.compression import ENCODINGS
@@ -49,7 +49,7 @@ class Relay(Forwarder):
         self._base = str(address.with_user(None)).rstrip("/")
         self._proxy = _proxy_for(address)
         self._key = settings.upstream_key and settings.upstream_key.get_secret_value()
-        self.secrets = (self._key,) if self._key else ()
+        self.secrets = tuple(secrets_among({"api_key": self._key, "url": settings.upstream}))
         login = f"{address.user}:{address.password or ''}"
         self._login = address.user and "Basic " + b64encode(login.encode()).decode()
 

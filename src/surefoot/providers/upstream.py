@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 from surefoot import jsonio
 from surefoot.config import Settings
-from surefoot.credentials import describe_error, is_secret_name, scrub
+from surefoot.credentials import describe_error, is_secret_name, scrub, secrets_among
 from surefoot.errors import ModelError
 from surefoot.protocols import PROTOCOLS
 from surefoot.providers.base import Provider
 from surefoot.providers.prices import list_price
+from surefoot.providers.rate_limits import retry_after
 from surefoot.records import Injection, Request, Response, Route
 
 if TYPE_CHECKING:
@@ -40,8 +41,8 @@ class UpstreamProvider(Provider):
         if self._route.litellm:
             request = _as_litellm_sends_it(request, self._route)
         headers = self._headers_for(request)
-        secrets = [value.removeprefix("Bearer ") for name, value in headers.items() if is_secret_name(name)]
         url = f"{self._settings.upstream}{protocol.path}"
+        secrets = list(secrets_among({"headers": headers, "url": f"{url}?{self._query}"}))
         try:
             reply = _client(os.getpid()).post(
                 f"{url}?{self._query}" if self._query else url,
@@ -53,7 +54,11 @@ class UpstreamProvider(Provider):
             raise ModelError(f"No answer from {scrub(url)}: {describe_error(error, secrets)}") from None
         response = protocol.read_response(reply.content, reply.status_code)
         if response.status == "error":
-            raise ModelError(scrub(f"{url} answered: {response.error}", secrets), status=reply.status_code)
+            raise ModelError(
+                scrub(f"{url} answered: {response.error}", secrets),
+                status=reply.status_code,
+                retry_after=retry_after(reply.headers.items()),
+            )
         response.replayed = any("hit" in reply.headers.get(name, "").lower() for name in _CACHE_HEADERS)
         if response.cost is None:
             response.cost = list_price(request.model, response.usage)

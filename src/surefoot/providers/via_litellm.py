@@ -12,12 +12,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from surefoot.config import ModelEntry, Settings
-from surefoot.credentials import describe_error, is_secret_name
+from surefoot.credentials import describe_error, secrets_among
 from surefoot.errors import ModelError
 from surefoot.protocols import PROTOCOLS, Protocol
 from surefoot.providers import loops
 from surefoot.providers.base import Provider
 from surefoot.providers.litellm_objects import is_control, read_result
+from surefoot.providers.offline import keep_litellm_offline
+from surefoot.providers.rate_limits import retry_after_of
 from surefoot.records import Injection, Json, Request, Response, Route
 
 # True below a call that is recorded already, or is our own. LiteLLM's fallbacks, bridges and
@@ -33,6 +35,7 @@ SAMPLING = {
 }
 # Merely naming one of these can start an interactive login.
 _LOGIN_PROVIDERS = ("github_copilot/", "chatgpt/")
+_SAID = ("messages", "input")
 _USUAL_HOSTS = ("api.openai.com", "api.anthropic.com")
 
 
@@ -46,9 +49,8 @@ def passing_through() -> Iterator[None]:
 
 
 def secrets_in(arguments: Mapping[str, Any]) -> list[str]:
-    headers = arguments.get("extra_headers") or arguments.get("headers") or {}
-    values = [value for name, value in arguments.items() if is_secret_name(name)] + list(headers.values())
-    return [value.removeprefix("Bearer ") for value in values if isinstance(value, str)]
+    """Of a call's arguments, all but the conversation is searched."""
+    return list(secrets_among({name: value for name, value in arguments.items() if name not in _SAID}))
 
 
 class ReplayProvider(Provider):
@@ -59,6 +61,7 @@ class ReplayProvider(Provider):
         self._route = route
 
     def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
+        keep_litellm_offline()
         import litellm
 
         litellm.suppress_debug_info = True
@@ -146,7 +149,9 @@ def own_call(request: Request, secrets: list[str]) -> Iterator[None]:
         # A function with no `n` argument refuses it as a provider would.
         status = 400 if isinstance(error, TypeError) else getattr(error, "status_code", None)
         detail = describe_error(error, secrets)
-        raise ModelError(f"Calling {request.model!r} failed: {detail}", status=status) from None
+        raise ModelError(
+            f"Calling {request.model!r} failed: {detail}", status=status, retry_after=retry_after_of(error)
+        ) from None
 
 
 @contextmanager

@@ -6,7 +6,6 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from operator import attrgetter
 
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
@@ -16,14 +15,17 @@ from prometheus_client.registry import Collector
 from surefoot.pipeline.core import Pipeline
 from surefoot.records import CONTROL, GUIDED
 from surefoot.reports.arms import grouped, rates
-from surefoot.store import RunFilter
+from surefoot.snapshots import Snapshots
+from surefoot.store import RunFilter, Store
+from surefoot.worker import Worker
 
 K = 5
 MAX_ARMS = 20
 # A scrape waits this long for fresh figures, and otherwise shows the last ones.
 _WAIT_SECONDS = 0.5
-# Figures that take longer than this are kept for 20 times as long as they took.
-_QUICK_SECONDS = 0.1
+# With none to show yet, it waits longer.
+_FIRST_WAIT_SECONDS = 5.0
+# Slow figures are kept for this many times as long as they took.
 _REST = 20
 
 _COUNTERS = {
@@ -35,6 +37,7 @@ _COUNTERS = {
     "lessons": ("result", "Attempts to learn from an unstable step."),
     "learning_skipped": ("reason", "Unstable steps not learned from."),
     "spooled": ("", "Records set aside on disk while the store could not take them."),
+    "pruned": ("", "Runs that this process pruned for their age."),
     "dropped": ("reason", "Records that were lost."),
     "degraded": ("reason", "Calls whose pinned text could not be read."),
     "ambiguous": ("", "Runs whose history also fitted a run of another arm."),
@@ -61,9 +64,9 @@ _SPENDING = {"calls": "calls", "tokens": "tokens", "cost": "dollars"}
 
 
 class Metrics(Collector):
-    def __init__(self, pipeline: Pipeline, readers: Executor) -> None:
+    def __init__(self, pipeline: Pipeline, worker: Worker) -> None:
         self._pipeline = pipeline
-        self._readers = readers
+        self._worker = worker
         self._registry = CollectorRegistry(auto_describe=False)
         self._registry.register(self)
         overhead = Histogram(
@@ -75,18 +78,15 @@ class Metrics(Collector):
         )
         self._overhead = {phase: overhead.labels(phase) for phase in ("request", "reply")}
         self._stored: list[Metric] = []
-        self._stale_at = 0.0
-        self._slow = False
         self._refreshing: asyncio.Future[None] | None = None
 
     def overhead(self, phase: str, seconds: float) -> None:
         self._overhead[phase].observe(seconds)
 
     async def exposition(self) -> bytes:
-        if (self._refreshing is None or self._refreshing.done()) and time.monotonic() >= self._stale_at:
-            self._refreshing = asyncio.get_running_loop().run_in_executor(self._readers, self._refresh)
-        if self._refreshing is not None and not self._slow:
-            await asyncio.wait([self._refreshing], timeout=_WAIT_SECONDS)
+        if self._refreshing is None or self._refreshing.done():
+            self._refreshing = asyncio.create_task(self._refresh())
+        await asyncio.wait([self._refreshing], timeout=_WAIT_SECONDS if self._stored else _FIRST_WAIT_SECONDS)
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
@@ -101,52 +101,54 @@ class Metrics(Collector):
             yield family
         yield from self._stored
 
-    def _refresh(self) -> None:
+    async def _refresh(self) -> None:
         with self._pipeline.counters.guard("metrics"):
-            self._pipeline.writer.flush(_WAIT_SECONDS / 2)
-            # This thread's own time, which a busy machine does not stretch.
-            began = time.thread_time()
-            as_of = GaugeMetricFamily(
-                "surefoot_figures_timestamp_seconds",
-                "When the figures were read from the store.",
-                time.time(),
-            )
-            self._stored = [*self._arm_figures(), *self._spending(), as_of]
-            took = time.thread_time() - began
-            self._slow = took > _QUICK_SECONDS
-            self._stale_at = time.monotonic() + _REST * took if self._slow else 0.0
+            await asyncio.to_thread(self._pipeline.writer.flush, _WAIT_SECONDS / 2)
+            self._stored = await self._worker.call(_stored_figures)
 
-    def _arm_figures(self) -> Iterator[Metric]:
-        arms = grouped(self._pipeline.store.summaries.of(RunFilter()), attrgetter("arm"))
-        # Callers name arms, so only the largest become labels.
-        ranked = sorted(arms, key=lambda arm: (arm not in (CONTROL, GUIDED), -len(arms[arm]), arm))
-        shown = {arm: rates(arms[arm], K) for arm in ranked[:MAX_ARMS]}
-        yield GaugeMetricFamily("surefoot_arms_not_shown", "Arms past the cap.", len(arms) - len(shown))
-        for name, (field, about) in _ARM_FIGURES.items():
-            family = GaugeMetricFamily(f"surefoot_{name}", about, labels=["arm"])
-            for arm, figures in shown.items():
-                if figures[field] is not None:
-                    family.add_metric([arm], figures[field])
-            yield family
-        for name, (field, about) in _ARM_FIGURES_BY_K.items():
-            family = GaugeMetricFamily(f"surefoot_{name}", about, labels=["arm", "k"])
-            for arm, figures in shown.items():
-                for k, value in figures[field].items():
-                    if value is not None:
-                        family.add_metric([arm, k], value)
-            yield family
-        cost = GaugeMetricFamily(
-            "surefoot_agent_dollars", "Cost of the runs with a known one.", labels=["arm"]
-        )
-        for arm in shown:
-            cost.add_metric([arm], sum(run.cost or 0 for run in arms[arm]))
-        yield cost
 
-    def _spending(self) -> Iterator[Metric]:
-        spent = self._pipeline.store.ledger.by_purpose()
-        for field, unit in _SPENDING.items():
-            about = f"Surefoot's own model calls, in {unit}."
-            family = CounterMetricFamily(f"surefoot_spent_{unit}", about, labels=["purpose"])
-            for purpose, spending in spent.items():
-                family.add_metric([purpose], getattr(spending, field) or 0)
-            yield family
+def _stored_figures(source: Snapshots) -> list[Metric]:
+    """Runs in the worker."""
+    figures = source.get(_all_figures, rest=_REST)
+    about = "When the figures were last known to be the store's."
+    as_of = figures.read_at if figures.stale else time.time()
+    return [*figures.value, GaugeMetricFamily("surefoot_figures_timestamp_seconds", about, as_of)]
+
+
+def _all_figures(source: Snapshots) -> list[Metric]:
+    return [*_arm_figures(source.store), *_spending(source.store)]
+
+
+def _arm_figures(store: Store) -> Iterator[Metric]:
+    arms = grouped(store.summaries.of(RunFilter()), attrgetter("arm"))
+    # Callers name arms, so only the largest become labels.
+    ranked = sorted(arms, key=lambda arm: (arm not in (CONTROL, GUIDED), -len(arms[arm]), arm))
+    shown = {arm: rates(arms[arm], K) for arm in ranked[:MAX_ARMS]}
+    yield GaugeMetricFamily("surefoot_arms_not_shown", "Arms past the cap.", len(arms) - len(shown))
+    for name, (field, about) in _ARM_FIGURES.items():
+        family = GaugeMetricFamily(f"surefoot_{name}", about, labels=["arm"])
+        for arm, figures in shown.items():
+            if figures[field] is not None:
+                family.add_metric([arm], figures[field])
+        yield family
+    for name, (field, about) in _ARM_FIGURES_BY_K.items():
+        family = GaugeMetricFamily(f"surefoot_{name}", about, labels=["arm", "k"])
+        for arm, figures in shown.items():
+            for k, value in figures[field].items():
+                if value is not None:
+                    family.add_metric([arm, k], value)
+        yield family
+    cost = GaugeMetricFamily("surefoot_agent_dollars", "Cost of the runs with a known one.", labels=["arm"])
+    for arm in shown:
+        cost.add_metric([arm], sum(run.cost or 0 for run in arms[arm]))
+    yield cost
+
+
+def _spending(store: Store) -> Iterator[Metric]:
+    spent = store.ledger.by_purpose()
+    for field, unit in _SPENDING.items():
+        about = f"Surefoot's own model calls, in {unit}."
+        family = CounterMetricFamily(f"surefoot_spent_{unit}", about, labels=["purpose"])
+        for purpose, spending in spent.items():
+            family.add_metric([purpose], getattr(spending, field) or 0)
+        yield family

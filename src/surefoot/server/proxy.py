@@ -58,6 +58,8 @@ class Proxy:
         if exchange is None:
             self._pipeline.counters.add("dropped", "unplaced_call")
             return await self._reply(request, await self._forwarder.send(protocol, call, body))
+        if tracing := self._pipeline.tracing:
+            exchange.trace_parent = tracing.from_headers(request.headers)
         recording = Recording(exchange, call, self._forwarder, self._pipeline.counters)
         try:
             await exchange.aguide()

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from urllib.parse import parse_qsl
-
-from surefoot.credentials import is_secret_name, scrub
+from surefoot.credentials import scrub, secrets_among
 from surefoot.errors import InputError
 from surefoot.monitoring import Counters
 from surefoot.pipeline.exchange import Exchange
@@ -12,6 +10,7 @@ from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.compression import Decoder
 from surefoot.protocols.sse import MAX_STREAM_BYTES, StreamRecorder
 from surefoot.providers.forwarding import Answer, Forwarder, Outgoing
+from surefoot.providers.rate_limits import retry_after
 from surefoot.records import Response
 
 
@@ -38,6 +37,8 @@ class Recording:
 
     def start(self, answer: Answer) -> None:
         self._answer = answer
+        if answer.status == 429:
+            self.exchange.note_rate_limit(retry_after(answer.headers))
         # Some servers label a stream wrongly, and the recorder also reads a plain reply.
         if answer.status < 300 and (answer.is_events or self.exchange.request.params.get("stream")):
             self._events = StreamRecorder(self._protocol)
@@ -86,10 +87,8 @@ class Recording:
         with self._counters.guard("recording"):
             call = self._call
             if response.error:  # providers quote the key that they refuse
-                given = (*call.headers, *parse_qsl(call.query))
-                keys = [
-                    value.split(" ")[-1] for name, value in given if is_secret_name(name) or name == "key"
-                ]
+                given = {"headers": dict(call.headers), "url": f"?{call.query}"}
+                keys = secrets_among([given, self.exchange.request.params, self.exchange.request.tools])
                 response.error = scrub(response.error, [*keys, *self._forwarder.secrets])
             route = call.route()
             self.exchange.finish(response, route, self._forwarder.provider(call, route))

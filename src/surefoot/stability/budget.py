@@ -8,6 +8,7 @@ from surefoot import forks
 from surefoot.config import ProbeSettings
 from surefoot.errors import BudgetError
 from surefoot.records import Purpose, Response, Spending
+from surefoot.stability.backoff import Backoff
 from surefoot.store.ledger import Ledger
 from surefoot.text import counted
 
@@ -15,12 +16,15 @@ from surefoot.text import counted
 class Budget:
     """The daily budget or, with `calls`, an allowance for one command in its place."""
 
-    def __init__(self, settings: ProbeSettings, ledger: Ledger, *, calls: int | None = None) -> None:
+    def __init__(
+        self, settings: ProbeSettings, ledger: Ledger, *, calls: int | None = None, live: bool = False
+    ) -> None:
         self._settings = settings
         self._ledger = ledger
         self._allowance = calls
         self._lock = forks.lock()
         self.spent = Spending()
+        self.backoff = Backoff(live=live)
 
     def calls_left(self) -> int:
         if self._allowance is not None:

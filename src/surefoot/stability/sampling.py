@@ -60,7 +60,9 @@ class Sampler:
             while made < count:
                 wanted = 1 if single else count - made
                 try:
-                    response = provider.send(_asking_for(request, wanted), (*step.injections, *extra))
+                    response = self._budget.backoff.send(
+                        provider, _asking_for(request, wanted), (*step.injections, *extra)
+                    )
                 except ModelError as error:
                     if wanted > 1 and error.status in (*_REFUSED, *_BROKEN):
                         single, refuses_n = True, error.status in _REFUSED

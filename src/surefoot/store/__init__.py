@@ -10,6 +10,7 @@ from surefoot.monitoring import Counters
 from surefoot.records import Run, Trajectory
 from surefoot.redaction import Redactor
 from surefoot.store.batches import Batch, Probed, Recall, Record, redacted
+from surefoot.store.browsing import Browsing
 from surefoot.store.database import Database, chunks
 from surefoot.store.dead_ends import DeadEnds
 from surefoot.store.evaluations import Evaluations
@@ -21,6 +22,7 @@ from surefoot.store.ledger import Ledger
 from surefoot.store.matches import Matched, Matches
 from surefoot.store.pins import Pins
 from surefoot.store.postgres import PostgresDatabase
+from surefoot.store.pruning import Pruning
 from surefoot.store.runs import (
     Graded,
     RunChange,
@@ -58,8 +60,10 @@ class Store:
         self.dead_ends = DeadEnds(self.database)
         self.leases = Leases(self.database)
         self.ledger = Ledger(self.database)
+        self.pruning = Pruning(self.database)
         self.switch = Switchboard(self.database)
         self.summaries = Summaries(self.database)
+        self.browsing = Browsing(self.database)
 
     @classmethod
     def from_settings(cls, settings: Settings, counters: Counters | None = None) -> Store:

@@ -70,7 +70,7 @@ class Evaluations:
     def save(self, evaluation: Evaluation, tasks: Json) -> None:
         """One that exists keeps its age and its frozen guidelines."""
         changing = {name: getattr(evaluation, name) for name in ("planned", "setup", "baseline")}
-        changing["tasks"] = tasks
+        changing["tasks"] = {name: self._redactor.task(about) for name, about in tasks.items()}
         first = changing | {"experiment": evaluation.experiment, "created_at": evaluation.created_at}
         with self._database.write() as connection:
             connection.execute(

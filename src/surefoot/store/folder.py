@@ -60,7 +60,7 @@ class DataFolder(SqliteDatabase):
         self._companions = {name: _inode(name) for name in (f"{self.name}-wal", f"{self.name}-shm")}
 
     def _let_go(self, engine: Engine) -> None:
-        """The old file's log would damage the new one. It is first emptied into its own, if that was moved."""
+        """The old file's log would damage the new one. It is first emptied into the old file."""
         pool: Any = engine.pool
         with suppress(StoreError):
             if pool.checkedin():

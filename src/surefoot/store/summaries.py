@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, case, func, null, select
+from sqlalchemy import ColumnElement, Connection, Select, case, func, null, select
 
 from surefoot.records import Assignment, Json
 from surefoot.store.contents import ID_BYTES, ContentReader
@@ -77,6 +77,12 @@ def _query() -> Select[Any]:
     order = (runs.c.started_at, runs.c.id)
     columns = (derived[name] if name in derived else runs.c[name] for name in RunSummary._fields)
     return select(*columns).select_from(joined).group_by(*order).order_by(*order)
+
+
+def stated_figures(connection: Connection, run_ids: Sequence[str]) -> dict[str, Json]:
+    """For runs that are about to lose their steps: the figures that a run can state itself."""
+    found = map(RunSummary._make, connection.execute(_query().where(runs.c.id.in_(run_ids))))
+    return {run.id: {"model": run.model, "cost": run.cost, "seconds": run.seconds} for run in found}
 
 
 class Summaries:

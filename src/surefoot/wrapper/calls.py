@@ -15,6 +15,7 @@ from surefoot.pipeline.runs import Labels
 from surefoot.protocols import CHAT, RESPONSES, Protocol
 from surefoot.providers.litellm_objects import read_call, read_result
 from surefoot.providers.live_call import LiveCall, preset_arguments
+from surefoot.providers.rate_limits import retry_after_of
 from surefoot.providers.via_litellm import nested, passing_through
 from surefoot.records import Json, Response
 from surefoot.wrapper.run import current_run, evaluated
@@ -174,6 +175,8 @@ class _Call:
             # Being cancelled or interrupted is no error of the call's.
             if isinstance(error, Exception):
                 response.status, response.error = "error", describe_error(error, made.secrets())
+                if getattr(error, "status_code", None) == 429:
+                    self._exchange.note_rate_limit(retry_after_of(error))
             self._exchange.finish(response, made.route(), made)
 
         return finish

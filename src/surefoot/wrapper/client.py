@@ -14,6 +14,7 @@ from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.runs import Labels
 from surefoot.protocols import CHAT, RESPONSES, Protocol
 from surefoot.providers.loops import blocking_this_thread
+from surefoot.providers.offline import keep_litellm_offline
 from surefoot.store import RunFilter
 from surefoot.wrapper.calls import Function, recorded
 from surefoot.wrapper.instrument import Instrumentation
@@ -176,6 +177,7 @@ class Surefoot:
         await asyncio.to_thread(self.close)
 
     def _from_litellm(self, name: str, protocol: Protocol) -> Function:
+        keep_litellm_offline()
         import litellm
 
         # Looked up each time, so that a patch on LiteLLM, a tracer's or a test's, is honoured.

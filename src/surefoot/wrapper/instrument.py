@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 
 from surefoot.pipeline.core import Pipeline
 from surefoot.protocols import CHAT, RESPONSES
+from surefoot.providers.offline import keep_litellm_offline
 from surefoot.wrapper.calls import Function, recorded
 
 _FUNCTIONS = {"completion": CHAT, "acompletion": CHAT, "responses": RESPONSES, "aresponses": RESPONSES}
@@ -26,6 +27,7 @@ class Instrumentation:
     _lock = threading.RLock()
 
     def __init__(self, pipeline: Pipeline) -> None:
+        keep_litellm_offline()
         import litellm
 
         self._functions: list[tuple[Function, Function]] = []

@@ -1,0 +1,29 @@
+"""What can be learned about the way upstream without a paid call."""
+
+import os
+
+from surefoot.config import Settings
+from surefoot.credentials import describe_error, scrub, secrets_among
+from surefoot.errors import ModelError
+
+_SECONDS = 10.0
+
+
+def upstream_status(settings: Settings) -> int:
+    """The HTTP status of its list of models. Raises ModelError if it does not answer."""
+    import httpx
+
+    url, headers = f"{settings.upstream}/models", {"anthropic-version": "2023-06-01"}
+    if settings.upstream_key:
+        key = settings.upstream_key.get_secret_value()
+        headers |= {"authorization": f"Bearer {key}", "x-api-key": key}
+    try:
+        return httpx.get(url, headers=headers, timeout=_SECONDS).status_code
+    except httpx.HTTPError as error:
+        detail = describe_error(error, secrets_among({"headers": headers, "url": url}))
+        raise ModelError(f"No answer from {scrub(url)}: {detail}") from None
+
+
+def missing_variables(settings: Settings) -> list[str]:
+    """Those that `models` names for keys, and that are not set."""
+    return sorted({name for entry in settings.models if (name := entry.api_key_env) and not os.getenv(name)})

@@ -1,0 +1,58 @@
+"""Holds Surefoot's own calls back while a provider is limiting the rate."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from surefoot.errors import ModelError
+from surefoot.providers import Provider
+from surefoot.records import Injection, Request, Response
+
+# In a live process, the provider's capacity is left to the agent for at least this long.
+PAUSE_SECONDS = 60.0
+_LONGEST_PAUSE_SECONDS = 3600.0
+# A command waits this long, and twice as long each further time, unless the provider names a time.
+_FIRST_WAIT_SECONDS = 1.0
+_LONGEST_WAIT_SECONDS = 120.0
+_RETRIES = 3
+
+
+class Backoff:
+    """One pause for all threads. A command waits and tries again; `live` work gives up at once."""
+
+    def __init__(self, *, live: bool = False) -> None:
+        self._live = live
+        self._until = 0.0
+
+    @property
+    def paused(self) -> bool:
+        return time.monotonic() < self._until
+
+    def note(self, retry_after: float | None) -> None:
+        """A call was refused with 429, be it ours or the agent's."""
+        seconds = max(retry_after or 0, PAUSE_SECONDS if self._live else 0)
+        self._until = max(self._until, time.monotonic() + min(seconds, _LONGEST_PAUSE_SECONDS))
+
+    def send(self, provider: Provider, request: Request, injections: Sequence[Injection] = ()) -> Response:
+        retries = 0
+        while True:
+            self._wait()
+            try:
+                return provider.send(request, injections)
+            except ModelError as error:
+                if error.status != 429:
+                    raise
+                stated = error.retry_after
+                self.note(_FIRST_WAIT_SECONDS * 2**retries if stated is None else stated)
+                if self._live or retries == _RETRIES:
+                    raise
+                retries += 1
+
+    def _wait(self) -> None:
+        while (left := self._until - time.monotonic()) > 0:
+            if self._live or left > _LONGEST_WAIT_SECONDS:
+                raise ModelError(
+                    f"The provider is limiting the rate. Try again in {left:,.0f} s.", status=429
+                )
+            time.sleep(left)
