@@ -26,6 +26,8 @@ def looks_like_json(source: Source) -> bool:
         opening = file.read(4096)
     if _OPENING.match(opening):
         return True
+    if source.path.suffix.lower() in (".csv", ".tsv"):
+        return False  # a quoted cell may hold lines of JSON
     named = source.path.suffix.lower() in (".json", ".jsonl", ".ndjson")
     return bool(opening.strip()) and (named or '\n{"' in opening)
 

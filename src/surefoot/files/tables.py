@@ -20,6 +20,7 @@ MAX_TITLE_LINES = 50
 
 _SEPARATORS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
+_BARE_NUMBER = re.compile(r"[\d\s.,%]+")
 _TOTALS = frozenset({"total", "totals", "grand total", "subtotal", "gesamt", "summe"})
 # These are also likely names for a task.
 _SUMMARIES = frozenset({"sum", "average", "avg", "mean", "overall", "count", "all"})
@@ -27,14 +28,17 @@ _SUMMARIES = frozenset({"sum", "average", "avg", "mean", "overall", "count", "al
 _WORD_COLUMNS = ("answer", "arm", "model", "note", "version")
 
 
-def read_table(source: Source, required: Sequence[str], *, verdict: str | None = None) -> Iterator[Row]:
+def read_table(
+    source: Source, required: Sequence[str], *, verdict: str | None = None, prose: str | None = None
+) -> Iterator[Row]:
     """The rows of a table that has the `required` columns. A row that cannot be read has a problem.
 
     `verdict` names a column of passes and failures, which tells a row of totals from a task called "total".
+    `prose` names a column of free text, which does the same, and whose cells keep their surrounding space.
     """
     if looks_like_json(source):
         return _json_rows(source, json_records(source), required)
-    return _Delimited(source, required, verdict).rows()
+    return _Delimited(source, required, verdict, prose).rows()
 
 
 def _json_rows(source: Source, records: Iterable[Record], required: Sequence[str]) -> Iterator[Row]:
@@ -68,13 +72,16 @@ def _unwrapped(record: Record, required: Sequence[str]) -> Iterable[Record]:
 
 
 class _Delimited:
-    def __init__(self, source: Source, required: Sequence[str], verdict: str | None) -> None:
+    def __init__(
+        self, source: Source, required: Sequence[str], verdict: str | None, prose: str | None
+    ) -> None:
         # The limit is the whole process's, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
         self._source = source
         self._required = [column_key(name) for name in required]
         self._verdict = verdict
         self._separator, self._header_line, self._columns = self._find_header(required)
+        self._prose = self._columns.index(prose) if prose in self._columns else None
         self._labels_of_rows: set[str] = set()
         self._latest_follows_gap = False
 
@@ -151,11 +158,16 @@ class _Delimited:
                 # Text after a closing quote. Tab-separated files often leave quotes as they are.
                 cells = taken[0].split("\t") if self._separator == "\t" else _split(taken[0], self._separator)
             record.value = [cell.strip() for cell in cells]
+            if self._prose_in(record.value):
+                record.value[self._prose] = cells[self._prose or 0]
             if any(map(has_stray_bytes, taken)):
                 record.problem = f"{NOT_UTF8}."
             number += len(taken)
             taken.clear()
             yield record
+
+    def _prose_in(self, cells: list[str]) -> str:
+        return cells[self._prose] if self._prose is not None and self._prose < len(cells) else ""
 
     def _misfit(self, cells: list[str], row: Row) -> str | None:
         width = len(self._columns)
@@ -178,6 +190,8 @@ class _Delimited:
             return "a footnote"
         label = values.folded(first[:40]).rstrip(": ")
         if (label not in _TOTALS and label not in _SUMMARIES) or label in self._labels_of_rows:
+            return None
+        if (prose := self._prose_in(cells)) not in ("", first) and not _BARE_NUMBER.fullmatch(prose):
             return None
         key = row.get(self._required[0]) if self._required else first
         if key and key != first and values.decimal_mark_of(key) is None and not key.isdigit():

@@ -1,0 +1,229 @@
+"""`surefoot eval` and `surefoot checkup`."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from surefoot.cli.common import AsJson, Data, MaxCalls, print_json
+from surefoot.errors import InputError
+
+if TYPE_CHECKING:
+    from surefoot.evaluation.arms import Arm
+    from surefoot.evaluation.checkup import Checkup
+    from surefoot.pipeline.core import Pipeline
+
+Command = Annotated[
+    list[str] | None, typer.Argument(help="The agent's command, after --.", metavar="[-- COMMAND...]")
+]
+Function = Annotated[
+    str | None, typer.Option(help="A Python function in place of a command.", metavar="MODULE:NAME")
+]
+Repeats = Annotated[int, typer.Option("--k", help="Runs of each task in each arm.")]
+Name = Annotated[str | None, typer.Option(help="Its name. One that exists is resumed.", metavar="NAME")]
+Concurrency = Annotated[int, typer.Option(help="How many at a time.")]
+Timeout = Annotated[float, typer.Option(help="Seconds that one run may take.")]
+Upstream = Annotated[str | None, typer.Option(help="Base URL of the model's server.", metavar="URL")]
+JudgeModel = Annotated[str | None, typer.Option(help="Model for judges that name none.", metavar="MODEL")]
+
+_CLOSE_SECONDS = 5.0
+_INTERRUPTED = 130
+
+
+def eval_(
+    tasks: Annotated[Path, typer.Argument(help="Task file: JSON Lines, YAML or CSV.", metavar="TASKS")],
+    command: Command = None,
+    function: Function = None,
+    k: Repeats = 5,
+    arm: Annotated[
+        list[str] | None, typer.Option(help="An arm to run. Repeatable.  [default: control, guided]")
+    ] = None,
+    arms: Annotated[Path | None, typer.Option(help="YAML file of named variants.", metavar="FILE")] = None,
+    grader: Annotated[
+        str | None, typer.Option(help="Grader, or a file that holds one, for tasks that name none.")
+    ] = None,
+    judge_model: JudgeModel = None,
+    split: Annotated[str | None, typer.Option(help="Only tasks of this split.")] = None,
+    learn: Annotated[
+        bool, typer.Option("--learn", help="Learn guidelines on one split, then compare on the other.")
+    ] = False,
+    max_calls: MaxCalls = None,
+    probe: Annotated[bool, typer.Option("--probe", help="Also probe steps, at probe.rate.")] = False,
+    experiment: Name = None,
+    concurrency: Concurrency = 4,
+    timeout: Timeout = 600,
+    upstream: Upstream = None,
+    baseline: Annotated[str | None, typer.Option(help="The arm to compare against.", metavar="ARM")] = None,
+    candidate: Annotated[str | None, typer.Option(help="The arm to judge.", metavar="ARM")] = None,
+    fail_under: Annotated[
+        float | None, typer.Option(help="Exit 1 if Pass^k is under this rate, from 0 to 1.", metavar="RATE")
+    ] = None,
+    fail_if_worse: Annotated[
+        bool, typer.Option("--fail-if-worse", help="Exit 1 if the candidate is worse, or cannot be judged.")
+    ] = False,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """Run an agent k times a task in each arm, grade it and report. Run it again to resume."""
+    from surefoot.cli.report import show_report
+    from surefoot.evaluation.evaluate import Options, evaluate, load_tasks
+    from surefoot.reports.gates import check_floor
+
+    check_floor(fail_under)
+    options = Options(
+        k, experiment, concurrency, timeout, split, learn, max_calls, probe, baseline, candidate
+    )
+    with _session(data, upstream) as pipeline:
+        found = load_tasks(tasks, grader, judge_model)
+        chosen = _arms(command, function, arm, arms)
+        if fail_if_worse and len(chosen) < 2:
+            raise InputError("--fail-if-worse needs two arms.")
+        with _instrumented(pipeline, chosen):
+            report = evaluate(pipeline, found, chosen, options)
+    show_report(report, as_json=as_json, fail_under=fail_under, fail_if_worse=fail_if_worse)
+
+
+def checkup(
+    command: Command = None,
+    function: Function = None,
+    model: Annotated[str | None, typer.Option(help="Check this model alone, in place of an agent.")] = None,
+    duty: Annotated[str | None, typer.Option(help="What every reply must do, in a sentence.")] = None,
+    duty_pattern: Annotated[
+        str | None, typer.Option(help="What a reply that does it matches.", metavar="REGEX")
+    ] = None,
+    k: Repeats = 3,
+    max_tokens: Annotated[int, typer.Option(min=1, help="Longest reply, with --model.")] = 1024,
+    experiment: Name = None,
+    concurrency: Concurrency = 4,
+    timeout: Timeout = 600,
+    upstream: Upstream = None,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """Score an agent or a model on bundled tasks, if you have none of your own yet."""
+    from surefoot.evaluation.arms import read_arms
+    from surefoot.evaluation.checkup import bare_model, checkup_tasks, summarise
+    from surefoot.evaluation.evaluate import Options, evaluate
+    from surefoot.records import CONTROL
+
+    if sum(map(bool, (command, function, model))) != 1:
+        raise InputError("Name one thing to check: --model NAME, a command after --, or --function.")
+    options = Options(k, experiment, concurrency, timeout, extras={"the model": [model, max_tokens]})
+    found = checkup_tasks(duty, duty_pattern, as_messages=bool(model))
+    with _session(data, upstream) as pipeline:
+        arms = read_arms(bare_model(pipeline, model, max_tokens) if model else command or function, [CONTROL])
+        with _instrumented(pipeline, arms if function else []):
+            evaluation = evaluate(pipeline, found, arms, options).evaluation
+        assert evaluation is not None
+        result = summarise(pipeline.store, evaluation.experiment or "", k)
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+    else:
+        _print_checkup(result)
+
+
+@contextmanager
+def interruptible(advice: str) -> Iterator[None]:
+    """Being terminated, or losing the terminal, cleans up as Ctrl-C does."""
+    from surefoot.terminal import note
+
+    numbers = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        note(f"Interrupted. {advice}")
+        raise typer.Exit(_INTERRUPTED) from None
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def _session(data: Path | None, upstream: str | None) -> Iterator[Pipeline]:
+    from surefoot.config import load_settings
+    from surefoot.pipeline.core import Pipeline
+
+    pipeline = Pipeline(load_settings(data=data, upstream=upstream, learn={"auto": False}))
+    try:
+        # What the user's functions print must not land in the report.
+        with interruptible("Run the same command again to resume."), redirect_stdout(sys.stderr):
+            yield pipeline
+    finally:
+        pipeline.close(_CLOSE_SECONDS)
+
+
+def _arms(
+    command: list[str] | None, function: str | None, names: list[str] | None, file: Path | None
+) -> list[Arm]:
+    from surefoot.evaluation.arms import read_arms
+    from surefoot.evaluation.graders import read_document
+    from surefoot.records import CONTROL, GUIDED
+    from surefoot.text import suggestion
+
+    if command and function:
+        raise InputError("Give a command or --function, not both.")
+    agent = command or function
+    if file is None:
+        if agent is None:
+            raise InputError(
+                "Name the agent: `surefoot eval TASKS -- COMMAND...`, or --function module:name."
+            )
+        return read_arms(agent, names or None)
+    variants = read_document(file)
+    if not isinstance(variants, dict):
+        raise InputError(f"{file} must map each arm's name to its command, function, env or model.")
+    for name in names or ():
+        if name not in (*variants, CONTROL, GUIDED):
+            raise InputError(f"{file} has no arm {name!r}. {suggestion(name, variants)}")
+    return read_arms(agent, {name: variants.get(name) for name in names or variants}, file.absolute().parent)
+
+
+@contextmanager
+def _instrumented(pipeline: Pipeline, arms: Sequence[Arm]) -> Iterator[None]:
+    """A function's plain LiteLLM calls are recorded too, if its module has imported LiteLLM."""
+    with ExitStack() as stack:
+        if any(arm.function for arm in arms) and "litellm" in sys.modules:
+            from surefoot.wrapper.instrument import Instrumentation
+
+            stack.enter_context(Instrumentation(pipeline))
+        yield
+
+
+def _print_checkup(result: Checkup) -> None:
+    from surefoot import terminal
+    from surefoot.evaluation.checkup import DIMENSIONS, DUTY
+    from surefoot.reports.wording import number, percent
+    from surefoot.text import counted
+
+    headers = ["score", "95% interval", f"tasks passed {result.k} of {result.k}"]
+    rows = [
+        [
+            DIMENSIONS[name],
+            percent(each.score),
+            f"{percent(each.low)} to {percent(each.high)}",
+            f"{each.steady} of {each.tasks}",
+        ]
+        for name, each in result.dimensions.items()
+    ]
+    rows.append(["Geometric mean", percent(result.overall), "", ""])
+    terminal.console().print(terminal.table(["", *headers], rows, numeric=headers))
+    terminal.say(f"\nSpeed, which is not scored: {number(result.median_seconds)} s for the median run.")
+    if DUTY not in result.dimensions:
+        terminal.say("The core duty was not scored. State it with --duty and --duty-pattern.")
+    for count, what in (
+        (result.errored, "ended in an error, which counts as a failure"),
+        (result.ungraded, "could not be graded"),
+        (result.bypassed, "made no recorded model call"),
+    ):
+        if count:
+            terminal.say(f"Warning: {counted(count, 'run')} {what}.", "yellow")
+    details = f"surefoot report --k {result.k} --experiment {result.experiment}"
+    terminal.say(f"So few tasks show only large faults. `{details}` lists them.")

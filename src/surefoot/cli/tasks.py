@@ -1,0 +1,68 @@
+"""`surefoot tasks`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surefoot.cli.common import print_json
+from surefoot.cli.evaluate import interruptible
+from surefoot.errors import InputError
+from surefoot.text import counted, shorten
+
+app = typer.Typer(help="Make task files.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command("from-git")
+def from_git(
+    repo: Annotated[
+        Path, typer.Argument(help="A local repository. It is only read.", metavar="REPO")
+    ] = Path(),
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(help="Runs the tests.  [default: pytest -q {tests}]", metavar="[-- COMMAND...]"),
+    ] = None,
+    revisions: Annotated[str, typer.Option("--range", help="Commits to try, such as v1.0..main.")] = "HEAD",
+    merges: Annotated[bool, typer.Option("--merges", help="Only merges.")] = False,
+    limit: Annotated[int, typer.Option(min=1, help="Stop after this many tasks.")] = 20,
+    test_files: Annotated[
+        list[str] | None, typer.Option(help="What your test files are called. Repeatable.", metavar="GLOB")
+    ] = None,
+    env: Annotated[
+        list[str] | None, typer.Option(help="A variable for the tests. Repeatable.", metavar="NAME=VALUE")
+    ] = None,
+    timeout: Annotated[float, typer.Option(help="Seconds that the tests may take.")] = 600,
+) -> None:
+    """Print a task, as a line of JSON, for each commit whose tests fail before it and pass after it."""
+    from surefoot.evaluation.from_git import PASSES_BEFORE, TEST_FILES, TESTS, History, top_of
+    from surefoot.terminal import note
+
+    if odd := next((pair for pair in env or () if "=" not in pair), None):
+        raise InputError(f"--env takes NAME=VALUE, not {shorten(odd, 40)!r}.")
+    if any(TESTS in word and word != TESTS for word in command or ()):
+        raise InputError(f"{TESTS} must be a word of its own. With a shell: sh -c 'pytest \"$@\"' sh {TESTS}")
+    variables = dict(pair.split("=", 1) for pair in env or ())
+    history = History(
+        top_of(repo), command or ["pytest", "-q", TESTS], variables, test_files or TEST_FILES, timeout
+    )
+    kept, reasons = 0, []
+    with interruptible("The tasks printed so far are complete."):
+        for candidate in history.candidates(revisions, merges=merges):
+            verdict = f"left out: {candidate.why_not}" if candidate.task is None else "kept"
+            note(f"{candidate.commit[:12]} {shorten(candidate.subject, 50)}: {verdict}")
+            reasons.append(candidate.why_not)
+            if candidate.task is not None:
+                print_json(candidate.task)
+                if (kept := kept + 1) == limit:
+                    break
+    if not kept:
+        advice = (
+            " Tests that pass before their change may be importing an installed copy of the code: "
+            "try --env PYTHONPATH=src."
+            if PASSES_BEFORE in reasons
+            else " Check the test command, --test-files and --range."
+        )
+        raise InputError(f"No task came of {counted(len(reasons), 'commit')}.{advice}")
+    note(f"Kept {kept:,} of {counted(len(reasons), 'commit')}.")

@@ -1,0 +1,1 @@
+"""Task files, the runner and graders."""

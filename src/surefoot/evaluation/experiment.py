@@ -1,0 +1,185 @@
+"""Begins an experiment or takes it up again, and refuses to mix runs of different things."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from surefoot import jsonio
+from surefoot.config import Settings
+from surefoot.errors import InputError
+from surefoot.evaluation.arms import Arm
+from surefoot.evaluation.baseline import null_baseline
+from surefoot.evaluation.graders import describe
+from surefoot.evaluation.judge import Judge
+from surefoot.evaluation.tasks import Task
+from surefoot.records import Guideline, Json
+from surefoot.store import RunFilter, Store
+from surefoot.store.evaluations import Evaluation
+from surefoot.text import counted, shorten
+
+
+@dataclass(frozen=True)
+class Plan:
+    tasks: Sequence[Task]
+    arms: Sequence[Arm]
+    k: int
+    concurrency: int
+    timeout: float
+    probe: bool = False
+    learn_from: Sequence[Task] = ()
+    # Whatever else must stay the same, by the words for it.
+    extras: Json = field(default_factory=dict)
+
+    @property
+    def runs(self) -> int:
+        return len(self.tasks) * len(self.arms) * self.k
+
+    @cached_property
+    def fingerprints(self) -> Json:
+        """Hashes only, since a command or its environment may hold a key."""
+        content = lru_cache(None)(_folder_digest)
+
+        def asked(task: Task) -> str:
+            return _digest(task.input, task.commit, task.folder and content(task.folder))
+
+        same = {f"arm {arm.name!r}": [arm.agent(), arm.guidelines] for arm in self.arms} | self.extras
+        same["the tasks to learn from"] = sorted((task.id, asked(task)) for task in self.learn_from)
+        same["the timeout"] = float(self.timeout)
+        return {
+            "k": self.k,
+            "same": {name: _digest(value) for name, value in same.items()},
+            "inputs": {task.id: asked(task) for task in self.tasks},
+            "grading": {task.id: _digest(task.expected, describe(task.grader)) for task in self.tasks},
+        }
+
+
+def settings_that_matter(settings: Settings) -> Json:
+    """Not `upstream`, whose port may well change between two starts of one server."""
+    injection = settings.inject.model_dump(exclude={"mode", "share"})
+    return {
+        "the `agent` setting": settings.agent,
+        "the `models` setting": [[entry.name, entry.model] for entry in settings.models],
+        "the `inject` or `embedder` setting": [injection, settings.embedder],
+    }
+
+
+def choose_name(store: Store, stem: str, plan: Plan) -> tuple[str, str | None]:
+    """The latest experiment on this task file if it can be finished, or else a new one. And a remark."""
+    stem = shorten(stem, 200)
+    numbers = [re.fullmatch(rf"{re.escape(stem)}-(\d{{1,9}})", name) for name in store.evaluations.names()]
+    number, remark = max((int(found[1]) for found in numbers if found), default=0), None
+    if (latest := store.evaluations.get(f"{stem}-{number}")) and not _is_finished(store, latest, plan):
+        if not (changed := _changes(store, latest, plan)):
+            return latest.experiment, None
+        remark = f"Experiment {latest.experiment} is unfinished, but cannot be resumed: {changed}."
+    number += 1
+    while store.runs.count(RunFilter(experiment=f"{stem}-{number}")):
+        number += 1
+    return f"{stem}-{number}", remark
+
+
+def register(store: Store, name: str, plan: Plan) -> None:
+    """Raises InputError if it exists with other tasks or arms."""
+    if (earlier := store.evaluations.get(name)) is None:
+        if store.runs.count(RunFilter(experiment=name)):
+            raise InputError(f"Experiment {name!r} has runs that no eval made. Name another --experiment.")
+    elif store.evaluations.attempts(name) and (changed := _changes(store, earlier, plan)):
+        raise InputError(
+            f"Experiment {name!r} cannot be resumed: {changed}. Undo that, or name another --experiment."
+        )
+    judged = {
+        task.id: {
+            "input": task.input,
+            "expected": task.expected,
+            "judge": task.grader.model_dump(mode="json") if isinstance(task.grader, Judge) else None,
+        }
+        for task in plan.tasks
+    }
+    store.evaluations.save(Evaluation(name, plan.runs, plan.fingerprints, null_baseline(plan.tasks)), judged)
+
+
+def frozen_guidelines(store: Store, name: str, agent: str) -> tuple[int, list[Guideline]]:
+    """Those that were active when the experiment's first run began, and their revision."""
+    evaluation = store.evaluations.get(name)
+    if evaluation and evaluation.revision is not None and store.evaluations.attempts(name):
+        return evaluation.revision, store.evaluations.frozen(name)
+    while True:
+        revision, active = store.switch.read().revision, store.guidelines.all(agent=agent, status="active")
+        if store.switch.read().revision == revision:
+            store.evaluations.freeze(name, revision, active)
+            return revision, active
+
+
+@contextmanager
+def exclusively(data: Path, name: str) -> Iterator[None]:
+    """A second eval would take the first one's open runs for abandoned. The lock ends with its process."""
+    folder = data / "locks"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / _digest(name)).open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"Experiment {name!r} is running already. Wait for it, or name another --experiment."
+            ) from None
+        yield
+
+
+def _is_finished(store: Store, evaluation: Evaluation, plan: Plan) -> bool:
+    gradable = {task.id for task in plan.tasks if task.grader}
+    done = [
+        attempt
+        for attempt in store.evaluations.attempts(evaluation.experiment)
+        if attempt.answered and not (attempt.ungraded and attempt.task in gradable)
+    ]
+    return len(done) >= evaluation.planned
+
+
+def _changes(store: Store, earlier: Evaluation, plan: Plan) -> str | None:
+    old, new = earlier.setup, plan.fingerprints
+
+    def differing(part: str) -> list[str]:
+        return [name for name in old[part] | new[part] if old[part].get(name) != new[part].get(name)]
+
+    def listed(tasks: list[str]) -> str:
+        return f"{counted(len(tasks), 'task')} ({shorten(', '.join(tasks[:10]), 60)})"
+
+    found = differing("same")
+    if inputs := differing("inputs"):
+        found.append(listed(inputs))
+    # A grader that has graded nothing may be mended.
+    graded = {each.task for each in store.evaluations.attempts(earlier.experiment) if each.passed is not None}
+    if grading := [task for task in differing("grading") if task in graded and task not in inputs]:
+        found.append(f"the grading of {listed(grading)}")
+    if new["k"] < old["k"]:
+        found.append(f"k (from {old['k']} down to {new['k']})")
+    return f"{', '.join(found)} changed since it began" if found else None
+
+
+def _digest(*values: Any) -> str:
+    return sha256(jsonio.dumps(values)).hexdigest()[:16]
+
+
+def _folder_digest(folder: Path) -> str:
+    digest = sha256()
+    try:
+        for parent, folders, names in os.walk(folder):
+            folders[:] = sorted(set(folders) - {".git", ".surefoot", "__pycache__"})
+            for path in (Path(parent, name) for name in sorted(names)):
+                digest.update(bytes(path.relative_to(folder)) + b"\0")
+                if path.is_file():
+                    with path.open("rb") as file:
+                        while block := file.read(2**20):
+                            digest.update(block)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    return digest.hexdigest()
