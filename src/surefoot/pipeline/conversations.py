@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from surefoot import forks
-from surefoot.pipeline.history import Echo, History, fingerprint
+from surefoot.pipeline.history import Echo, History, read_turn
 from surefoot.protocols import CHAT, Turn
 from surefoot.records import Injection, Response, Run, Step
 from surefoot.store.contents import split_ids
@@ -86,7 +86,8 @@ class Conversations:
 
     def settle(self, tip: Tip, response: Response, *, chainable: bool = True) -> None:
         """Note how a tip's call ended. A later request may name a `chainable` reply by its id."""
-        replies = [CHAT.turn(reply) for reply in response.replies]
+        read = [read_turn(CHAT, reply) for reply in response.replies]
+        replies = [turn for turn, _ in read]
         with self._lock:
             tip.replies, tip.peek = replies, None
             if response.id and chainable:
@@ -95,7 +96,7 @@ class Conversations:
                     self._by_response.popitem(last=False)
             if tip.step_id not in self._open:
                 return
-            for key in map(fingerprint, replies):
+            for _, key in read:
                 self._list(tip, "answered", tip.key + key)
                 self._list(tip, "replied", key)
             # An agent that leaves a stream once it has read enough has not failed.

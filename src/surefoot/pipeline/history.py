@@ -33,7 +33,7 @@ def fingerprint(turn: Turn) -> bytes:
     return _hash("\0".join(parts).encode(errors="surrogatepass"))
 
 
-def _read(protocol: Protocol, message: Json) -> tuple[Turn, bytes]:
+def read_turn(protocol: Protocol, message: Json) -> tuple[Turn, bytes]:
     """Every request repeats its conversation's messages, so what was made of the recent ones is kept."""
     try:
         known = protocol.name, orjson.dumps(message)
@@ -62,7 +62,7 @@ class History:
 
     def __init__(self, request: Request) -> None:
         protocol = PROTOCOLS[request.protocol]
-        read = [_read(protocol, message) for message in request.messages]
+        read = [read_turn(protocol, message) for message in request.messages]
         self.turns = [turn for turn, _ in read]
         self.marks = [mark for _, mark in read]
         self.previous_response = protocol.previous_response(request)

@@ -113,7 +113,8 @@ class Proxy:
         if answer.chunks is None:
             whole = web.Response(status=answer.status, headers=answer.headers, body=answer.content)
             if recording:
-                if len(answer.content) <= _UNBUFFERED_BYTES and not recording.exchange.is_only_link:
+                must_be_saved = self._pipeline.shared or recording.exchange.is_only_link
+                if len(answer.content) <= _UNBUFFERED_BYTES and not must_be_saved:
                     with suppress(ConnectionError):
                         await whole.prepare(request)
                         await whole.write_eof()
