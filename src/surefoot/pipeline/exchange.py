@@ -63,6 +63,8 @@ class Exchange:
     @property
     def is_only_link(self) -> bool:
         """Whether the next request could not find its pinned text after a crash without this very step."""
+        if self._pipeline.shared:
+            return True  # the next request may go to a replica that knows only what is in the store
         if not self.injections:
             return False
         newly_pinned = len(self.injections) > len(self._place.injections)

@@ -32,6 +32,8 @@ class SharedPlacer(Placer):
 
     def by_history(self, labels: Labels, history: History, *, marked_retry: bool) -> Place:
         allow = self._allowing(labels)
+        # The first attempt may have died with its replica, and other runs of the task open just the same.
+        marked_retry &= not history.is_opening
         try:
             match = self._stored(history, None, allow, marked_retry)
             if match is None:
@@ -57,19 +59,31 @@ class SharedPlacer(Placer):
     def _stored(
         self, history: History, run_id: str | None, allow: Callable[[Run], bool], marked_retry: bool
     ) -> Match | None:
-        def take(found: list[Step]) -> Match | None:
+        def take(found: list[Step], *, unsaved: bool = True) -> Match | None:
             self._bring_in(found, history, run_id)
             ids = {step.id for step in found}
 
             def trust(tip: Tip) -> bool:
-                return not tip.saved or tip.step_id in ids
+                return tip.step_id in ids or (unsaved and not tip.saved)
 
             return self._conversations.take(history, run_id, allow, marked_retry=marked_retry, trust=trust)
 
+        echo = next(history.echoes(), None)
+        if (
+            echo
+            and run_id is None
+            and not (marked_retry or history.previous_response or history.conversation)
+        ):
+            # Many open steps may have been asked the same, and all would be loaded. Few gave this reply.
+            found = self._store.steps.by_keys(None, history=None, reply=echo.key, failed=history.key)
+            if any(step.history_key == echo.asked for step in found) and (
+                match := take(found, unsaved=False)
+            ):
+                return match
         found = self._latest_steps(history, run_id, marked_retry)
-        if not marked_retry and not any(history.echoes()):
+        if not marked_retry and echo is None:
             found += self._store.steps.by_keys(run_id, history=None, reply=None, failed=history.key)
-        if (match := take(found)) is None and run_id is None and any(history.echoes()):
+        if (match := take(found)) is None and run_id is None and echo:
             return take(self._earlier_steps(history))
         return match
 
