@@ -18,7 +18,8 @@ class Served(httpx.Client):
         self.pipeline = Pipeline(load_settings(**{"probe": {"rate": 0}} | settings))
         self._running = ExitStack()
         self._running.callback(self.pipeline.close, 10)
-        self.url = self._running.enter_context(in_background(self.pipeline)).url
+        self.server = self._running.enter_context(in_background(self.pipeline))
+        self.url = self.server.url
         super().__init__(base_url=self.url, timeout=120, verify=False, trust_env=False)
 
     def runs(self):

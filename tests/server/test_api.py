@@ -1,3 +1,4 @@
+import signal
 import threading
 
 import pytest
@@ -99,15 +100,15 @@ def test_arms_cannot_add_labels_without_bound(proxy, store):
     assert (len(arms), arms[0], found["arms_not_shown",]) == (metrics.MAX_ARMS, "control", 31)
 
 
-def test_a_slow_store_holds_up_neither_a_scrape_nor_a_call(proxy, store, monkeypatch):
+def test_a_slow_store_holds_up_neither_a_scrape_nor_a_call(proxy, store):
     store.save([Run("r", "t")])
     eventually(lambda: ("runs", "control") in scrape(proxy))
-    release, reads = threading.Event(), []
-    monkeypatch.setattr(proxy.pipeline.store.summaries, "of", lambda _: reads.append(release.wait(60)) or [])
+    proxy.server.worker.process.send_signal(signal.SIGSTOP)
+    store.save([Run("unread", "t")])
     assert [scrape(proxy)["runs", "control"] for _ in range(2)] == [1, 1]
     assert proxy.post(PATHS["chat"], json=body_for("chat")).is_success
-    assert reads == []
-    release.set()
+    proxy.server.worker.process.send_signal(signal.SIGCONT)
+    eventually(lambda: scrape(proxy)["runs", "control"] == 2)
 
 
 def test_a_slow_embedder_delays_readiness_and_no_unguided_call(serve, add_guideline, monkeypatch):

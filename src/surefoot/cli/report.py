@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,6 +20,9 @@ from surefoot.cli.common import (
     open_store,
     print_json,
 )
+
+if TYPE_CHECKING:
+    from surefoot.reports import Report
 
 
 def report(
@@ -43,14 +47,14 @@ def report(
     since: Since = None,
     until: Until = None,
     as_json: AsJson = False,
+    html: Annotated[
+        Path | None, typer.Option(help="Also write the report as one self-contained page.", metavar="FILE")
+    ] = None,
     data: Data = None,
 ) -> None:
     """Show how consistent the agent is, which tasks to look at, and which arm is better."""
     from surefoot.reports import build_report
-    from surefoot.reports.gates import check_gates
-    from surefoot.reports.terminal import print_report
     from surefoot.store import RunFilter
-    from surefoot.terminal import note
 
     only = RunFilter(
         agent=agent,
@@ -72,8 +76,23 @@ def report(
             by=by,
             ignore=settings.compare.ignore,
         )
+        if html is not None:
+            from surefoot.dashboard.standalone import write_html
+            from surefoot.reports.gates import check_gates
+
+            built.gates = check_gates(built, fail_under=fail_under, fail_if_worse=fail_if_worse)
+            write_html(html, store, built, only)
     finally:
         store.close()
+    show_report(built, as_json=as_json, fail_under=fail_under, fail_if_worse=fail_if_worse)
+
+
+def show_report(built: Report, *, as_json: bool, fail_under: float | None, fail_if_worse: bool) -> None:
+    """Exits 1 if a gate fails."""
+    from surefoot.reports.gates import check_gates
+    from surefoot.reports.terminal import print_report
+    from surefoot.terminal import note
+
     built.gates = check_gates(built, fail_under=fail_under, fail_if_worse=fail_if_worse)
     failed = [gate for gate in built.gates if not gate.passed]
     if as_json:

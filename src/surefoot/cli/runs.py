@@ -21,11 +21,12 @@ from surefoot.cli.common import (
     open_store,
     print_json,
 )
-from surefoot.records import Run, Step, Trajectory
-from surefoot.text import counted, shorten
+from surefoot.records import Trajectory
+from surefoot.text import shorten
 
 if TYPE_CHECKING:
     from surefoot.protocols import Turn
+    from surefoot.transcript import Passage
 
 app = typer.Typer(help="Read recorded runs.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -51,6 +52,7 @@ def list_runs(
     from surefoot import terminal
     from surefoot.export import run_as_json
     from surefoot.store import RunFilter
+    from surefoot.transcript import result_of
 
     settings, store = open_store(data)
     only = RunFilter((), agent, experiment, task, arm, None, tuple(tags or ()), moment(since), moment(until))
@@ -67,7 +69,7 @@ def list_runs(
                 shorten(run.task or "–", 40),
                 run.arm,
                 length,
-                _result(run),
+                result_of(run),
             )
             for run, length in found
         ]
@@ -87,13 +89,14 @@ def show(
     """Show one run: its conversation, what was injected, and what probes found."""
     from surefoot import terminal
     from surefoot.export import run_as_json
+    from surefoot.transcript import passages, result_of, step_in_words
 
     trajectory = open_store(data)[1].trajectory(run_id)
     if as_json:
         print_json(run_as_json(trajectory))
         return
     run = trajectory.run
-    terminal.say(f"Run {run.id}: {_result(run)}", "bold")
+    terminal.say(f"Run {run.id}: {result_of(run)}", "bold")
     labels = {"task": run.task, "arm": run.arm, "agent": run.agent, "experiment": run.experiment}
     labels |= {"tags": ", ".join(run.tags), "started": f"{terminal.timestamp(run.started_at)} UTC"}
     labels |= {"error": run.error, "note": run.outcome.note if run.outcome else None}
@@ -101,57 +104,26 @@ def show(
     for name, value in labels.items():
         if value:
             terminal.say(f"  {name}: {shorten(value, _BRIEF)}")
-    shown: list[object] = []
-    for number, step in enumerate(trajectory.steps, 1):
-        terminal.say(f"\nStep {number}: {_about(step)}", "bold")
-        for label, text in _lines(step, shown):
+    for number, passage in enumerate(passages(trajectory.steps), 1):
+        terminal.say(f"\nStep {number}: {step_in_words(passage.step)}", "bold")
+        for label, text in _lines(passage):
             indented = text.strip().replace("\n", "\n    ") if full else shorten(text, _BRIEF)
             terminal.say(f"  {label}: {indented}", "cyan" if label.startswith("injected") else "")
 
 
-def _result(run: Run) -> str:
-    if run.error is not None:
-        return "errored"
-    return {True: "passed", False: "failed", None: "ungraded"}[run.passed]
-
-
-def _about(step: Step) -> str:
-    response = step.response
-    facts = [step.request.model or "unknown model", response.status]
-    if step.seconds is not None:
-        facts.append(f"{step.seconds:.2f} s")
-    if response.usage:
-        facts.append(counted(response.usage.input + response.usage.output, "token"))
-    if response.cost is not None:
-        facts.append(f"${response.cost:.4f}")
-    if step.redacted:
-        facts.append("redacted, so not exactly as it was sent")
-    return ", ".join(facts)
-
-
-def _lines(step: Step, shown: list[object]) -> Sequence[tuple[str, str]]:
-    """A step's labelled texts, without what the step before it has `shown`. Updates `shown`."""
-    from surefoot.protocols import CHAT, PROTOCOLS
+def _lines(passage: Passage) -> Sequence[tuple[str, str]]:
     from surefoot.stability.probing import competing
+    from surefoot.transcript import place_in_words, probe_in_words
 
-    protocol = PROTOCOLS[step.request.protocol]
-    asked = [CHAT.turn(message) for message in protocol.chat_messages(step.request)]
-    replies = [CHAT.turn(reply) for reply in step.response.replies]
-    lines: list[tuple[str, str]] = [
-        (turn.role, _text(turn)) for at, turn in enumerate(asked) if shown[at : at + 1] != [turn]
-    ]
-    for added in step.injections:
-        if added not in shown:
-            where = "the system text" if added.after is None else f"message {added.after + 1}"
-            lines.append((f"injected after {where} ({', '.join(added.guidelines)})", added.text))
-    shown[:] = [*asked, *replies[:1], *step.injections]
-    lines += [("reply", _text(reply)) for reply in replies]
+    step = passage.step
+    lines: list[tuple[str, str]] = [(turn.role, _text(turn)) for turn in passage.asked]
+    for added in passage.injected:
+        lines.append((f"injected after {place_in_words(added)} ({', '.join(added.guidelines)})", added.text))
+    lines += [("reply", _text(reply)) for reply in passage.replies]
     if step.response.error:
         lines.append(("error", step.response.error))
     if probe := step.probe:
-        found = probe.shape if probe.agreement is None else f"{probe.shape}, agreement {probe.agreement:.0%}"
-        lost = "".join(f", {count} {kind.replace('_', ' ')}" for kind, count in probe.discarded.items())
-        lines.append(("probe", f"skipped, since {probe.skipped}" if probe.skipped else found + lost))
+        lines.append(("probe", probe_in_words(probe)))
         if len(probe.groups) > 1:
             lines += [(f"  {count}×", decision) for decision, count in competing(probe)]
     return lines

@@ -1,4 +1,4 @@
-"""The terminal's main table: a column for each arm, and only the rows that have something to say."""
+"""The main table: a column for each arm, and only the rows that have something to say."""
 
 from __future__ import annotations
 
@@ -16,6 +16,10 @@ Rows = Iterator[tuple[str, Sequence[str | None]]]
 
 
 def arm_table(report: Report) -> Table:
+    return table(["", *report.arms], arm_rows(report), numeric=report.arms)
+
+
+def arm_rows(report: Report) -> list[list[str | None]]:
     arms = list(report.arms.values())
     worded = any(note.code == "prose_endings" for note in report.notes)
     rows = [
@@ -27,9 +31,7 @@ def arm_table(report: Report) -> Table:
     ]
     if report.comparison is None or len(arms) > 2:
         rows += _amounts(arms)
-    return table(
-        ["", *report.arms], ([label, *cells] for label, cells in rows if any(cells)), numeric=report.arms
-    )
+    return [[label, *cells] for label, cells in rows if any(cells)]
 
 
 def _counts(arms: Arms) -> Rows:

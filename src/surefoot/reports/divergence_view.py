@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from surefoot.reports.model import Report, Side, TaskDivergence
+from surefoot.reports.model import Report, TaskDivergence
 from surefoot.reports.paragraphs import paragraph
+from surefoot.reports.rows import side_record
 from surefoot.reports.wording import percent
 from surefoot.terminal import plain
 from surefoot.text import counted, shorten
@@ -55,7 +56,7 @@ def _parting(task: TaskDivergence) -> Iterator[RenderableType]:
     # Sides run from failing to passing, so the two ends hold the contrast.
     hidden = task.sides[_SIDES_SHOWN - 1 : -1]
     for side in task.sides[:-1][: _SIDES_SHOWN - 1] + task.sides[-1:]:
-        yield paragraph(f"{shorten(side.decision, 240)} ({_record(side)})", label="      ")
+        yield paragraph(f"{shorten(side.decision, 240)} ({side_record(side)})", label="      ")
     if hidden:
         runs, passed = sum(side.runs for side in hidden), sum(side.passed for side in hidden)
         yield paragraph(f"others ({counted(runs, 'run')}, {passed:,} passed)", label="      ")
@@ -64,9 +65,3 @@ def _parting(task: TaskDivergence) -> Iterator[RenderableType]:
     if failing.number and passing.number:
         both = (f"step {place.number} of run {place.run}" for place in (failing, passing))
         yield paragraph(f"See {' and '.join(both)}.", "dim", "      ")
-
-
-def _record(side: Side) -> str:
-    if 0 < side.passed < side.runs:
-        return f"{side.runs:,} runs, {side.passed:,} passed"
-    return f"{counted(side.runs, 'run')}, {'all ' * (side.runs > 1)}{'passed' if side.passed else 'failed'}"

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
 
 from surefoot.reports.arm_table import arm_table
 from surefoot.reports.divergence_view import divergence_section
-from surefoot.reports.model import ArmReport, Comparison, Difference, Note, Report, Slice
+from surefoot.reports.model import Note, Report, Slice
 from surefoot.reports.paragraphs import paragraph
-from surefoot.reports.wording import MEASURE_NAMES, metric_name, number, percent, points
+from surefoot.reports.rows import difference_rows, in_a_sentence, slice_rows
+from surefoot.reports.wording import number, percent
 from surefoot.terminal import console, plain, table
 from surefoot.text import counted, shorten
 
@@ -33,22 +34,7 @@ def _headline(report: Report) -> Iterator[RenderableType]:
     if compared := report.comparison:
         yield paragraph(compared.summary, _STYLES[compared.verdict])
     elif len(report.arms) == 1:
-        yield paragraph(_in_a_sentence(*report.arms.values()), "bold")
-
-
-def _in_a_sentence(arm: ArmReport) -> str:
-    if not arm.success_known:
-        return f"{counted(arm.runs, 'run')} of {counted(arm.tasks, 'task')}, none with an outcome."
-    if arm.errored and arm.ungraded:
-        return (
-            f"{percent(arm.graded_success)} of the graded runs passed. "
-            f"{percent(arm.error_rate)} of all runs ended in an error."
-        )
-    once, k = f"A run passes {percent(arm.mean)} of the time.", str(arm.depth)
-    if arm.depth == 1 or 2 * arm.tasks_at[k] < arm.tasks_at["1"]:
-        return once
-    runs = "Both runs" if arm.depth == 2 else f"All {k} runs"
-    return f"{once} {runs} of a task pass {percent(arm.pass_hat[k])} of the time."
+        yield paragraph(in_a_sentence(*report.arms.values()), "bold")
 
 
 def _arms(report: Report) -> Iterator[RenderableType]:
@@ -69,33 +55,11 @@ def _differences(report: Report) -> Iterator[RenderableType]:
     compared = report.comparison
     if compared is None:
         return
-    rates = {
-        f"Pass^{report.k}": compared.pass_hat,
-        _mean_name(compared, report.k): compared.mean,
-        "Step agreement": compared.agreement,
-    }
-    amounts = [(MEASURE_NAMES[name], found) for name, found in compared.measures.items()] + list(
-        compared.metrics.items()
-    )
-    rows = [
-        [label, percent(found.baseline), percent(found.candidate), *_change(found, points, " points")]
-        for label, found in rates.items()
-        if found.tasks
-    ] + [
-        [label, number(found.baseline), number(found.candidate), *_change(found, _signed)]
-        for label, found in amounts
-        if found.tasks
-    ]
-    if rows:
+    if rows := [cells for cells, _ in difference_rows(compared, report.k)]:
         headers = [compared.baseline, compared.candidate, "difference", "95% interval"]
         yield table(["Compared", *headers], rows, numeric=headers)
         if compared.mean.tasks:
             yield plain(f"Method: {compared.method}.", "dim")
-
-
-def _mean_name(compared: Comparison, k: int) -> str:
-    name = metric_name("mean", k, at_k=bool(compared.pass_hat.tasks))
-    return name[0].upper() + name[1:]
 
 
 def _unseen(report: Report) -> Iterator[RenderableType]:
@@ -109,22 +73,8 @@ def _slices(report: Report) -> Iterator[RenderableType]:
 
 
 def _slice_table(title: str, slices: Sequence[Slice], report: Report) -> Table:
-    k, rows = max(report.depth, 1), []
-    for part in slices:
-        for position, (name, arm) in enumerate(part.arms.items()):
-            verdict = ""
-            if (compared := part.comparison) and name == compared.candidate:
-                main = compared[compared.metric]
-                verdict = compared.verdict
-                if compared.reason in (None, "within_noise"):
-                    metric = metric_name(compared.metric, report.k, at_k=compared.metric == "pass_hat")
-                    verdict += f": {metric} {points(main.difference)} ({_change(main, points)[1]})"
-            label = "" if position else "(none)" if part.name is None else shorten(part.name, 40)
-            rates = (arm.mean, arm.pass_hat[str(k)]) if arm.success_known else (None, None)
-            figures = [f"{arm.tasks:,}", f"{arm.runs:,}", *map(percent, rates)]
-            rows.append([label, name, *figures[: 3 + (k > 1)], *[verdict] * bool(report.comparison)])
-    headers = ["tasks", "runs", *([f"Mean@{k}", f"Pass^{k}"] if k > 1 else ["success"])]
-    return table([title, "arm", *headers, *["verdict"] * bool(report.comparison)], rows, numeric=headers)
+    headers, rows, numeric = slice_rows(title, slices, report)
+    return table(headers, rows, numeric=numeric)
 
 
 def _tasks(report: Report) -> Iterator[RenderableType]:
@@ -173,14 +123,3 @@ def _gates(report: Report) -> Iterator[RenderableType]:
 
 
 _SECTIONS = (_headline, _arms, _differences, _unseen, _slices, _tasks, divergence_section, _notes, _gates)
-
-
-def _change(found: Difference, write: Callable[[float | None], str], unit: str = "") -> tuple[str, str]:
-    return (
-        "–" if found.difference is None else write(found.difference) + unit,
-        "–" if found.low is None else f"{write(found.low)} to {write(found.high)}",
-    )
-
-
-def _signed(value: float | None) -> str:
-    return "+" * (value is not None and value > 0) + number(value)

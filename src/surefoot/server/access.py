@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hmac
 import ipaddress
+import secrets
+import time
 from base64 import b64decode
 from functools import lru_cache
 from urllib.parse import unquote_plus
@@ -15,22 +17,32 @@ from surefoot.errors import InputError
 from surefoot.providers.forwarding import Headers
 from surefoot.server.refusals import RefusedError
 
+# For agents whose SDK will not start without a key. It is never sent on, so `upstream_key` applies.
+PLACEHOLDER_KEY = "surefoot-placeholder-key"
+
 _KEY_HEADERS = ("x-surefoot-token", "authorization", "x-api-key", "api-key")
 # A shorter token could be part of any header by chance.
 _DISTINCTIVE = 8
+
+# How the names of the dashboard's routes begin. A cookie admits to these alone, and open ones need nothing.
+PAGE = "page."
+OPEN_PAGE = "page.open."
+SESSION_SECONDS = 7 * 86_400
+_MAX_SESSIONS = 1000
 
 
 class Access:
     def __init__(self, settings: Settings, host: str) -> None:
         self._token = settings.token.get_secret_value().strip() if settings.token else ""
+        self._sessions: dict[str, float] = {}  # when each ends, oldest first
         if not self._token and not is_loopback(host):
             raise InputError(
                 f"Listening on {host} would let other machines use your models and read your runs. "
                 "Set a token with SUREFOOT_TOKEN or --token, or listen on 127.0.0.1."
             )
 
-    def check(self, request: web.Request) -> None:
-        """Raises RefusedError."""
+    def check(self, request: web.Request, *, invited: bool = False) -> None:
+        """Raises RefusedError. An `invited` client has shown another secret, and needs no token."""
         headers = request.headers
         host, origin = headers.get("host", "localhost"), headers.get("origin")
         # A page whose name was made to resolve to this machine shows in Host; any other in Origin.
@@ -45,7 +57,9 @@ class Access:
             headers.get("sec-fetch-dest") != "document" or request.method != "GET" or "/v1/" in request.path
         ):
             raise _other_page()
-        guarded = self._token and request.path != "/healthz"
+        guarded = self._token and not invited and request.path != "/healthz"
+        if guarded and is_page(request):
+            guarded = not (_route_name(request).startswith(OPEN_PAGE) or self.is_signed_in(request))
         if guarded and not any(self._is_token(headers.get(name, "")) for name in _KEY_HEADERS):
             raise RefusedError(
                 401,
@@ -54,9 +68,37 @@ class Access:
                 "Surefoot holds the provider's key, as the API key.",
             )
 
+    def sign_in(self, request: web.Request, token: str, response: web.Response) -> bool:
+        """Give the browser a random cookie, which says nothing of the token. False if that is wrong."""
+        if not self._token:
+            return True
+        if not self._is_token(token.strip()):
+            return False
+        if len(self._sessions) >= _MAX_SESSIONS:
+            del self._sessions[next(iter(self._sessions))]
+        session = secrets.token_urlsafe(32)
+        self._sessions[session] = time.time() + SESSION_SECONDS
+        response.set_cookie(
+            _cookie_name(request),
+            session,
+            max_age=SESSION_SECONDS,
+            httponly=True,
+            samesite="Lax",  # so that a shared link opens
+            secure=request.headers.get("origin", "").startswith("https:") or None,
+        )
+        return True
+
+    def sign_out(self, request: web.Request, response: web.Response) -> None:
+        self._sessions.pop(request.cookies.get(_cookie_name(request), ""), None)
+        response.del_cookie(_cookie_name(request))
+
+    def is_signed_in(self, request: web.Request) -> bool:
+        return time.time() < self._sessions.get(request.cookies.get(_cookie_name(request), ""), 0)
+
     def headers_to_forward(self, request: web.Request) -> Headers:
         headers = [(name.lower(), value) for name, value in request.headers.items()]
         headers = [pair for pair in headers if not pair[0].startswith("x-surefoot-")]
+        headers = [pair for pair in headers if not pair[1].endswith(PLACEHOLDER_KEY)]
         return [pair for pair in headers if not self._holds_token(pair[1])] if self._token else headers
 
     def query_to_forward(self, request: web.Request) -> str:
@@ -79,6 +121,20 @@ class Access:
             except ValueError:
                 return False
         return hmac.compare_digest(given, self._token.encode(errors="replace"))
+
+
+def is_page(request: web.Request) -> bool:
+    return _route_name(request).startswith(PAGE)
+
+
+def _route_name(request: web.Request) -> str:
+    return request.match_info.route.name or ""
+
+
+def _cookie_name(request: web.Request) -> str:
+    """Browsers share cookies between a host's ports, where two servers would sign each other out."""
+    port = request.host.rpartition(":")[2]
+    return f"surefoot_{port}" if port.isascii() and port.isdecimal() else "surefoot"
 
 
 @lru_cache(maxsize=64)

@@ -15,24 +15,17 @@ from surefoot.providers.forwarding import Forwarder
 from surefoot.providers.model_list import NO_MODEL, ModelList
 from surefoot.providers.prices import price_table
 from surefoot.providers.relay import Relay
-from surefoot.server.access import Access
+from surefoot.server.access import Access, is_page
 from surefoot.server.api import Api
 from surefoot.server.metrics import Metrics
+from surefoot.server.pages import Pages
 from surefoot.server.proxy import Proxy
 from surefoot.server.refusals import classify, error_response, json_response
 from surefoot.text import counted, shorten
+from surefoot.worker import Worker
 
 # Calls wait in these for guidelines and commits, so there must be one for each of many.
 _WAITING_THREADS = 256
-
-_ROUTES = """\
-POST /v1/chat/completions, /v1/responses, /v1/messages   the proxy, also under /r/{run}/
-POST /api/runs/{run}/outcome                             {"passed": true}
-GET  /api/runs/{run}                                     one run
-GET  /api/report?k=5                                     the report
-GET  /metrics                                            Prometheus counters
-GET  /healthz                                            readiness
-"""
 
 
 class Server:
@@ -55,12 +48,14 @@ class Server:
         self._warming: Future[None] | None = None
         self._runner: web.AppRunner | None = None
 
-        metrics = Metrics(pipeline, self.readers)
+        self.worker = Worker(settings)
+        self._pages = Pages(pipeline, self._access, self.worker, self.destination)
+        metrics = Metrics(pipeline, self.worker)
         self.app = web.Application(middlewares=[self._gate])
         Proxy(pipeline, self._forwarder, self._access, metrics).add_routes(self.app.router)
         Api(pipeline, metrics, self.readers).add_routes(self.app.router)
         self.app.router.add_get("/healthz", self._health)
-        self.app.router.add_get("/", self._home)
+        self._pages.add_routes(self.app.router)
 
     @property
     def url(self) -> str:
@@ -104,7 +99,7 @@ class Server:
                 f"Cannot listen on {self.host}:{self.port}: {error.strerror}. Try another --port."
             ) from None
         self.port = self._runner.addresses[0][1]
-        self._warming = self.pipeline.library.warm()
+        self._warming = self.pipeline.warm()
         if self._warming is not None:
             self._warming.add_done_callback(self._note_warming)
 
@@ -115,12 +110,15 @@ class Server:
             await self._forwarder.close()
             self._runner = None
         self.readers.shutdown(wait=False, cancel_futures=True)
+        await asyncio.to_thread(self.worker.close)
         await asyncio.to_thread(self.pipeline.flush)
 
     @web.middleware
     async def _gate(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            self._access.check(request)
+            # An eval's agent cannot send the token, but only it knows its run's random id.
+            run = request.match_info.get("run") if request.path.startswith("/r/") else None
+            self._access.check(request, invited=run in self.pipeline.runs.conditions)
             return await handler(request)
         except SurefootError as error:
             (status, reason), message = classify(error), str(error)
@@ -131,6 +129,8 @@ class Server:
                 "need a base URL that ends in /v1, and Anthropic clients one that does not."
             )
         self.pipeline.counters.add("refused", reason)
+        if is_page(request):
+            return self._pages.refusal(request, status, message)
         response = error_response(request, status, message)
         if reason == "token":  # a browser then asks for it, as the password
             response.headers["www-authenticate"] = 'Basic realm="Surefoot", charset="UTF-8"'
@@ -140,9 +140,6 @@ class Server:
         if self._warming is not None and not self._warming.done():
             return json_response({"status": "starting"}, 503)
         return json_response({"status": "ok"})
-
-    async def _home(self, request: web.Request) -> web.Response:
-        return web.Response(text=f"Surefoot\n\n{self.destination}\n\n{_ROUTES}")
 
     def _note_warming(self, warming: Future[None]) -> None:
         if not warming.cancelled() and (error := warming.exception()) is not None:

@@ -1,0 +1,1 @@
+"""The dashboard's pages, and the report as one HTML file."""

@@ -1,0 +1,81 @@
+"""The overview and the tasks as one file that loads nothing."""
+
+from __future__ import annotations
+
+import os
+import time
+from base64 import b64encode
+from dataclasses import asdict
+from pathlib import Path
+
+from markupsafe import Markup
+
+from surefoot.dashboard.overview import overview_of
+from surefoot.dashboard.query import Query, Scope
+from surefoot.dashboard.rendering import FONT, SCRIPTS, STYLES, asset, digest, moment, render
+from surefoot.dashboard.survey import openings, survey_of
+from surefoot.errors import InputError
+from surefoot.reports import Report
+from surefoot.store import RunFilter, Store
+
+MAX_TASKS = 1000
+
+
+def write_html(path: Path, store: Store, report: Report, only: RunFilter) -> None:
+    """`only` is the filter that `report` was built with. Writes the whole file or none of it."""
+    content = _html(store, report, only)
+    draft = path.parent / f".surefoot-{os.getpid()}.html"
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout
+            path.write_bytes(content)
+            return
+        try:
+            draft.write_bytes(content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Name another file with --html.") from None
+
+
+def _html(store: Store, report: Report, only: RunFilter) -> bytes:
+    survey, query = survey_of(store, Scope(report.k, only), report), Query("", {})
+    shown = query.paged(survey.tasks, MAX_TASKS)
+    font = f"data:font/woff2;base64,{b64encode(asset(FONT)).decode()}"
+    style = _joined(STYLES, "vendor/inter.LICENSE.txt").replace(FONT, font)
+    script = _joined(SCRIPTS, "vendor/uPlot.LICENSE.txt")
+    policy = (
+        f"default-src 'none'; script-src 'sha256-{digest(script.encode())}'; "
+        f"style-src 'sha256-{digest(style.encode())}'; font-src data:; img-src data:; "
+        "form-action 'none'; base-uri 'none'"
+    )
+    filters = {
+        name: moment(value)
+        if isinstance(value, float)
+        else ", ".join(value)
+        if type(value) is tuple
+        else value
+        for name, value in asdict(only).items()
+        if value
+    }
+    return render(
+        "standalone",
+        **overview_of(survey),
+        alone=True,
+        query=query,
+        survey=survey,
+        shown=shown,
+        openings=openings(store, [task.last_run for task in shown.items]),
+        filters=filters,
+        written_at=time.time(),
+        policy=policy,
+        icon=b64encode(asset("icon.svg")).decode(),
+        style=Markup(style),
+        script=Markup(script),
+    )
+
+
+def _joined(names: tuple[str, ...], licence: str) -> str:
+    text = "\n".join([f"/*\n{asset(licence).decode()}*/", *(asset(name).decode() for name in names)])
+    # A browser hashes the text after it has changed the line ends.
+    return text.replace("\r\n", "\n")

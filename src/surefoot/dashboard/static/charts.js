@@ -1,0 +1,126 @@
+// Draws each element that has a `data-chart`. The page holds the same figures in a table.
+(() => {
+  "use strict";
+
+  const DASHES = [[6, 4], [], [12, 4], [8, 3, 2, 3]];
+  const DOTS = [1.5, 3.5];
+  const DAY = 86400;
+  const FONT = '"Surefoot Inter", system-ui, sans-serif';
+
+  const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+  const percent = (rate) => `${+(100 * rate).toFixed(1)}%`;
+  const day = (seconds, year) =>
+    new Date(1000 * seconds).toLocaleDateString("en", { timeZone: "UTC", month: "short", day: "numeric", year });
+
+  // Names each line at its right end, so that none is known by its colour alone.
+  function label(plot, lines) {
+    const { ctx, bbox } = plot;
+    const ratio = devicePixelRatio;
+    const ends = lines
+      .map((line) => ({ line, last: line.values.findLast((value) => value !== null) }))
+      .filter((end) => end.last !== undefined)
+      .sort((a, b) => b.last - a.last);
+    let above = -Infinity;
+    ctx.save();
+    ctx.textAlign = "left";
+    ctx.textBaseline = "middle";
+    ends.forEach(({ line, last }, place) => {
+      const lowest = bbox.top + bbox.height - 15 * ratio * (ends.length - 1 - place);
+      above = Math.min(Math.max(plot.valToPos(last, "y", true), above + 15 * ratio), lowest);
+      ctx.font = `${line.low ? 600 : 400} ${12 * ratio}px ${FONT}`;
+      ctx.fillStyle = colour(`tone-${line.tone}`);
+      ctx.fillText(line.name, bbox.left + bbox.width + 10 * ratio, above);
+    });
+    ctx.restore();
+  }
+
+  function readOut(plot, chart, box) {
+    const at = plot.cursor.idx;
+    box.hidden = at === null || at === undefined;
+    if (box.hidden) return;
+    const rows = chart.lines
+      .filter((line) => line.values[at] !== null)
+      .map((line) => {
+        const band = line.low ? ` (${percent(line.low[at])} to ${percent(line.high[at])})` : "";
+        return `${line.name}: ${percent(line.values[at])}${band}`;
+      });
+    box.textContent = [chart.unit === "k" ? `k = ${chart.x[at]}` : day(chart.x[at], "numeric"), ...rows].join("\n");
+    const left = plot.valToPos(chart.x[at], "x");
+    const fits = left + 12 + box.offsetWidth < plot.over.offsetWidth;
+    box.style.left = `${Math.max(fits ? left + 12 : left - 12 - box.offsetWidth, 0)}px`;
+  }
+
+  function draw(element) {
+    const chart = JSON.parse(element.dataset.chart);
+    const data = [chart.x];
+    const series = [{}];
+    const bands = [];
+    for (const line of chart.lines) {
+      const stroke = colour(`tone-${line.tone}`);
+      if (line.low) {
+        bands.push({ series: [data.length, data.length + 1], fill: `${stroke}1f` });
+        data.push(line.high, line.low);
+        series.push(...[0, 1].map(() => ({ stroke: "transparent", points: { show: false } })));
+      }
+      data.push(line.values);
+      series.push({
+        stroke,
+        width: line.low ? 2 : 1.5,
+        dash: (line.low ? DASHES[line.tone] : DOTS).map((length) => length * devicePixelRatio),
+        points: { show: Boolean(line.low), size: chart.x.length > 20 ? 4 : 7, fill: line.tone ? stroke : colour("card") },
+      });
+    }
+    const unit = chart.unit === "k" ? 1 : DAY;
+    const axis = { stroke: colour("muted"), font: `12px ${FONT}`, ticks: { show: false } };
+    const ruler = document.createElement("canvas").getContext("2d");
+    ruler.font = `600 12px ${FONT}`;
+    const margin = 14 + Math.max(...chart.lines.map((line) => ruler.measureText(line.name).width));
+    const box = Object.assign(document.createElement("div"), { className: "readout", hidden: true });
+    const plot = new uPlot(
+      {
+        width: element.clientWidth,
+        height: Number(element.dataset.height),
+        padding: [10, Math.ceil(margin), 0, 0],
+        legend: { show: false },
+        cursor: { y: false, points: { show: false }, drag: { x: false } },
+        scales: { x: { time: false }, y: { range: [0, 1] } },
+        axes: [
+          {
+            ...axis,
+            size: 28,
+            space: unit === 1 ? 36 : 70,
+            grid: { show: false },
+            incrs: [1, 2, 5, 10, 20, 50, 100, 200, 500, 2000, 1e4, 1e5, 1e6].map((steps) => steps * unit),
+            values: (_, ticks) => ticks.map((x, at) => (unit === DAY ? day(x) : at ? x : `k = ${x}`)),
+          },
+          {
+            ...axis,
+            size: 44,
+            grid: { stroke: colour("line"), width: 1 },
+            splits: () => [0, 0.25, 0.5, 0.75, 1],
+            values: (_, ticks) => ticks.map(percent),
+          },
+        ],
+        series,
+        bands,
+        hooks: { draw: [(self) => label(self, chart.lines)], setCursor: [(self) => readOut(self, chart, box)] },
+      },
+      data,
+      element,
+    );
+    plot.over.append(box);
+    return plot;
+  }
+
+  // A canvas follows neither the palette nor the layout, nor waits for a font.
+  document.fonts.load(`12px ${FONT}`).finally(() => {
+    for (const element of document.querySelectorAll("[data-chart]")) {
+      let plot = draw(element);
+      new ResizeObserver(() => plot.setSize({ width: element.clientWidth, height: plot.height })).observe(element);
+      matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+        plot.destroy();
+        plot = draw(element);
+      });
+    }
+  });
+})();

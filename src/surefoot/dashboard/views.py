@@ -1,0 +1,264 @@
+"""What each page shows. A view returns the values for the template of its name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, get_args
+
+from surefoot.dashboard.overview import overview_of
+from surefoot.dashboard.query import NotFoundError, Query, Scope
+from surefoot.dashboard.rendering import render
+from surefoot.dashboard.rivals import marked, rivals
+from surefoot.dashboard.survey import PILES, SORTS, openings, report_for, survey
+from surefoot.errors import InputError
+from surefoot.guidelines.effects import in_words, measured_effects
+from surefoot.guidelines.lifecycle import MAX_SITUATION_CHARACTERS
+from surefoot.guidelines.wording import MAX_CHARACTERS
+from surefoot.pipeline.history import History
+from surefoot.records import Guideline, GuidelineStatus, Json
+from surefoot.reports import Report
+from surefoot.reports.model import TaskDivergence
+from surefoot.snapshots import Snapshot, Snapshots
+from surefoot.stability.shakiest import Spot, described, mean_agreement, unstable_spots
+from surefoot.stats.harm import Effect
+from surefoot.store import RunFilter, Store, UnknownRunError
+from surefoot.store.summaries import RunSummary
+from surefoot.text import shorten
+from surefoot.transcript import passages
+
+ROWS = 50
+CARDS = 25
+STEPS = 40
+_CHOICES = 200
+_SIDES = 6
+
+
+class Page(NamedTuple):
+    status: int
+    html: bytes
+
+
+def page(source: Snapshots, path: str, values: Mapping[str, str], frame: Json) -> Page:
+    """`frame` holds what only the server knows."""
+    query, view = Query(path, values), VIEWS[path]
+    try:
+        return Page(200, render(view.__name__, query=query, **frame, **view(source, query)))
+    except InputError as error:
+        status = 404 if isinstance(error, NotFoundError | UnknownRunError) else 400
+        return Page(
+            status, render("problem", query=Query(path, {}), status=status, message=str(error), **frame)
+        )
+
+
+def overview(source: Snapshots, query: Query) -> Json:
+    surveyed = source.get(survey, query.scope())
+    store, settings = source.store, source.settings
+    switch = store.switch.read()
+    return (
+        overview_of(surveyed.value)
+        | _scoped(source, surveyed)
+        | {
+            "switched": switch.mode is not None,
+            "mode": switch.mode or settings.inject.mode,
+            "share": settings.inject.share if switch.share is None else switch.share,
+            "active": sum(each.status == "active" for each in source.get(_briefs).value),
+            "today": store.ledger.today(),
+            "spending": store.ledger.by_purpose(),
+            "budget": settings.probe,
+        }
+    )
+
+
+def tasks(source: Snapshots, query: Query) -> Json:
+    surveyed = source.get(survey, query.scope())
+    pile, sort = query.choice("pile", ["all", *PILES]), query.choice("sort", list(SORTS))
+    found, arm, words = surveyed.value, query.get("arm"), (query.get("q") or "").strip()
+    shown = query.paged(found.select(pile, arm, words, sort), ROWS)
+    return _scoped(source, surveyed) | {
+        "survey": found,
+        "report": found.report,
+        "shown": shown,
+        "openings": openings(source.store, [each.last_run for each in shown.items]),
+        "pile": pile,
+        "sort": sort,
+        "counts": {name: len(found.select(name, arm, words, "flakiest")) for name in ("all", *PILES)},
+    }
+
+
+def task(source: Snapshots, query: Query) -> Json:
+    name, scope, store = query.get("name") or "", query.scope(), source.store
+    only = replace(scope.only, task=name, agent=query.get("of") or scope.only.agent)
+    read = source.get(_one_task, Scope(scope.k, only))
+    report, runs = read.value
+    if not runs:
+        raise NotFoundError(f"No run of task {shorten(name, 80)!r} is within these filters.")
+    partings = [
+        (contrast, found, *_sides(store, found))
+        for contrast in report.divergence.contrasts[:_SIDES]
+        for found in contrast.tasks
+    ]
+    agents = {run.agent for run in runs[:ROWS]}
+    return {
+        "name": name,
+        "report": report,
+        "snapshot": read,
+        "opening": openings(store, [runs[0].id]).get(runs[0].id),
+        "partings": sorted(partings, key=lambda each: list(report.arms).index(each[0].arm)),
+        "shown": query.paged(runs, ROWS),
+        "unstable": _decision_cards(source, source.get(_spots, only).value[:3]),
+        "guidelines": [
+            brief
+            for brief in source.get(_briefs).value
+            if brief.agent in agents and any(each["task"] == name for each in brief.sources)
+        ],
+    }
+
+
+def run(source: Snapshots, query: Query) -> Json:
+    store, run_id = source.store, query.get("id") or ""
+    if (found := store.runs.get(run_id)) is None:
+        raise UnknownRunError([run_id])
+    ids = store.browsing.step_ids(found.id)
+    opened = ids.index(wanted) + 1 if (wanted := query.get("step")) in ids else None
+    shown = query.paged(ids, STEPS, default=((opened or 1) - 1) // STEPS + 1)
+    # The step before a page says which messages are new on it.
+    earlier = ids[shown.start - 1 : shown.start] if shown.start else []
+    read = list(passages(store.steps.get([*earlier, *shown.items])))[len(earlier) :]
+    return {
+        "run": found,
+        "summary": store.summaries.of(RunFilter(ids=(found.id,)))[0],
+        "shown": shown,
+        "passages": list(enumerate(read, shown.start + 1)),
+        "opened": opened,
+        "learned": _by_source(source),
+    }
+
+
+def decisions(source: Snapshots, query: Query) -> Json:
+    spots = source.get(_spots, only := query.scope().only)
+    shown = query.paged(spots.value, CARDS)
+    return _scoped(source, spots) | {
+        "shown": shown,
+        "cards": _decision_cards(source, shown.items),
+        "any_probed": bool(spots.value) or source.get(_any_probed, only).value,
+    }
+
+
+def guidelines(source: Snapshots, query: Query) -> Json:
+    statuses = ["active", *(each for each in get_args(GuidelineStatus) if each != "active")]
+    status, agent = query.choice("status", ["all", *statuses]), query.get("agent")
+    # Read afresh, since people change these from here.
+    every = [each for each in source.store.guidelines.briefs() if agent in (None, each.agent)]
+    every.sort(key=lambda each: (statuses.index(each.status), -each.created_at, each.id))
+    lists = {name: [each for each in every if name in ("all", each.status)] for name in ("all", *statuses)}
+    shown = query.paged(lists[status], CARDS)
+    measured = {name: source.get(_effects, name) for name in {each.agent for each in shown.items}}
+    return {
+        "status": status,
+        "counts": {name: len(some) for name, some in lists.items()},
+        "shown": shown,
+        "effects": {each.id: measured[each.agent].value.get(each.id) for each in shown.items},
+        "snapshot": next((each for each in measured.values() if each.stale), None),
+        "several_agents": len({each.agent for each in every}) > 1,
+    }
+
+
+def guideline(source: Snapshots, query: Query) -> Json:
+    try:
+        found = source.store.guidelines.get(query.get("id") or "")
+    except InputError as error:
+        raise NotFoundError(str(error)) from None
+    measured = source.get(_effects, found.agent)
+    effect = measured.value.get(found.id)
+    return {
+        "guideline": found,
+        "effect": effect,
+        "effect_in_words": in_words(effect),
+        "snapshot": measured,
+        "versions": source.store.guidelines.versions(found.id)[::-1],
+        "shown": query.paged(found.sources, CARDS),
+        "limits": {"text": MAX_CHARACTERS, "when": MAX_SITUATION_CHARACTERS},
+    }
+
+
+VIEWS: dict[str, Callable[[Snapshots, Query], Json]] = {
+    "": overview,
+    **{view.__name__: view for view in (tasks, task, run, decisions, guidelines, guideline)},
+}
+
+
+def _scoped(source: Snapshots, shown: Snapshot[Any]) -> Json:
+    return {"snapshot": shown, "choices": source.get(_choices).value}
+
+
+def _sides(store: Store, found: TaskDivergence) -> tuple[str | None, list[Json]]:
+    """What the runs were answering if it was the same for all, and each side with one of its replies."""
+    # Sides run from failing to passing, so the two ends hold the contrast.
+    sides = found.sides[:-1][: _SIDES - 1] + found.sides[-1:]
+    places = [next((place for place in side.places if place.step), None) for side in sides]
+    steps = {
+        step.id: step for step in store.steps.get([place.step for place in places if place and place.step])
+    }
+    at = [steps.get(place.step or "") if place else None for place in places]
+    replies = [step.response.replies[0] if step and step.response.replies else {} for step in at]
+    situations = [History(step.request).situation if step else None for step in at]
+    shared = situations[0] if len(set(situations)) == 1 else None
+    cards = [
+        {
+            "side": side,
+            "decision": marked(side.decision, sides[0 if side is sides[-1] else -1].decision),
+            "reply": reply if found.kind != "answer" else None,
+            "situation": None if shared else situation,
+        }
+        for side, reply, situation in zip(sides, rivals(replies), situations, strict=True)
+    ]
+    return shared, cards
+
+
+def _decision_cards(source: Snapshots, spots: Sequence[Spot]) -> list[Json]:
+    learned = _by_source(source)
+    return [
+        {
+            "shaky": shaky,
+            "flipped": sum(step.agreement < 1 for step in shaky.spot),
+            "mean": mean_agreement(shaky.spot),
+            "guidelines": list({g.id: g for step in shaky.spot for g in learned.get(step.id, ())}.values()),
+        }
+        for shaky in described(source.store, spots)
+    ]
+
+
+def _by_source(source: Snapshots) -> dict[str, list[Guideline]]:
+    """The guidelines that were learned from each step."""
+    found: dict[str, list[Guideline]] = {}
+    for brief in source.get(_briefs).value:
+        for each in brief.sources:
+            found.setdefault(each["step"], []).append(brief)
+    return found
+
+
+def _one_task(source: Snapshots, scope: Scope) -> tuple[Report, list[RunSummary]]:
+    return report_for(source, scope), source.store.summaries.of(scope.only)[::-1]
+
+
+def _spots(source: Snapshots, only: RunFilter) -> list[Spot]:
+    return unstable_spots(source.store, only)
+
+
+def _any_probed(source: Snapshots, only: RunFilter) -> bool:
+    return bool(source.store.steps.probed(only))
+
+
+def _briefs(source: Snapshots) -> list[Guideline]:
+    return source.store.guidelines.briefs()
+
+
+def _effects(source: Snapshots, agent: str) -> dict[str, Effect]:
+    return measured_effects(source.store, agent)
+
+
+def _choices(source: Snapshots) -> dict[str, list[str]]:
+    return {
+        name: source.store.browsing.labels(name, limit=_CHOICES) for name in ("agent", "experiment", "arm")
+    }

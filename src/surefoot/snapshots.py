@@ -1,0 +1,96 @@
+"""Figures that are slow to work out, kept until the store changes."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from surefoot.config import Settings
+from surefoot.store import Store
+
+T = TypeVar("T")
+
+# Figures that take no longer than this are waited for, and so are never stale.
+QUICK_SECONDS = 0.5
+_MAX_QUICK = 64
+_MAX_SLOW = 12
+
+
+class Snapshot(NamedTuple, Generic[T]):
+    value: T
+    read_at: float
+    stale: bool  # the store has changed since
+
+
+@dataclass(slots=True)
+class _Entry:
+    value: Any = None
+    marker: Hashable = None  # None until there is a value
+    read_at: float = 0.0
+    took: float = 0.0
+    ended: float = 0.0
+    building: Future[None] | None = None
+
+
+class Snapshots:
+    """A store, and what has been worked out from it. Safe across threads."""
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.settings = settings
+        self.store = store
+        self._entries: dict[Hashable, _Entry] = {}  # least recently used first
+        self._lock = threading.Lock()
+        self._builders = ThreadPoolExecutor(4, "surefoot-figures")
+
+    def get(self, build: Callable[..., T], *arguments: Hashable, rest: float = 2) -> Snapshot[T]:
+        """The result of `build(self, *arguments)`, which callers must not change.
+
+        A slow one that is out of date is returned as it is and rebuilt meanwhile, after a pause of `rest`
+        times what it took, so that a busy store does not keep a core busy.
+        """
+        marker = self.store.browsing.change_marker()
+        with self._lock:
+            entry = self._touch((build, arguments))
+            under_way = entry.building if entry.building and not entry.building.done() else None
+            if entry.marker == marker:
+                return Snapshot(entry.value, entry.read_at, False)
+            slow = entry.took > QUICK_SECONDS
+            if not under_way and (not slow or time.monotonic() >= entry.ended + rest * entry.took):
+                under_way = entry.building = self._builders.submit(
+                    self._build, entry, build, arguments, marker
+                )
+            if slow:
+                return Snapshot(entry.value, entry.read_at, True)
+        assert under_way is not None
+        under_way.result()
+        # A build that was already under way may have missed the latest write.
+        return Snapshot(entry.value, entry.read_at, entry.marker != marker)
+
+    def _build(
+        self, entry: _Entry, build: Callable[..., Any], arguments: tuple[Hashable, ...], marker: Hashable
+    ) -> None:
+        # A busy machine does not stretch this thread's own time, but that leaves out a server's work.
+        clock = time.monotonic if self.store.database.remote else time.thread_time
+        read_at, began = time.time(), clock()
+        try:
+            value = build(self, *arguments)
+        except Exception:
+            with self._lock:  # the next reader then waits, and sees the error in place of old figures
+                entry.marker, entry.took = None, 0.0
+            raise
+        with self._lock:
+            entry.value, entry.marker, entry.read_at = value, marker, read_at
+            entry.took, entry.ended = clock() - began, time.monotonic()
+
+    def _touch(self, key: Hashable) -> _Entry:
+        entry = self._entries[key] = self._entries.pop(key, None) or _Entry()
+        # Counted apart, so that many small pages cannot push out the figures that took seconds.
+        for slow, limit in ((False, _MAX_QUICK), (True, _MAX_SLOW)):
+            keys = [key for key, each in self._entries.items() if (each.took > QUICK_SECONDS) == slow]
+            for old in keys[:-limit]:
+                del self._entries[old]
+        return entry

@@ -1,0 +1,46 @@
+"""The decisions that flip most, across runs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from surefoot.pipeline.history import History
+from surefoot.records import Probe, Run, Step
+from surefoot.store import RunFilter, Store
+from surefoot.store.browsing import ProbedStep
+
+# The probed steps at which runs of one task were asked the same, shakiest first.
+Spot = list[ProbedStep]
+
+
+class Shaky(NamedTuple):
+    """A spot's shakiest step."""
+
+    spot: Spot
+    run: Run
+    step: Step
+    probe: Probe
+    number: int
+    situation: str
+
+
+def unstable_spots(store: Store, only: RunFilter) -> list[Spot]:
+    """Ranked by their lowest agreement, then by the mean. Repeated runs would fill a list of steps."""
+    spots: dict[Hashable, Spot] = {}
+    for step in store.browsing.probed_steps(only):
+        spots.setdefault((step.agent, step.task, step.history), []).append(step)
+    unstable = (spot for spot in spots.values() if spot[0].agreement < 1)
+    return sorted(unstable, key=lambda spot: (spot[0].agreement, mean_agreement(spot)))
+
+
+def mean_agreement(spot: Spot) -> float:
+    return sum(step.agreement for step in spot) / len(spot)
+
+
+def described(store: Store, spots: Sequence[Spot]) -> Iterator[Shaky]:
+    by_step = {spot[0].id: spot for spot in spots}
+    for step in store.steps.each(list(by_step)):
+        if step.probe and (run := store.runs.get(step.run_id)):
+            situation = History(step.request).situation
+            yield Shaky(by_step[step.id], run, step, step.probe, store.steps.position(step), situation)
