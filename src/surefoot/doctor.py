@@ -72,13 +72,13 @@ def _remedy(check: str, detail: str) -> str:
             "newer Surefoot": "Run `pip install --upgrade surefoot`.",
             "locked": "End the program that holds a transaction open, such as a SQL shell.",
             "not a database": "Stop Surefoot, then restore the file from a backup or move it away.",
-            "malformed": "Stop Surefoot, then restore the file from a backup or run sqlite3's .recover on it.",
+            "malformed": "Stop Surefoot, then restore a backup of the file or run sqlite3's .recover.",
         }
         general = "Until it can be written, running processes keep their records in the spool."
         return next((remedy for cause, remedy in causes.items() if cause in detail), general)
     return {
         "embedder": "Run this once with a network, or set `embedder` to a folder that holds the model.",
-        "index": "Check `chroma.url` if it is set; otherwise reinstall chromadb, and check that TMPDIR has room.",
+        "index": "Check `chroma.url` if it is set; otherwise reinstall chromadb, and make room in TMPDIR.",
         "upstream": "Check `upstream` and `upstream_key`, or `models` and the providers' variables.",
     }.get(check, "Set `data` to a folder that this user may write to.")
 

@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 from surefoot import jsonio
 from surefoot.config import RedactSettings
 from surefoot.credentials import REDACTED
 from surefoot.monitoring import Counters
-from surefoot.records import Json, Outcome, Probe, Run, Step, Trajectory
+from surefoot.records import Json, Outcome, Probe, Request, Response, Run, Step, Trajectory
+
+R = TypeVar("R", Step, Request, Response, Probe, Outcome, Run)
 
 # These hold a request together, and a replay would be refused without them.
 _STRUCTURE = frozenset(
@@ -171,6 +173,6 @@ def _parsed(text: str) -> Any:
         return None
 
 
-def _with(record: Any, **fields: Any) -> Any:
+def _with(record: R, **fields: Any) -> R:
     same = all(value is getattr(record, name) for name, value in fields.items())
     return record if same else replace(record, **fields)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from sqlalchemy import delete, insert, select, update
 
 from surefoot.credentials import scrub
+from surefoot.errors import InputError
 from surefoot.records import Guideline, Json, Situation
 from surefoot.redaction import Redactor
 from surefoot.store.database import Database, chunks, upsert
@@ -35,12 +36,14 @@ class Attempt(NamedTuple):
     run_id: str
     answered: bool
     bypassed: bool
+    verbatim: bool | None
     metrics: dict[str, float] | None
     grader_error: str | None
     task: str | None
     arm: str | None
     error: str | None
     passed: bool | None
+    pruned_at: float | None
 
     @property
     def ungraded(self) -> bool:
@@ -70,7 +73,15 @@ class Evaluations:
     def save(self, evaluation: Evaluation, tasks: Json) -> None:
         """One that exists keeps its age and its frozen guidelines."""
         changing = {name: getattr(evaluation, name) for name in ("planned", "setup", "baseline")}
+        if baseline := evaluation.baseline:
+            changing["baseline"] = baseline | {"answer": self._redactor.text(baseline["answer"])}
+        if any(self._redactor.label(name) != name for name in tasks):
+            raise InputError(
+                "`redact.labels` would change a task's id, by which an eval resumes. Rename the task."
+            )
         changing["tasks"] = {name: self._redactor.task(about) for name, about in tasks.items()}
+        if baseline := evaluation.baseline:
+            changing["baseline"] = baseline | {"answer": self._redactor.text(baseline["answer"])}
         first = changing | {"experiment": evaluation.experiment, "created_at": evaluation.created_at}
         with self._database.write() as connection:
             connection.execute(
@@ -119,8 +130,9 @@ class Evaluations:
             row = {"run_id": run_id, "experiment": experiment, "answered": False, "bypassed": False}
             connection.execute(insert(attempts), row)
 
-    def answered(self, run_id: str, *, bypassed: bool, metrics: dict[str, float]) -> None:
-        self._change(run_id, answered=True, bypassed=bypassed, metrics=metrics or None)
+    def answered(self, run_id: str, answer: str, *, bypassed: bool, metrics: dict[str, float]) -> None:
+        verbatim = self._redactor.text(well_formed(answer)) == answer
+        self._change(run_id, answered=True, bypassed=bypassed, verbatim=verbatim, metrics=metrics or None)
 
     def grader_failed(self, run_id: str, why: str) -> None:
         self._change(run_id, grader_error=self._redactor.text(scrub(well_formed(why))))
