@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TORCH := $(shell grep '^torch==' constraints.txt)
+ON_SERVERS := tests/store/test_store.py tests/store/test_summaries.py tests/reports/test_counting.py tests/importers/test_loading.py tests/test_export.py \
+  tests/cli/test_runs.py tests/cli/test_transfer.py tests/guidelines/test_files.py tests/pipeline
 
-.PHONY: setup demo test lint format pins
+.PHONY: setup demo test test-servers lint format pins
 
 setup: .venv/.ready
 
@@ -22,6 +24,10 @@ demo: setup
 
 test: lint
 	$(BIN)/pytest
+
+# As `test`, beside a throwaway PostgreSQL and Chroma server. The store's tests then run again on those.
+test-servers: lint
+	$(BIN)/python -m tests.replicas.servers sh -c '$(BIN)/pytest && $(BIN)/pytest --servers $(ON_SERVERS)'
 
 lint: setup
 	$(BIN)/ruff check .

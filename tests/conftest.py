@@ -28,7 +28,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line(
-        "markers", "sqlite: reaches into the SQLite file, so it is not run with --servers"
+        "markers", "sqlite: needs a store in a data folder, so it is not run with --servers"
     )
 
 

@@ -3,6 +3,7 @@ import pytest
 from tests.guidelines.conftest import RIGHT
 
 
+@pytest.mark.sqlite
 def test_export_and_import_lose_nothing(world, learn, cli, add_guideline, tmp_path):
     world.record(RIGHT, passed=True)
     learn()

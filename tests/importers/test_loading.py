@@ -112,6 +112,7 @@ def test_a_file_with_no_good_record_fails_even_when_skipping(store):
     assert "line 2" in load(store, "log.csv", rows("a,maybe"), skip_bad=True).error
 
 
+@pytest.mark.sqlite
 def test_the_store_is_not_locked_while_a_file_is_read(store, monkeypatch):
     store.database.open()
     build, writes = loading._built, []

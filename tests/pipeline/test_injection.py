@@ -96,6 +96,7 @@ def test_pins_outlive_restarts_and_changes(open_surefoot, model, rule, cli, add_
     assert "Offer a voucher." in model.seen[-1][3]["content"]
 
 
+@pytest.mark.sqlite
 def test_pins_hold_when_the_last_step_never_reached_the_disk(open_surefoot, model, rule, data, cli):
     with open_surefoot() as sf, sf.run(id="one"):
         reply = asker(sf, model)(user(REFUND))
@@ -150,6 +151,7 @@ def test_a_sub_agent_has_pins_of_its_own(sf, model, rule, recorded):
     assert [step.guidelines for step in recorded(sf)[0].steps] == [[rule], [], [], [rule]]
 
 
+@pytest.mark.sqlite
 def test_nothing_is_sent_that_could_not_be_pinned(sf, model, rule, data, recorded, monkeypatch, caplog):
     monkeypatch.setattr(pins, "COMMIT_SECONDS", 0.05)
     with closing(sqlite3.connect(data / "surefoot.db")) as other:
@@ -160,6 +162,7 @@ def test_nothing_is_sent_that_could_not_be_pinned(sf, model, rule, data, recorde
     assert len(recorded(sf)[0].steps) == 1
 
 
+@pytest.mark.sqlite
 def test_a_run_whose_pins_cannot_be_read_is_degraded(sf, model, rule, data, recorded):
     with closing(sqlite3.connect(data / "surefoot.db")) as database:
         database.execute("DROP TABLE pins")

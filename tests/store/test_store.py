@@ -63,6 +63,7 @@ def test_a_file_that_is_no_store_is_named(data):
         Store(data).runs.get("r")
 
 
+@pytest.mark.sqlite
 def test_only_its_owner_can_read_it(store, data):
     store.save([Run("r")])
     assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in [data, *data.iterdir()]} == {0}
@@ -88,6 +89,7 @@ def test_a_step_comes_back_as_it_went_in(store):
     assert list(stored.request.tools[0]["function"]["parameters"]) == ["b", "a"]
 
 
+@pytest.mark.sqlite
 def test_a_long_run_grows_with_its_messages_not_their_square(store, data):
     messages = [user(f"message {number}") for number in range(300)]
     for end in range(1, 301):

@@ -16,5 +16,5 @@ class DeadEnds:
         return None if row is None else str(row.result)
 
     def add(self, question: bytes, result: str) -> None:
-        with self._database.write() as connection:
+        with self._database.write(about=()) as connection:
             connection.execute(insert_new(dead_ends), {"question": question, "result": result})

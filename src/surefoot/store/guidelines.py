@@ -15,6 +15,8 @@ from surefoot.store.switch import advance_revision
 from surefoot.store.tables import guidelines, situations, versions
 from surefoot.text import shorten, well_formed
 
+_ALL = ("guidelines",)
+
 
 class Guidelines:
     def __init__(self, database: Database) -> None:
@@ -57,12 +59,12 @@ class Guidelines:
 
     def save(self, *batch: Guideline) -> None:
         """Add or replace guidelines, all or none, and tell running processes if what they inject changed."""
-        with self._database.write(durable=True) as connection:
+        with self._database.write(durable=True, about=_ALL) as connection:
             _replace(connection, batch)
 
     def revise(self, *batch: Guideline) -> None:
         """As `save`, but one that someone else has changed since it was read stays as they left it."""
-        with self._database.write() as connection:
+        with self._database.write(about=_ALL) as connection:
             stamp = select(guidelines.c.changed_at)
             unchanged = [
                 g for g in batch if connection.scalar(stamp.where(guidelines.c.id == g.id)) == g.changed_at

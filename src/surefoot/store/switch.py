@@ -18,7 +18,7 @@ class Switchboard:
         return Switch(*row)
 
     def set(self, mode: Mode | None, share: float | None = None) -> None:
-        with self._database.write(durable=True) as connection:
+        with self._database.write(durable=True, about=()) as connection:
             connection.execute(update(switch).values(mode=mode, share=share))
 
 
