@@ -157,3 +157,18 @@ def test_the_retry_of_an_opening_that_died_with_its_replica_takes_no_other_run(r
     body, marked = {"model": "m", "messages": [user("hi")]}, {"x-stainless-retry-count": "1"}
     retry = replicas[1].post(PATHS["chat"], json=body, headers=marked)
     assert retry.headers["x-surefoot-run"] != first.headers["x-surefoot-run"]
+
+
+def test_a_failed_call_is_retried_once_only_whichever_process_saw_it_fail(open_surefoot, monkeypatch):
+    monkeypatch.setattr("surefoot.store.writer._BATCH_SECONDS", 5)
+    a, b = (open_surefoot(store={"timeout": 30}) for _ in "ab")
+
+    def unreachable(**arguments):
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        a.wrap(unreachable)(model="m", messages=[user("hi")])
+    for sf in (b, a):
+        asker(sf, Model())(user("hi"))
+    runs = a._pipeline.store.trajectories(RunFilter())
+    assert [[step.response.status for step in each.steps] for each in runs] == [["error", "ok"], ["ok"]]

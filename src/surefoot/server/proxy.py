@@ -73,6 +73,7 @@ class Proxy:
             except ModelError as error:
                 status = error.status or 502
                 recording.fail(f"HTTP {status}: {error}")
+                await self._pipeline.aside(exchange.share)
                 answer = Answer.of_json(protocol.error_body(status, str(error)), status)
                 answer.headers += getattr(error, "headers", ())
             recording.start(answer)

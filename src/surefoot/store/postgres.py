@@ -37,6 +37,7 @@ class PostgresDatabase(Database):
     """Once the server fails to answer, every use fails at once, until a watching thread reaches it again."""
 
     remote = True
+    _outage: StoreError | None
 
     def __init__(self, folder: Path, url: str, *, timeout: float, connections: int) -> None:
         try:
@@ -85,7 +86,7 @@ class PostgresDatabase(Database):
         # The pool has a limit too, but only one length of wait for all callers.
         self._free = threading.Semaphore(self._connections)
         self._noting = threading.Lock()
-        self._outage: StoreError | None = None
+        self._outage = None
 
     def _seconds_left(self) -> float:
         return min(max(_deadline.get() - time.monotonic(), 0), WAIT_SECONDS)

@@ -108,6 +108,8 @@ class _Call:
                 result = self._send()
         except BaseException as error:
             self._failed(error)
+            if isinstance(error, Exception):
+                self._exchange.share()
             raise
         # A lambda can hide that a function is asynchronous.
         if inspect.isawaitable(result):
@@ -130,6 +132,8 @@ class _Call:
                 result = await pending
         except BaseException as error:
             self._failed(error)
+            if isinstance(error, Exception):
+                await self._pipeline.aside(self._exchange.share)
             raise
         with self._pipeline.counters.guard("recording"):
             self._loop = asyncio.get_running_loop()
