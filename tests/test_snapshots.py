@@ -27,7 +27,7 @@ def test_figures_are_built_once_for_each_state_of_the_store(source, store):
 
 
 def test_slow_figures_are_served_stale_while_they_are_rebuilt(source, store, monkeypatch):
-    monkeypatch.setattr(snapshots, "QUICK_SECONDS", -1)
+    monkeypatch.setattr(snapshots, "QUICK_SECONDS", 0)
     allowed = threading.Semaphore(1)
 
     def count(_):
@@ -42,8 +42,19 @@ def test_slow_figures_are_served_stale_while_they_are_rebuilt(source, store, mon
     assert not source.get(count).stale
 
 
+def test_figures_that_are_too_old_are_waited_for(source, store, monkeypatch):
+    monkeypatch.setattr(snapshots, "OLDEST_SECONDS", 0)
+
+    def count(_):
+        return store.runs.count(RunFilter())
+
+    source.get(count)
+    store.save([Run("r")])
+    assert source.get(count, quick=0).value == 1
+
+
 def test_a_failed_rebuild_is_not_hidden_behind_old_figures(source, store, monkeypatch):
-    monkeypatch.setattr(snapshots, "QUICK_SECONDS", -1)
+    monkeypatch.setattr(snapshots, "QUICK_SECONDS", 0)
 
     def share(_):
         return 1 / (1 - store.runs.count(RunFilter()))

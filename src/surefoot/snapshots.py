@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 # Figures that take no longer than this are waited for, and so are never stale.
 QUICK_SECONDS = 0.5
+# Slower ones are waited for too, once what there is to show is this old.
+OLDEST_SECONDS = 300.0
 _MAX_QUICK = 64
 _MAX_SLOW = 12
 
@@ -46,11 +48,13 @@ class Snapshots:
         self._lock = threading.Lock()
         self._builders = ThreadPoolExecutor(4, "surefoot-figures")
 
-    def get(self, build: Callable[..., T], *arguments: Hashable, rest: float = 2) -> Snapshot[T]:
+    def get(
+        self, build: Callable[..., T], *arguments: Hashable, rest: float = 2, quick: float | None = None
+    ) -> Snapshot[T]:
         """The result of `build(self, *arguments)`, which callers must not change.
 
         A slow one that is out of date is returned as it is and rebuilt meanwhile, after a pause of `rest`
-        times what it took, so that a busy store does not keep a core busy.
+        times what it took, so that a busy store does not keep a core busy. `quick` replaces QUICK_SECONDS.
         """
         marker = self.store.browsing.change_marker()
         with self._lock:
@@ -58,8 +62,9 @@ class Snapshots:
             under_way = entry.building if entry.building and not entry.building.done() else None
             if entry.marker == marker:
                 return Snapshot(entry.value, entry.read_at, False)
-            slow = entry.took > QUICK_SECONDS
-            if not under_way and (not slow or time.monotonic() >= entry.ended + rest * entry.took):
+            age = time.monotonic() - entry.ended
+            slow = entry.took > (QUICK_SECONDS if quick is None else quick) and age < OLDEST_SECONDS
+            if not under_way and (not slow or age >= rest * entry.took):
                 under_way = entry.building = self._builders.submit(
                     self._build, entry, build, arguments, marker
                 )
@@ -87,7 +92,7 @@ class Snapshots:
             entry.took, entry.ended = clock() - began, time.monotonic()
 
     def _touch(self, key: Hashable) -> _Entry:
-        entry = self._entries[key] = self._entries.pop(key, None) or _Entry()
+        entry = self._entries[key] = self._entries.pop(key, _Entry())
         # Counted apart, so that many small pages cannot push out the figures that took seconds.
         for slow, limit in ((False, _MAX_QUICK), (True, _MAX_SLOW)):
             keys = [key for key, each in self._entries.items() if (each.took > QUICK_SECONDS) == slow]

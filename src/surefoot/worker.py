@@ -57,8 +57,9 @@ class Worker:
         try:
             if self.process is None or self.process.poll() is not None:
                 self._start()
+            assert self.process is not None
             self._waiting[number := next(self._numbers)] = answer
-            _write(self.process and self.process.stdin, (number, job, arguments))
+            _write(self.process.stdin, (number, job, arguments))
         except OSError as error:
             raise StoreError(f"The process that reads the store failed: {error}. Try again.") from None
 
@@ -96,12 +97,14 @@ def _receive(process: subprocess.Popen[bytes], waiting: dict[int, Future[Any]]) 
 
 def serve() -> None:
     """The worker's side. It ends with its input, so it cannot outlive the server."""
+    import scipy.special  # noqa: F401 - loaded in the first build, it would make quick figures look slow
+
     from surefoot.store import Store
 
     jobs, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a stray print must not land among the answers
     if hasattr(os, "nice"):
-        os.nice(5)
+        os.nice(5)  # where cores are short, proxied calls go first
     sys.setswitchinterval(0.0005)  # a page's many short queries each wait this long for a rebuild
     answering = threading.Lock()
 

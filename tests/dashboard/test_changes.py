@@ -1,3 +1,5 @@
+import pytest
+
 from surefoot.records import Switch
 from tests.dashboard.stores import fill
 
@@ -81,6 +83,7 @@ def test_the_worker_comes_back_and_ends_with_the_server(serve):
     assert server.server.worker.process.poll() is not None
 
 
+@pytest.mark.sqlite
 def test_a_store_that_cannot_be_read_is_explained(serve, data):
     data.mkdir()
     (data / "surefoot.db").write_bytes(b"not a database" * 100)

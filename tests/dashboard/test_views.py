@@ -43,8 +43,15 @@ def test_the_overview_has_the_reports_figures_and_every_caution(view, store):
     assert lines[1]["values"] == list(report.arms["control"].pass_at.values())
     assert {note.code for note in report.comparison.warnings} >= {"not_randomised", "learned_tasks"}
     for note in (*report.comparison.warnings, *report.notes):
-        assert note.text[:60] in words(page)
+        assert re.split("[`-]", note.text)[0].strip() in words(page)
     assert report.comparison.summary.partition(": ")[2] in words(page)
+
+
+def test_it_says_when_the_verdict_is_over_fewer_tasks_than_an_arm(view, store):
+    store.save(runs(["PF", "PP"]) + runs(["PP", "PP"], "guided"))
+    assert "runs that can be compared" not in view("")
+    store.save(runs(["FF"], prefix="lone"))
+    assert "runs that can be compared" in view("")
 
 
 def test_unknown_figures_show_as_unknown(view, store):
@@ -74,6 +81,14 @@ def test_a_write_shows_on_the_next_view(view, store):
     assert task_names(view("tasks", pile="flaky")) == []
     store.runs.grade({made[0].id: Outcome(False)})
     assert task_names(view("tasks", pile="flaky")) == ["t0"]
+
+
+def test_stale_figures_show_their_age(view, store, monkeypatch):
+    monkeypatch.setattr("surefoot.snapshots.QUICK_SECONDS", 0)
+    store.save(runs(["PP"]))
+    assert "These figures are" not in view("")
+    store.save(runs(["FF"]))
+    assert re.search(r"These figures are \d+ seconds? old", view(""))
 
 
 def test_a_long_run_is_paged_without_repeating_messages(view, store):

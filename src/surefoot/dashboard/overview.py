@@ -8,6 +8,7 @@ from surefoot.reports import Report
 from surefoot.reports.arm_table import arm_rows
 from surefoot.reports.model import Difference, Interval, Slice
 from surefoot.reports.rows import difference_rows, in_a_sentence, slice_rows
+from surefoot.reports.wording import percent
 from surefoot.text import counted, printable, shorten
 
 # As many as there are colours and dashes to tell them apart.
@@ -46,6 +47,7 @@ def overview_of(survey: Survey) -> Json:
         "slices": slices,
         "figures": arm_rows(report.model_copy(update={"arms": arms})),
         "cautions": [*(compared.warnings if compared else ()), *(n for n in report.notes if n.warning)],
+        "narrower": _is_narrower(report),
         "notes": [note for note in report.notes if not note.warning],
     }
 
@@ -66,6 +68,16 @@ def _headline(report: Report) -> tuple[str, str]:
     if len(report.arms) == 1:
         return in_a_sentence(*report.arms.values()), ""
     return f"{counted(len(report.arms), 'arm')}, and no two of them chosen to compare.", ""
+
+
+def _is_narrower(report: Report) -> bool:
+    """Whether the verdict quotes other rates than its arms show."""
+    if (compared := report.comparison) is None or not compared.mean.tasks:
+        return False
+    quoted = compared[compared.metric]
+    arms = (report.arms[name] for name in (compared.baseline, compared.candidate))
+    own = [arm.mean if compared.metric == "mean" else arm.pass_hat[str(report.k)] for arm in arms]
+    return list(map(percent, own)) != [percent(quoted.baseline), percent(quoted.candidate)]
 
 
 def _line(name: str, tone: int, values: list[float | None], bands: list[Interval] | None = None) -> Json:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import time
 from base64 import b64encode
 from datetime import UTC, datetime
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from surefoot import transcript
 from surefoot.dashboard.query import SCOPE
@@ -22,6 +23,7 @@ from surefoot.reports.rows import side_record
 from surefoot.text import counted, printable, shorten
 
 _HERE = Path(__file__).parent
+_CODE = re.compile(r"(`[^`]+`|(?<= )--[a-z][a-z-]*)")
 FONT = "vendor/inter-latin-wght-normal.woff2"
 STYLES = ("vendor/uPlot.min.css", "base.css", "pages.css")
 SCRIPTS = ("vendor/uPlot.iife.min.js", "charts.js")
@@ -116,9 +118,8 @@ def age(since: float) -> str:
 
 
 def with_code(text: str) -> Markup:
-    """Surefoot's sentences put commands between backticks."""
-    pieces = printable(text).split("`")
-    if len(pieces) % 2 == 0:
-        return escape(printable(text))
-    code = Markup("<code>{}</code>")
-    return Markup().join(code.format(piece) if at % 2 else piece for at, piece in enumerate(pieces))
+    """Sets off the commands and flags in one of Surefoot's sentences."""
+    pieces, code = _CODE.split(printable(text)), Markup("<code>{}</code>")
+    return Markup().join(
+        code.format(piece.strip("`")) if at % 2 else piece for at, piece in enumerate(pieces)
+    )

@@ -57,7 +57,7 @@ class Task(NamedTuple):
 
 
 SORTS: dict[str, Callable[[Task], Any]] = {
-    "flakiest": lambda task: min(record.urgency for record in task.arms),
+    "flakiest": lambda task: (min(record.urgency for record in task.arms), -len(task.arms)),
     "newest": lambda task: -task.last_at,
 }
 

@@ -189,7 +189,8 @@ VIEWS: dict[str, Callable[[Snapshots, Query], Json]] = {
 
 
 def _scoped(source: Snapshots, shown: Snapshot[Any]) -> Json:
-    return {"snapshot": shown, "choices": source.get(_choices).value}
+    # The filters' choices seldom change, and are not worth a wait.
+    return {"snapshot": shown, "choices": source.get(_choices, rest=20, quick=0.02).value}
 
 
 def _sides(store: Store, found: TaskDivergence) -> tuple[str | None, list[Json]]:

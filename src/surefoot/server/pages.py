@@ -160,7 +160,7 @@ def _go_back(form: Query) -> web.Response:
     """To the page that the form names, which can only be one of ours."""
     path, _, query = (form.get("next") or "").removeprefix("./").partition("?")
     location = address(path, dict(parse_qsl(query))) if path in views.VIEWS else "./"
-    # The switch is far down its page.
+    # The switch is below the fold.
     anchor = "#injection" if form.get("mode") else ""
     return web.Response(status=303, headers=_HEADERS | {"location": location + anchor})
 

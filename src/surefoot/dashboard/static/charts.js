@@ -87,7 +87,8 @@
         axes: [
           {
             ...axis,
-            size: 28,
+            size: 32,
+            gap: 10,
             space: unit === 1 ? 36 : 70,
             grid: { show: false },
             incrs: [1, 2, 5, 10, 20, 50, 100, 200, 500, 2000, 1e4, 1e5, 1e6].map((steps) => steps * unit),
@@ -95,7 +96,8 @@
           },
           {
             ...axis,
-            size: 44,
+            size: 48,
+            gap: 10,
             grid: { stroke: colour("line"), width: 1 },
             splits: () => [0, 0.25, 0.5, 0.75, 1],
             values: (_, ticks) => ticks.map(percent),
