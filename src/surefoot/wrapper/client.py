@@ -129,7 +129,8 @@ class Surefoot:
 
         self._pipeline.flush()
         only = RunFilter(agent=agent, experiment=experiment)
-        return build_report(self._pipeline.store, k=k, only=only, baseline=baseline, candidate=candidate)
+        store, ignore = self._pipeline.store, self._pipeline.settings.compare.ignore
+        return build_report(store, k=k, only=only, baseline=baseline, candidate=candidate, ignore=ignore)
 
     def evaluate(
         self,
