@@ -19,11 +19,10 @@ from proxy_parts import stage, traffic
 from surefoot.store import RunFilter, Store
 
 CONNECTIONS = 32
-ROUNDS = 3
 COLUMNS = {"bare": "bare relay", "litellm": "LiteLLM proxy", "relay": "Surefoot, relay"}
 COLUMNS["listed"] = "Surefoot, via LiteLLM"
-# Runs in each round of the throughput test: enough to keep each server busy for a second or two.
-LOAD = {"bare": 320, "litellm": 32, "relay": 320, "listed": 32}
+# Runs in the throughput test: enough to keep each server busy for a few seconds.
+LOAD = {"bare": 192, "litellm": 32, "relay": 192, "listed": 32}
 
 
 class Bench:
@@ -60,11 +59,7 @@ class Bench:
         return {name: 1000 * (average(seconds[name]) - average(seconds["direct"])) for name in COLUMNS}
 
     async def throughput(self):
-        rates = defaultdict(list)
-        for _ in range(ROUNDS):
-            for name, count in LOAD.items():
-                rates[name].append(await self.rate(name, self.fresh_runs(count)))
-        return {name: statistics.median(rates[name]) for name in COLUMNS}
+        return {name: await self.rate(name, self.fresh_runs(count)) for name, count in LOAD.items()}
 
     async def rate(self, name, runs):
         async def work():
@@ -82,49 +77,43 @@ class Bench:
 
 
 async def measure(targets, airline):
-    """Rows of a title, each server's figure, and the target for Surefoot's relay over LiteLLM's proxy."""
     headers = {"content-type": "application/json", "authorization": f"Bearer {stage.KEY}"}
     async with aiohttp.ClientSession(headers=headers) as session:
         for target in targets.values():
             await stage.until_ready(session, target)
         bench, median, mean = Bench(session, targets), statistics.median, statistics.fmean
         for options in ({}, {"stream": True}):
-            await bench.added(bench.fresh_runs(3, **options), median)
+            await bench.added(bench.fresh_runs(1, **options), median)
         gc.disable()
-        later = await bench.added(bench.fresh_runs(30), median, skip=1)
-        streamed = await bench.added(bench.fresh_runs(15, stream=True), median, skip=1)
-        lone = [run[6:11][::-1] for run in bench.fresh_runs(50)]  # backwards, so that none continues another
-        unknown = await bench.added(lone, median, headers={"x-surefoot-arm": "control"})
-        rows = [
-            ("Step of a guided run, median added ms", later, ("≤", 1 / 8)),
-            (
-                f"The same, requests a second on {CONNECTIONS} connections",
-                await bench.throughput(),
-                ("≥", 10),
-            ),
-            ("The same streamed, median added ms to the first byte", streamed, None),
-            ("Control run first seen midway, median added ms", unknown, ("≤", 1 / 8)),
-        ]
+        print(f"| | {' | '.join(COLUMNS.values())} | relay ÷ LiteLLM proxy | target |")
+        print("|---|" + "--:|" * (len(COLUMNS) + 1) + "---|")
+        figures = await bench.added(bench.fresh_runs(12), median, skip=1)
+        print_row("Step of a guided run, median added ms", figures, at_most=1 / 8)
+        figures = await bench.throughput()
+        print_row(f"The same, requests a second on {CONNECTIONS} connections", figures, at_least=10)
+        figures = await bench.added(bench.fresh_runs(5, stream=True), median, skip=1)
+        print_row("The same streamed, median added ms to the first byte", figures)
+        lone = [run[6:11][::-1] for run in bench.fresh_runs(16)]  # backwards, so that none continues another
+        figures = await bench.added(lone, median, headers={"x-surefoot-arm": "control"})
+        print_row("Control run first seen midway, median added ms", figures, at_most=1 / 8)
         if airline:
-            rows.append(
-                (f"{len(airline)} airline runs, mean added ms", await bench.added(airline, mean), ("≤", 0.5))
+            print_row(
+                f"{len(airline)} airline runs, mean added ms", await bench.added(airline, mean), at_most=0.5
             )
             some = airline[::10]
-            hardest = await bench.added(some, mean, headers={"x-surefoot-agent": stage.EVERY_STEP})
-            rows.append((f"{len(some)} of them, retrieving at every step", hardest, None))
-        return rows, bench.sent
+            figures = await bench.added(some, mean, headers={"x-surefoot-agent": stage.EVERY_STEP})
+            print_row(f"{len(some)} of them, retrieving at every step", figures)
+        return bench.sent
 
 
-def print_table(rows):
-    print(f"| | {' | '.join(COLUMNS.values())} | relay ÷ LiteLLM proxy | target |")
-    print("|---|" + "--:|" * (len(COLUMNS) + 1) + "---|")
-    for title, figures, target in rows:
-        cells = [f"{value:,.0f}" if value > 100 else f"{value:.2f}" for value in figures.values()]
-        ratio, verdict = figures["relay"] / figures["litellm"], ""
-        if target:
-            sign, bound = target
-            verdict = f"{sign} {bound:g}: {'met' if (ratio <= bound) == (sign == '≤') else 'missed'}"
-        print(f"| {title} | {' | '.join(cells)} | {ratio:.3g} | {verdict} |")
+def print_row(title, figures, *, at_most=None, at_least=None):
+    cells = [f"{value:,.0f}" if value > 100 else f"{value:.2f}" for value in figures.values()]
+    ratio, verdict = figures["relay"] / figures["litellm"], ""
+    if at_most:
+        verdict = f"≤ {at_most:g}: {'met' if ratio <= at_most else 'missed'}"
+    elif at_least:
+        verdict = f"≥ {at_least:g}: {'met' if ratio >= at_least else 'missed'}"
+    print(f"| {title} | {' | '.join(cells)} | {ratio:.3g} | {verdict} |", flush=True)
 
 
 def print_recorded(targets, folder, sent):
@@ -142,14 +131,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--litellm", type=Path, required=True, help="`litellm` command with the proxy extra")
     parser.add_argument("--airline", type=Path, help="tau-bench's gpt-4o-airline.json")
+    parser.add_argument("--airline-runs", type=int, default=50, help="how many; 50 is one for each task")
     options = parser.parse_args()
     airline, replies = traffic.airline_runs(options.airline) if options.airline else ([], {})
     began, load = time.monotonic(), os.getloadavg()[0]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         targets = stage.start_all(stack, folder, options.litellm.absolute(), traffic.REPLIES | replies)
-        rows, sent = uvloop.run(measure(targets, airline))
-        print_table(rows)
+        sent = uvloop.run(measure(targets, airline[: options.airline_runs]))
         print()
         print_recorded(targets, folder, sent)
     size = statistics.fmean(map(len, traffic.agent_runs(1, 0)[0][1:])) / 1000
