@@ -84,6 +84,7 @@ def test_the_worker_comes_back_and_ends_with_the_server(serve):
 
 
 @pytest.mark.sqlite
+@pytest.mark.sqlite
 def test_a_store_that_cannot_be_read_is_explained(serve, data):
     data.mkdir()
     (data / "surefoot.db").write_bytes(b"not a database" * 100)

@@ -107,7 +107,9 @@ def test_an_agent_is_guided_through_it_and_its_password_is_not_logged(
     before, model = len(api(chroma)), Model()
     ask = asker(open_surefoot(chroma={"url": chroma.url.replace("//", "//me:s3cret@"), "timeout": 30}), model)
     ask(user("I want a refund"))
-    eventually(lambda: ask(user(f"I want a refund for order {new_id()[-2:]}")) and "/query" in caplog.text, 60)
+    eventually(
+        lambda: ask(user(f"I want a refund for order {new_id()[-2:]}")) and "/query" in caplog.text, 60
+    )
     assert all("Check the order." in str(seen) for seen in model.seen)
     assert (len(api(chroma)), "s3cret" in caplog.text) == (before + 1, False)
 
