@@ -133,3 +133,23 @@ plain = lambda text: ask(litellm.completion, text)
         report = cli("eval", task_file("a", "b"), "--k", 1, "--function", name, "--json").json
         assert report["arms"]["guided"]["passed"] == 2
     check_runs(recorded(), 8)
+
+
+def test_a_redacted_answer_is_never_graded_in_place_of_the_real_one(open_surefoot, data):
+    sf = open_surefoot(redact={"patterns": [r"secret\d"], "labels": True})
+    tasks = [{"id": text, "input": text, "expected": text} for text in ("secret1", "open")]
+    asked, graded = [], []
+
+    def agent(text):
+        asked.append(text)
+        return text
+
+    def grader(answer, expected):
+        graded.append(answer)
+        return answer == expected if len(graded) > 2 else None
+
+    for passed in (0, 2, 2):
+        report = sf.evaluate(tasks, agent, k=1, arms=["control"], grader=grader, experiment="x")
+        assert (report.arms["control"].runs, report.arms["control"].passed) == (2, passed)
+    assert sorted(asked) == ["open", "secret1", "secret1"]
+    assert not any(b"secret1" in path.read_bytes() for path in data.glob("surefoot.db*"))

@@ -25,6 +25,7 @@ def grade(spec, text, expected=None, services=None):
     [
         ("exact", "Paris", " Paris\r\n", "paris"),
         ("exact", "café", "cafe\u0301", "cafe"),
+        ("exact", "5\xa0kg", "5 kg", "5kg"),
         ("exact", "1.10", "1.10", "1.1"),
         ("exact", 1.1, "1.10", "1.11"),
         ("exact", True, "true", "1"),

@@ -56,6 +56,7 @@ def test_the_examples_steps_land_in_the_right_runs_and_arms(cli, model, recorded
     report = cli("eval", EXAMPLES / "eval_tasks.yaml", "--k", k, "--json", *agent).json
     assert [arm["pass_hat"][str(k)] for arm in report["arms"].values()] == [0.75, 1]
     assert report["evaluation"]["bypassed"] == {"control": 0, "guided": 0}
+    assert report["evaluation"]["injected"]["control"] == 0 < report["evaluation"]["injected"]["guided"]
     assert report["evaluation"]["null_baseline"] == {
         "answer": "billing",
         "score": 0.5,
@@ -77,7 +78,7 @@ def test_the_examples_steps_land_in_the_right_runs_and_arms(cli, model, recorded
 def test_arms_are_interleaved_and_nothing_is_probed(cli, model, recorded, task_file, monkeypatch):
     monkeypatch.setenv("SUREFOOT_PROBE__RATE", "1")
     model.script = asked
-    assert cli("eval", task_file("a", "b"), "--k", 2, *AGENT).code == 0
+    assert "No run in guided was given a guideline" in cli("eval", task_file("a", "b"), "--k", 2, *AGENT).out
     order = [f"{each.run.task}{each.run.arm[0]}" for each in recorded()]
     assert order == ["ac", "ag", "bg", "bc", "ag", "ac", "bc", "bg"]
     assert len(model.requests) == 8
@@ -154,6 +155,15 @@ def test_a_changed_experiment_is_not_mixed(cli, recorded, task_file):
     Path("agent.sh").write_text("cat; true")
     assert run(task_file("a", "b")).code == 2
     assert len(recorded()) == 2
+
+
+def test_k_may_rise_but_not_fall_below_the_runs_made(cli, task_file):
+    tasks = task_file({"id": "a", "input": "a", "split": "test"}, {"id": "b", "input": "b", "split": "tset"})
+    first, second = (
+        cli("eval", tasks, "--experiment", "x", "--split", "test", "--k", k, "--", "cat") for k in (2, 1)
+    )
+    assert "left out by --split: 1 in tset" in first.err
+    assert "a task has 2 runs already" in second.err
 
 
 def test_a_finished_eval_is_measured_afresh(cli, task_file):

@@ -116,7 +116,8 @@ def checkup(
         raise InputError("Name one thing to check: --model NAME, a command after --, or --function.")
     options = Options(k, experiment, concurrency, timeout, extras={"the model": [model, max_tokens]})
     found = checkup_tasks(duty, duty_pattern, as_messages=bool(model))
-    with _session(data, upstream) as pipeline:
+    # An agent of its own, so that nothing learned from these tasks reaches real traffic.
+    with _session(data, upstream, "checkup") as pipeline:
         arms = read_arms(bare_model(pipeline, model, max_tokens) if model else command or function, [CONTROL])
         with _instrumented(pipeline, arms if function else []):
             evaluation = evaluate(pipeline, found, arms, options).evaluation
@@ -147,11 +148,11 @@ def interruptible(advice: str) -> Iterator[None]:
 
 
 @contextmanager
-def _session(data: Path | None, upstream: str | None) -> Iterator[Pipeline]:
+def _session(data: Path | None, upstream: str | None, agent: str | None = None) -> Iterator[Pipeline]:
     from surefoot.config import load_settings
     from surefoot.pipeline.core import Pipeline
 
-    pipeline = Pipeline(load_settings(data=data, upstream=upstream, learn={"auto": False}))
+    pipeline = Pipeline(load_settings(data=data, upstream=upstream, agent=agent, learn={"auto": False}))
     try:
         # What the user's functions print must not land in the report.
         with interruptible("Run the same command again to resume."), redirect_stdout(sys.stderr):

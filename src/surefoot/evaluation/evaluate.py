@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -59,7 +60,9 @@ def load_tasks(tasks: Tasks, grader: Any, judge_model: str | None) -> TaskSet:
 def evaluate(pipeline: Pipeline, found: TaskSet, arms: Sequence[Arm], options: Options) -> Report:
     """Progress goes to stderr. Everything is checked before the first run."""
     store, pair = pipeline.store, _pair(arms, options)
-    plan = _plan(pipeline, found.tasks, arms, options)
+    # Under the names that their runs will be stored with.
+    tasks = [replace(task, id=store.redactor.label(task.id) or "") for task in found.tasks]
+    plan = _plan(pipeline, tasks, arms, options)
     store.database.open()
     name, remark = options.experiment, None
     if name is None:
@@ -94,6 +97,9 @@ def _plan(pipeline: Pipeline, tasks: list[Task], arms: Sequence[Arm], options: O
         if wanted not in splits:
             advice = suggestion(wanted, splits) if splits else "Give the tasks a `split`."
             raise InputError(f"No task is in split {options.split!r}. {advice}")
+        if others := Counter(task.split or "no split" for task in tasks if task.split != wanted):
+            left_out = ", ".join(f"{count:,} in {name}" for name, count in others.most_common(10))
+            terminal.note(f"Tasks left out by --split: {left_out}.")
         tasks = [task for task in tasks if task.split == wanted]
     extras = settings_that_matter(pipeline.settings) | options.extras
     return Plan(tasks, arms, options.k, options.concurrency, options.timeout, options.probe, learn, extras)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -55,7 +56,6 @@ class Plan:
         same["the tasks to learn from"] = sorted((task.id, asked(task)) for task in self.learn_from)
         same["the timeout"] = float(self.timeout)
         return {
-            "k": self.k,
             "same": {name: _digest(value) for name, value in same.items()},
             "inputs": {task.id: asked(task) for task in self.tasks},
             "grading": {task.id: _digest(task.expected, describe(task.grader)) for task in self.tasks},
@@ -157,11 +157,12 @@ def _changes(store: Store, earlier: Evaluation, plan: Plan) -> str | None:
     if inputs := differing("inputs"):
         found.append(listed(inputs))
     # A grader that has graded nothing may be mended.
-    graded = {each.task for each in store.evaluations.attempts(earlier.experiment) if each.passed is not None}
+    attempts = [each for each in store.evaluations.attempts(earlier.experiment) if each.answered]
+    graded = {each.task for each in attempts if each.passed is not None}
     if grading := [task for task in differing("grading") if task in graded and task not in inputs]:
         found.append(f"the grading of {listed(grading)}")
-    if new["k"] < old["k"]:
-        found.append(f"k (from {old['k']} down to {new['k']})")
+    if (most := max(Counter((each.task, each.arm) for each in attempts).values(), default=0)) > plan.k:
+        found.append(f"k (a task has {most} runs already)")
     return f"{', '.join(found)} changed since it began" if found else None
 
 

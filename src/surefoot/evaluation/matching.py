@@ -17,6 +17,8 @@ from surefoot.records import Outcome
 
 REGEX_SECONDS = 10.0
 
+# Spreadsheets and models both write no-break spaces, which nobody can see.
+_PLAIN_SPACES = str.maketrans("\xa0\u202f", "  ")
 _FENCED = re.compile(r"```[\w-]*[ \t]*\n(.*)```", re.DOTALL)
 _SEPARATORS = re.compile(r"[,;\n]")
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
@@ -36,7 +38,7 @@ class Matcher(Grader):
         return as_text(expected).strip()
 
     def _tidy(self, text: str) -> str:
-        text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip()
+        text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").translate(_PLAIN_SPACES).strip()
         return text.casefold() if self.ignore_case else text
 
 

@@ -135,7 +135,9 @@ class Runner:
         if not self._pipeline.flush():
             raise StoreError(f"The store in {self._pipeline.settings.data} cannot be written now.")
         # A run takes its model from its first call.
-        self._store.evaluations.answered(run.id, bypassed=run.model is None, metrics=metrics)
+        self._store.evaluations.answered(
+            run.id, ended.answer or "", bypassed=run.model is None, metrics=metrics
+        )
         if ended.error is None:
             self._grade(run.id, task, ended.answer or "", metrics)
         else:
@@ -171,9 +173,10 @@ class Runner:
         elif steps or refused:
             self._unanswered.append(run)
             if len({each.task for each in self._unanswered}) >= min(_UNANSWERED_TASKS, len(self._tasks)):
-                why = steps[-1].response.error if steps else "Surefoot's proxy refused them."
+                why = steps[-1].response.error if steps else "Surefoot's proxy refused them"
                 raise ModelError(
-                    f"Every model call so far has failed, so these runs are not kept. {why} "
+                    f"Every model call so far has failed, so these runs are not kept. "
+                    f"{str(why).rstrip('.')}. "
                     "Check --upstream or the `models` setting, the model's name and the key."
                 )
 
@@ -181,7 +184,8 @@ class Runner:
         self._pipeline.flush()
         if self._stopping.is_set() and self._unanswered and not self._model_answered:
             self._discard([run_id for run_id in self._opened if not self._got_reply(run_id)])
-        self._discard_partial()
+        attempts = self._store.evaluations.attempts(self._name)
+        self._discard([attempt.run_id for attempt in attempts if not attempt.answered])
         for run_id in self._opened:
             del self._pipeline.runs.conditions[run_id]
 
@@ -189,14 +193,15 @@ class Runner:
         return any(step.response.status == "ok" for step in self._store.steps.of_runs([run_id]))
 
     def _discard_partial(self) -> None:
-        """Runs that were cut short, and ungraded ones whose folder is gone, are made again from the start."""
+        """Runs that were cut short, and ungraded ones whose answer or folder is lost, are made again."""
 
         def is_partial(attempt: Attempt) -> bool:
             task = self._tasks.get(attempt.task or "")
             if not attempt.answered or task is None:
                 return True
             folder = Workspace(attempt.run_id, task).folder
-            return bool(attempt.ungraded and task.grader and folder and not folder.parent.exists())
+            lost = not attempt.verbatim or attempt.pruned_at or (folder and not folder.parent.exists())
+            return bool(attempt.ungraded and task.grader and lost)
 
         attempts = self._store.evaluations.attempts(self._name)
         self._discard([attempt.run_id for attempt in attempts if is_partial(attempt)])

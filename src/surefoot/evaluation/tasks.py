@@ -162,8 +162,7 @@ class _Reader:
         if isinstance(grader, Json):
             expected = _typed(expected)
         if expected is not None:
-            expected = json.loads(_text(expected)) if isinstance(expected, dict | list) else expected
-            expected = _text(expected) if not isinstance(expected, dict | list | int | float) else expected
+            expected = _text(expected) if isinstance(expected, str) else json.loads(_text(expected))
         if grader is not None:
             grader.check(expected)
         tags = _tags(row.get("tags"))
@@ -227,8 +226,11 @@ def _text(value: Any) -> str:
     try:
         text = as_text(value)
         text.encode()
-    except (TypeError, UnicodeError):
-        raise ValueError("`input` and `expected` must be well-formed text, or JSON") from None
+        json.dumps(value, allow_nan=False, default=str)  # or NaN would be written as null
+    except (TypeError, ValueError):
+        raise ValueError(
+            "`input` and `expected` must be well-formed text, or JSON with finite numbers"
+        ) from None
     return text
 
 

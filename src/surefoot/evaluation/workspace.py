@@ -25,7 +25,9 @@ class Workspace:
         try:
             self.root.mkdir(mode=0o700)
             if task and self.folder and task.folder:
-                shutil.copytree(task.folder, self.folder, symlinks=True)
+                shutil.copytree(
+                    task.folder, self.folder, symlinks=True, ignore=shutil.ignore_patterns(".surefoot")
+                )
                 _keep_links_inside(task.folder, self.folder)
             elif task and self.folder and task.repo and task.commit:
                 git.check_out(task.repo, task.commit, self.folder)

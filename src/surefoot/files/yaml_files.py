@@ -20,6 +20,7 @@ MAX_VALUES = 10_000_000
 
 
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_HINTS = {"```": " Remove the Markdown code fence.", ":\xa0": " A no-break space follows a colon."}
 _TAG = "tag:yaml.org,2002:"
 _CUT_BY_COMMENT = re.compile(r"[ \t]+#\w")
 
@@ -95,7 +96,9 @@ def _reading(source: Source) -> Iterator[str]:
         raise
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise Record(source.name, line).error(f"this is not valid YAML: {error.problem}.") from None
+        near = "\n".join(text.split("\n")[max((line or 1) - 2, 0) : line or 1])
+        hint = next((hint for sign, hint in _HINTS.items() if sign in near), "")
+        raise Record(source.name, line).error(f"this is not valid YAML: {error.problem}.{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise Record(source.name, None).error(f"this is not valid YAML: {error}") from None
 

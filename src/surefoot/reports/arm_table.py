@@ -76,6 +76,7 @@ def _evaluation(report: Report) -> Rows:
     for label, counts in (
         ("Grader errors", found.grader_errors),
         ("Runs with no model call", found.bypassed),
+        ("Runs given a guideline", found.injected or {}),
     ):
         if any(counts.values()):
             yield label, [f"{count:,}" for count in counts.values()]

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean
 
-from surefoot.records import Json
+from surefoot.records import GUIDED, Json
 from surefoot.reports.arms import Runs, grouped
 from surefoot.reports.model import EvalReport, Note, NullBaseline, Report
 from surefoot.reports.wording import percent
@@ -21,6 +21,8 @@ def add_evaluation(report: Report, store: Store, runs: Runs, only: RunFilter) ->
     names = {run.experiment for run in runs}
     whole = store.evaluations.get(runs[0].experiment or "") if len(names) == 1 else None
     failures = [each for each in attempts if each.ungraded and each.grader_error]
+    given = store.evaluations.injected(only)
+    injected = {arm: given.get(arm, 0) for arm in report.arms}
     report.evaluation = found = EvalReport(
         experiment=whole and whole.experiment,
         planned=whole and whole.planned,
@@ -28,6 +30,7 @@ def add_evaluation(report: Report, store: Store, runs: Runs, only: RunFilter) ->
         null_baseline=_null_baseline(whole.baseline, runs) if whole and whole.baseline else None,
         grader_errors={arm: sum(each.arm == arm for each in failures) for arm in report.arms},
         bypassed={arm: sum(each.bypassed and each.arm == arm for each in attempts) for arm in report.arms},
+        injected=None if any(each.pruned_at for each in attempts) else injected,
     )
     commonest = Counter(each.grader_error for each in failures).most_common(1)
     report.notes[:0] = _notes(found, report, commonest[0][0] if commonest else None)
@@ -75,6 +78,9 @@ def _notes(found: EvalReport, report: Report, grader_error: str | None) -> Itera
             "must call through Surefoot."
         )
         yield Note(code="bypassed", text=text, warning=True)
+    if found.experiment and found.injected and found.injected.get(GUIDED) == 0:
+        text = f"No run in {GUIDED} was given a guideline, so this says nothing about what guidelines do."
+        yield Note(code="nothing_injected", text=text, warning=True)
     if null := found.null_baseline:
         beaten = any((score or 0) > (null.score or 0) for score in null.arms.values())
         scores = ", ".join(f"{arm} {percent(score)}" for arm, score in null.arms.items())

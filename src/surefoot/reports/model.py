@@ -274,6 +274,7 @@ class EvalReport(Part):
     null_baseline: NullBaseline | None
     grader_errors: dict[str, int]  # by arm
     bypassed: dict[str, int]  # runs with no recorded call
+    injected: dict[str, int] | None  # runs that were given a guideline; None once any is pruned
 
 
 class Report(Part):

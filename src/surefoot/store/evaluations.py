@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import delete, insert, select, update
+from sqlalchemy import delete, exists, func, insert, select, update
 
 from surefoot.credentials import scrub
 from surefoot.errors import InputError
@@ -123,6 +123,14 @@ class Evaluations:
         query = _ATTEMPTS.select_from(attempts.join(runs, runs.c.id == attempts.c.run_id))
         with self._database.read() as connection:
             return list(map(Attempt._make, connection.execute(query.where(*only.conditions()))))
+
+    def injected(self, only: RunFilter) -> dict[str, int]:
+        """By arm, how many of the evals' runs were given a guideline."""
+        given = exists().where(pins.c.run_id == runs.c.id)
+        query = select(runs.c.arm, func.count()).join(attempts, attempts.c.run_id == runs.c.id)
+        with self._database.read() as connection:
+            rows = connection.execute(query.where(given, *only.conditions()).group_by(runs.c.arm))
+            return {row[0]: row[1] for row in rows}
 
     def begin(self, experiment: str, run_id: str) -> None:
         """Before the run is opened, so that no kill leaves a run that is not known to be partial."""

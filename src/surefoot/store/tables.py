@@ -246,6 +246,7 @@ attempts = Table(
     Column("experiment", Text, nullable=False),
     Column("answered", Boolean, nullable=False),
     Column("bypassed", Boolean, nullable=False),
+    Column("verbatim", Boolean),  # its answer is stored as it was given
     Column("metrics", Document),
     Column("grader_error", Text),
     Index("attempts_by_experiment", "experiment"),

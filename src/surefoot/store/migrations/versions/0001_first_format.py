@@ -14,6 +14,7 @@ def upgrade() -> None:
         sa.Column("experiment", sa.Text(), nullable=False),
         sa.Column("answered", sa.Boolean(), nullable=False),
         sa.Column("bypassed", sa.Boolean(), nullable=False),
+        sa.Column("verbatim", sa.Boolean()),
         sa.Column("metrics", sa.JSON()),
         sa.Column("grader_error", sa.Text()),
         sa.PrimaryKeyConstraint("run_id"),
