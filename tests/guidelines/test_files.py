@@ -51,7 +51,7 @@ def test_a_bad_file_imports_nothing(cli, tmp_path, text, message):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["add", " ", "--when", "x"], ["add", "x" * 1001, "--when", "x"], ["retire", "g0"]]
+    "arguments", [["add", " ", "--when", "x"], ["add", "x" * 2001, "--when", "x"], ["retire", "g0"]]
 )
 def test_bad_arguments_exit_2(cli, arguments):
     result = cli("guidelines", *arguments)

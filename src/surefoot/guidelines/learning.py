@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, cast
 
-from surefoot.guidelines import wording
+from surefoot.guidelines import primer, wording
 from surefoot.guidelines.casebook import Casebook
 from surefoot.guidelines.evidence import Flip, Option
 from surefoot.guidelines.likeness import Likeness
 from surefoot.guidelines.neighbours import Neighbour
 from surefoot.guidelines.reach import fill_vectors, vectors_of
 from surefoot.guidelines.screening import suspicion
+from surefoot.guidelines.setting import setting_of
 from surefoot.guidelines.trial import Trial
 from surefoot.guidelines.writing import Author
 from surefoot.protocols import PROTOCOLS
@@ -27,6 +28,7 @@ Result = Literal[
     "learned",
     "held",
     "merged",
+    "covered",
     "rejected",
     "known",
     "steady",
@@ -39,6 +41,7 @@ EXPLANATIONS: dict[Result, str] = {
     "learned": "gave a guideline that passed its trial",
     "held": "gave a guideline that passed its trial and awaits approval",
     "merged": "joined a guideline that helps there too",
+    "covered": "are left to a primer",
     "rejected": "gave a guideline that failed its trial",
     "known": "repeat a situation that was tried already",
     "steady": "did not flip on fresh samples",
@@ -65,11 +68,14 @@ class Learner:
         self._prober = prober
         self._likeness = Likeness(casebook.settings)
         self._learned = [guideline for guideline in self._guidelines.all() if guideline.decision]
+        self._primers: dict[tuple[str, str, str], Guideline | None] | None = None
 
     def learn(self, step: Step, provider: Provider) -> Lesson:
         """Raises BudgetError or ModelError, having stored nothing."""
         if PROTOCOLS[step.request.protocol].why_not_probe(step.request):
             return Lesson("unsafe")
+        if lesson := self._prime(step, provider):
+            return lesson
         flip = self._casebook.flip_at(step)
         # Repeated runs of a task ask the same question, and one answer is enough until outcomes change.
         question, dead_ends = flip.question(self._settings.learn.model), self._casebook.store.dead_ends
@@ -80,6 +86,45 @@ class Learner:
         if lesson.guideline is None and self._prober.budget.spent.calls > calls_before:
             dead_ends.add(question, lesson.result)
         return lesson
+
+    def _prime(self, step: Step, provider: Provider) -> Lesson | None:
+        """Try one primer for each model and system prompt. What still flips under it is learned singly."""
+        if self._primers is None:
+            self._primers = primer.reviewed(self._casebook)
+        run = self._casebook.store.runs.get(step.run_id)
+        if (
+            run is None
+            or run.passed is None
+            or step.injections
+            or "evidence" not in self._settings.learn.forms
+        ):
+            return None
+        key = run.agent, *setting_of(step)[:2]
+        if key in self._primers:
+            known = self._primers[key]
+            return Lesson("covered") if known and known.status in ("active", "candidate") else None
+        draft = (
+            primer.draft(self._casebook, run.agent, step)
+            if "system" in self._settings.learn.placements
+            else None
+        )
+        if draft is None:
+            self._primers[key] = None
+            return None
+        candidate = draft.guideline
+        trial = Trial(self._prober, provider, step, {}, self._settings.learn.trial_samples)
+        result: Result = "rejected"
+        if trial.helps_across(candidate, [(case.step, case.good) for case in draft.panel]):
+            for case in draft.quoted:
+                if (result := self._admit(candidate, self._casebook.flip_at(case.step))) == "held":
+                    break
+        else:
+            candidate.status = "rejected"
+            candidate.reason = "It did not clearly help the steps that it does not quote, or it spoilt some."
+        candidate.trial = trial.record()
+        self._guidelines.save(candidate)
+        self._primers[key] = candidate
+        return None if result == "rejected" else Lesson(result, candidate)
 
     def _learn(self, flip: Flip, provider: Provider) -> Lesson:
         if len(flip.options) < 2 or flip.history.newest is None:

@@ -23,6 +23,7 @@ SIGNIFICANCE = 0.025
 _HOPELESS_SHARE = 0.6
 # A neighbour is changed if its own decision becomes this much rarer.
 _DISTURBANCE = 0.3
+_SPOILT_SHARE = 0.1
 
 
 @dataclass(slots=True)
@@ -72,10 +73,28 @@ class Trial:
             helps = guided.share >= MIN_SHARE and chance <= SIGNIFICANCE
             if helps or guided.share <= baseline.share:
                 break
-        wording = {"form": guideline.form, "text": guideline.text, "placement": guideline.placement}
-        self._attempts.append(
-            wording | {"helps": helps, "baseline": asdict(baseline), "guided": asdict(guided)}
-        )
+        self._note(guideline, helps, baseline, guided)
+        return helps
+
+    def helps_across(self, guideline: Guideline, panel: Sequence[tuple[Step, Sequence[Json]]]) -> bool:
+        """Whether it raises the pooled share of the good replies, and spoils at most one step in ten."""
+        samples = max(self._samples // 2, 4)
+        tallies = [(Tally(), Tally()) for _ in panel]
+        for _ in range(MAX_ROUNDS):
+            # One side at a time, so that a provider's prompt cache is of use.
+            for (step, good), (before, _) in zip(panel, tallies, strict=True):
+                self._draw(before, step, good, samples, ())
+            for (step, good), (_, after) in zip(panel, tallies, strict=True):
+                self._draw(after, step, good, samples, _injected(guideline, step))
+            baseline, guided = map(_pooled, zip(*tallies, strict=True))
+            chance = chance_of_such_a_rise(baseline.hits, baseline.samples, guided.hits, guided.samples)
+            changed = [before.share - after.share > _DISTURBANCE for before, after in tallies]
+            helps = chance <= SIGNIFICANCE and sum(changed) <= _SPOILT_SHARE * len(panel)
+            if helps or guided.share <= baseline.share - _DISTURBANCE / 3:
+                break
+        self._note(guideline, helps, baseline, guided)
+        for (step, _), (before, after), spoilt in zip(panel, tallies, changed, strict=True):
+            self._note_neighbour(step, spoilt, before, after)
         return helps
 
     def disturbs(self, guideline: Guideline, step: Step, good: Sequence[Json]) -> bool | None:
@@ -91,14 +110,23 @@ class Trial:
         if guided.share < 1 - _DISTURBANCE:
             self._draw(baseline, step, good, samples, ())
         changed = bool(baseline.samples) and baseline.share - guided.share > _DISTURBANCE
-        tallies = {"baseline": asdict(baseline), "guided": asdict(guided)}
-        self._neighbours.append({"run": step.run_id, "step": step.id, "changed": changed, **tallies})
+        self._note_neighbour(step, changed, baseline, guided)
         return changed
 
     def record(self) -> Json:
         setting = setting_of(self._step)
         found = {"attempts": self._attempts, "neighbours": self._neighbours}
         return {"model": setting.model, "prompt": setting.prompt, **found, **asdict(self._spent)}
+
+    def _note(self, guideline: Guideline, helps: bool, baseline: Tally, guided: Tally) -> None:
+        wording = {"form": guideline.form, "text": guideline.text, "placement": guideline.placement}
+        self._attempts.append(
+            wording | {"helps": helps, "baseline": asdict(baseline), "guided": asdict(guided)}
+        )
+
+    def _note_neighbour(self, step: Step, changed: bool, baseline: Tally, guided: Tally) -> None:
+        tallies = {"baseline": asdict(baseline), "guided": asdict(guided)}
+        self._neighbours.append({"run": step.run_id, "step": step.id, "changed": changed, **tallies})
 
     def _draw_source(self, tally: Tally, extra: Sequence[Injection]) -> None:
         self._draw(tally, self._step, [self._preferred], self._samples, extra)
@@ -116,6 +144,10 @@ class Trial:
         for group in self._prober.comparer.compare([*good, *drawn.replies]).groups:
             if group[0] < len(good):
                 tally.hits += sum(index >= len(good) for index in group)
+
+
+def _pooled(tallies: Sequence[Tally]) -> Tally:
+    return Tally(sum(each.hits for each in tallies), sum(each.samples for each in tallies))
 
 
 def _injected(guideline: Guideline, step: Step) -> list[Injection]:

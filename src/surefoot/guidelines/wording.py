@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from surefoot.text import shorten
 
-MAX_CHARACTERS = 1000
+# Room for a primer, which still fits the default `inject.max_tokens`.
+MAX_CHARACTERS = 2000
 _QUOTED_CHARACTERS = 300
 _BLOCK_TAG = re.compile(r"<(?=[\s/]*+guidelines)", re.IGNORECASE)
 
@@ -20,6 +21,22 @@ def block(texts: Iterable[str]) -> str:
 def from_evidence(situation: str, decision: str) -> str:
     quoted, response = shorten(situation, _QUOTED_CHARACTERS), shorten(decision, 2 * _QUOTED_CHARACTERS)
     return f'For requests of the same kind as "{quoted}", the correct response is "{response}"'
+
+
+def from_examples(examples: Iterable[tuple[str, str]]) -> str:
+    """From situations, each with the decision that passed there."""
+    shown = (
+        f"{_in_lines(situation)}\n{shorten(decision, 2 * _QUOTED_CHARACTERS)}"
+        for situation, decision in examples
+    )
+    return "\n\n".join(["Examples of correct responses:", *shown])
+
+
+def _in_lines(situation: str) -> str:
+    """Laid out as the model met it, but for blank lines, which part one example from the next."""
+    text = "\n".join(line.strip() for line in situation.splitlines() if line.strip())
+    half = _QUOTED_CHARACTERS // 2
+    return text if len(text) <= 2 * half else f"{text[:half]} … {text[-half:]}"
 
 
 def estimated_tokens(text: str) -> int:

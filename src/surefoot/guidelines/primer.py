@@ -1,0 +1,180 @@
+"""One guideline for a whole run of several steps: worked examples of the decisions that compete in it.
+
+A guideline for one decision is only as good as the match that picks it, and an embedder matches varied
+wording less well than the agent's model does. A primer shows every side, and leaves the choice to the model.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import zip_longest
+
+from surefoot.guidelines import wording
+from surefoot.guidelines.casebook import Casebook
+from surefoot.guidelines.masking import Masker
+from surefoot.guidelines.neighbours import RECENT_STEPS
+from surefoot.guidelines.reach import fill_vectors, vectors_of
+from surefoot.guidelines.setting import setting_of, successor
+from surefoot.pipeline.history import History
+from surefoot.protocols import PROTOCOLS
+from surefoot.records import OPENING, Guideline, Json, Run, Situation, Step
+from surefoot.stability.decisions import read_decision
+from surefoot.stability.sampling import route_of
+from surefoot.store import RunFilter
+
+EXAMPLES_A_DECISION = 2
+# Steps that it does not quote, on which it is tried.
+MIN_PANEL = 8
+MAX_PANEL = 24
+MAX_OPENINGS = 64
+# It reaches an opening that is as near to its own as those are to each other, within so many deviations.
+_DEVIATIONS = 3
+_REGRADED = "One of the runs that it quotes has since been graded as failing."
+_MOVED_ON = "The agent's model or system prompt has changed since its trial."
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A step of a passing run, and how often its decision is made there."""
+
+    run: Run
+    step: Step
+    history: History
+    action: str
+    share: float
+
+    @property
+    def good(self) -> list[Json]:
+        return self.step.response.replies
+
+    @property
+    def depth(self) -> int:
+        return sum(1 for _ in self.history.echoes())
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    guideline: Guideline
+    quoted: list[Case]
+    panel: list[Case]
+
+
+def draft(casebook: Casebook, agent: str, like: Step) -> Draft | None:
+    """From the unguided steps that share this one's model and system prompt. None if they are too few."""
+    store, steps = casebook.store, casebook.store.steps
+    recent = list(steps.each(steps.newest(RunFilter(agent=agent), limit=RECENT_STEPS)))
+    kind = setting_of(like)[:2], route_of(like)
+    ours = [step for step in recent if (setting_of(step)[:2], route_of(step)) == kind and not step.injections]
+    # A run of one step is better served by a guideline chosen for that step.
+    if all(History(step.request).is_opening for step in ours):
+        return None
+    cases = list(_cases(casebook, ours, store.runs.get_many(tuple({step.run_id for step in ours}))))
+    quoted = _examples(cases)
+    said = {case.history.situation for case in quoted}
+    panel = sorted((case for case in cases if case.history.situation not in said), key=_shuffled)[:MAX_PANEL]
+    if len(panel) < MIN_PANEL or len({case.depth for case in quoted}) < 2:
+        return None
+    guideline = Guideline(
+        text=_text(quoted),
+        situations=[],
+        agent=agent,
+        form="evidence",
+        verified=True,
+        sources=[{"run": case.run.id, "step": case.step.id, "task": case.run.task} for case in quoted],
+    )
+    return Draft(guideline, quoted, panel) if _set_reach(casebook, guideline, like, recent) else None
+
+
+def reviewed(casebook: Casebook) -> dict[tuple[str, str, str], Guideline | None]:
+    """The primers by agent, model and prompt, after retiring those that their evidence no longer supports."""
+    store = casebook.store
+    found: dict[tuple[str, str, str], Guideline | None] = {}
+    for primer in store.guidelines.all():
+        if primer.form != "evidence" or primer.decision or not primer.trial:
+            continue
+        model, prompt = primer.trial["model"], primer.trial["prompt"]
+        runs = store.runs.get_many([source["run"] for source in primer.sources])
+        regraded = any(run.passed is False for run in runs.values())
+        if primer.status in ("active", "candidate") and not primer.approved:
+            recent = casebook.neighbours(primer.agent).settings.get(OPENING, [])
+            if regraded or successor(model, prompt, recent):
+                primer.status, primer.reason = "retired", _REGRADED if regraded else _MOVED_ON
+                store.guidelines.revise(primer)
+        if primer.reason != _REGRADED:  # which leaves room for a new one
+            found[primer.agent, model, prompt] = primer
+    return found
+
+
+def _cases(casebook: Casebook, steps: list[Step], runs: dict[str, Run]) -> Iterator[Case]:
+    """One for each distinct request at which a run went on to pass."""
+    asked: dict[bytes, list[Step]] = defaultdict(list)
+    for step in steps:
+        if step.response.status == "ok" and len(step.response.replies) == 1 and step.run_id in runs:
+            asked[History(step.request).key].append(step)
+    for repeats in asked.values():
+        passing = [step for step in repeats if runs[step.run_id].passed]
+        if not passing or PROTOCOLS[passing[0].request.protocol].why_not_probe(passing[0].request):
+            continue
+        ordered = [*passing, *(step for step in repeats if not runs[step.run_id].passed)]
+        replies = [step.response.replies[0] for step in ordered]
+        replies += [sample for step in repeats if step.probe for sample in step.probe.samples]
+        groups = [group for group in casebook.comparer.compare(replies).groups if min(group) < len(passing)]
+        # Where passing runs disagree, there is no one decision to show or to test for.
+        if len(groups) == 1:
+            step = passing[min(groups[0])]
+            if decision := read_decision(step.response.replies[0]):
+                action, share = Masker(step.request).decision(decision), len(groups[0]) / len(replies)
+                yield Case(runs[step.run_id], step, History(step.request), action, share)
+
+
+def _examples(cases: list[Case]) -> list[Case]:
+    """The shakiest cases of each decision that recurs. Every decision gets one before any gets two."""
+    by_action: dict[str, dict[str, Case]] = defaultdict(dict)
+    for case in sorted(cases, key=lambda case: (case.share, _shuffled(case))):
+        if not case.step.redacted:
+            by_action[case.action].setdefault(case.history.situation, case)
+    piles = [list(pile.values())[:EXAMPLES_A_DECISION] for pile in by_action.values() if len(pile) > 1]
+    chosen: list[Case] = []
+    for row in zip_longest(*piles):
+        for case in filter(None, row):
+            if len(_text([*chosen, case]).encode(errors="replace")) <= wording.MAX_CHARACTERS:
+                chosen.append(case)
+    return sorted(chosen, key=lambda case: (case.depth, _shuffled(case)))
+
+
+def _text(cases: list[Case]) -> str:
+    return wording.from_examples(
+        (Masker(case.step.request).text(case.history.situation), case.action) for case in cases
+    )
+
+
+def _set_reach(casebook: Casebook, primer: Guideline, like: Step, recent: list[Step]) -> bool:
+    """The openings seen under its system prompt are its examples, and those under others its limits."""
+    import numpy as np
+
+    prompt = setting_of(like).prompt
+    openings: dict[str, Situation] = {}
+    for step in recent:
+        if (history := History(step.request)).is_opening and history.situation:
+            applies = setting_of(step).prompt == prompt
+            if applies or history.situation not in openings:
+                openings[history.situation] = Situation(history.situation, applies, step.id)
+    own = [each for each in openings.values() if each.applies][:MAX_OPENINGS]
+    others = [each for each in openings.values() if not each.applies][:MAX_OPENINGS]
+    if len(own) < 2:
+        return False
+    primer.situations = [*own, *others]
+    fill_vectors(primer.situations, casebook.embedder)
+    nearness = vectors_of(own) @ vectors_of(own).T
+    np.fill_diagonal(nearness, -1)
+    nearest = nearness.max(axis=1)
+    primer.floor = max(float(min(nearest.min(), nearest.mean() - _DEVIATIONS * nearest.std())), 0.0)
+    return True
+
+
+def _shuffled(case: Case) -> bytes:
+    """An order that favours no decision and no time, and is the same on every pass."""
+    return sha256(case.history.key).digest()
