@@ -1,4 +1,4 @@
-"""The four families: what the agent is told, the state that its actions change, and the state it must reach."""
+"""The four families: what the agent is told, the state that its actions change, and the goal."""
 
 from __future__ import annotations
 
