@@ -63,7 +63,7 @@ class Api:
             model=query.get("model"),
             tags=tuple(query.getall("tag", ())),
         )
-        options = {name: query.get(name) for name in ("baseline", "candidate", "by")}
+        options: Json = {name: query.get(name) for name in ("baseline", "candidate", "by")}
         store = self._pipeline.store
         return await self._read(
             lambda: build_report(store, k=int(k), only=only, **options).model_dump(mode="json")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from functools import partial
 from urllib.parse import quote
 
@@ -26,8 +26,6 @@ from surefoot.server.recording import Recording
 _BASES = ("/v1", "/r/{run:[^/]+}/v1")
 # The longest that a reply's end waits for a step without which its pinned text could be lost.
 _SAVE_SECONDS = 0.5
-# A reply this small is written without giving way to another request, so it can be recorded afterwards.
-_UNBUFFERED_BYTES = 2**15
 _CLIENT_LEFT = "The client left, or Surefoot was stopped, before the reply ended."
 
 
@@ -110,17 +108,11 @@ class Proxy:
     async def _reply(
         self, request: web.Request, answer: Answer, recording: Recording | None = None
     ) -> web.StreamResponse:
-        """The step is recorded before a client that has seen the reply end can be heard from again."""
+        """The step is recorded before the client can see the reply end, since it may go on at once."""
         if answer.chunks is None:
-            whole = web.Response(status=answer.status, headers=answer.headers, body=answer.content)
             if recording:
-                must_be_saved = self._pipeline.shared or recording.exchange.is_only_link
-                if len(answer.content) <= _UNBUFFERED_BYTES and not must_be_saved:
-                    with suppress(ConnectionError):
-                        await whole.prepare(request)
-                        await whole.write_eof()
                 await self._copy(recording, answer.content, last=True)
-            return whole
+            return web.Response(status=answer.status, headers=answer.headers, body=answer.content)
         response = web.StreamResponse(status=answer.status, headers=answer.headers)
         try:
             async with aclosing(answer.chunks) as chunks:
