@@ -21,7 +21,7 @@ from tests.upstream import says, user
 
 def step(run_id, *texts):
     request = Request("chat", "m", None, list(map(user, texts)))
-    return Step(run_id, request, Response(replies=[says("ok")], usage=Usage(3, 2, 0)))
+    return Step(run_id, request, Response(replies=[says(texts[-1])], usage=Usage(3, 2, 0)))
 
 
 @pytest.fixture
@@ -101,16 +101,23 @@ def test_edits_at_one_moment_each_get_a_version(stores):
 
 
 def test_batches_with_the_same_rows_in_any_order_do_not_deadlock(stores):
+    with stores[0].database.write() as connection:  # slow inserts, so that the transactions overlap
+        connection.exec_driver_sql(
+            "CREATE FUNCTION slow() RETURNS trigger AS 'BEGIN PERFORM pg_sleep(0.005); RETURN NEW; END' "
+            "LANGUAGE plpgsql; "
+            "CREATE TRIGGER slow BEFORE INSERT ON contents FOR EACH ROW EXECUTE FUNCTION slow()"
+        )
+
     def write(store, number):
         order = random.Random(number)
-        for turn in range(4):
-            ids = [f"{turn} {number // 2} {n}" for n in order.sample(range(20), 20)]
-            steps = [step(ids[0], f"{turn} {n}") for n in order.sample(range(100), 100)]
+        for turn in range(2):
+            ids = [f"{turn} {number // 2} {n}" for n in order.sample(range(5), 5)]
+            steps = [step(ids[0], f"{turn} {n}") for n in order.sample(range(40), 40)]
             records = [*map(Run, ids), *steps, *(Graded(each, Outcome(True)) for each in ids)]
             store.save_redacted(records, wait=60)
 
     together(stores, write)
-    assert sum(summary.steps or 0 for summary in stores[0].summaries.of(RunFilter())) == 4 * 4 * 100
+    assert sum(summary.steps or 0 for summary in stores[0].summaries.of(RunFilter())) == 4 * 2 * 40
 
 
 def test_filters_and_sums_read_as_on_sqlite(stores, tmp_path):
