@@ -9,7 +9,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_generated_pages_are_current():
-    for name, text in runpy.run_path(ROOT / "docs" / "generate.py")["pages"]().items():
+    for name, text in runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]().items():
         assert (ROOT / "docs" / name).read_text(encoding="utf-8") == text, "run python docs/generate.py"
 
 

@@ -27,6 +27,10 @@ DEFAULT_AGENT = "default"
 # A step's cue is what it answers: a conversation's opening, a later "user" turn, or "tool:NAME".
 OPENING = "opening"
 ANY_STEP = "any"
+# The `after` of text that a request inherits from the provider's copy of its history. No message has
+# this index, so the text is not sent again.
+INHERITED = 2**31 - 1
+PRUNED = "[pruned]"  # stands for a text that was deleted
 
 
 def new_id() -> str:

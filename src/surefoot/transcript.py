@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from surefoot.protocols import CHAT, PROTOCOLS, Turn
-from surefoot.records import Injection, Probe, Run, Step
+from surefoot.records import INHERITED, Injection, Probe, Run, Step
 from surefoot.text import counted
 
 if TYPE_CHECKING:
@@ -54,6 +54,8 @@ def step_in_words(step: Step) -> str:
 
 
 def place_in_words(added: Injection) -> str:
+    if added.after == INHERITED:
+        return "an earlier message that the provider keeps"
     return "the system text" if added.after is None else f"message {added.after + 1}"
 
 

@@ -81,6 +81,7 @@ def test_a_step_comes_back_as_it_went_in(store):
         [user("lone \ud800, NUL \x00, 😀")], injections=(Injection("text", ("g1",), 0),), seconds=0.5
     )
     step.request.tools = [{"type": "function", "function": {"parameters": {"b": 1, "a": 2}}}]
+    step.request.params = {"id": 2**70 + 1}
     step.response.usage, step.response.cost = Usage(3, 2, 1), 0.25
     step.probe = Probe([says("a"), says("b")], [[0], [1]], 0.5, "split", 0.5, {"empty": 3})
     store.save([Run("r"), step, step])

@@ -9,6 +9,7 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from surefoot.background import Workers
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 FIRST_LOAD_SECONDS = 120.0
 DEADLINE_SECONDS = 5.0
 _NEAREST = 64
+_RUNNERS_UP = 4
 _CACHED_SITUATIONS = 4096
 
 Shelf = tuple[str, str]  # agent, cue
@@ -137,9 +139,12 @@ class Library:
         given = [self._known[name] for name in names if name in self._known]
         room = self._settings.max_tokens - sum(estimated_tokens(added.text) for added in query.given)
         chosen: list[Guideline] = []
-        for _, guideline in sorted(reached, key=lambda found: (-found[0], found[1].id)):
+        nearest = (guideline for _, guideline in sorted(reached, key=lambda found: (-found[0], found[1].id)))
+        allowed = (each for each in nearest if self._allowed(each, query) and each not in given)
+        # Checking one for contradictions can cost an embedding, and the agent is waiting.
+        for guideline in islice(allowed, self._settings.max_guidelines + _RUNNERS_UP):
             size = estimated_tokens(block([guideline.text]))
-            if size <= room and self._allowed(guideline, query) and self._goes_with(guideline, given, chosen):
+            if size <= room and self._goes_with(guideline, given, chosen):
                 chosen.append(guideline)
                 room -= size
                 if len(chosen) == self._settings.max_guidelines:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from surefoot import forks
 from surefoot.pipeline.history import Echo, History, read_turn
 from surefoot.protocols import CHAT, Turn
-from surefoot.records import Injection, Response, Run, Step
+from surefoot.records import INHERITED, Injection, Response, Run, Step
 from surefoot.store.contents import split_ids
 from surefoot.store.steps import LOOK_BACK, MAX_CANDIDATES
 
@@ -23,9 +23,6 @@ MAX_TIPS = 10_000
 _ECHOES_TRIED = 3
 # Later than this, the same request is a new attempt at the task rather than a retry.
 _RETRY_SECONDS = 600
-# The `after` of text that a request inherits from the provider's copy of its history. No message has
-# this index, so the text is not sent again.
-INHERITED = 2**31 - 1
 
 
 @dataclass(slots=True, eq=False)

@@ -92,7 +92,7 @@ def plain(result: Any) -> Any:
 
 
 def snapshot(value: Any) -> Any:
-    return jsonio.loads(jsonio.dumps(value, _as_json))
+    return jsonio.loads_exactly(jsonio.dumps(value, _as_json))
 
 
 def _as_json(value: Any) -> Any:

@@ -64,9 +64,9 @@ class Api:
             tags=tuple(query.getall("tag", ())),
         )
         options: Json = {name: query.get(name) for name in ("baseline", "candidate", "by")}
-        store = self._pipeline.store
+        store, ignore = self._pipeline.store, self._pipeline.settings.compare.ignore
         return await self._read(
-            lambda: build_report(store, k=int(k), only=only, **options).model_dump(mode="json")
+            lambda: build_report(store, k=int(k), only=only, ignore=ignore, **options).model_dump(mode="json")
         )
 
     async def _counters(self, request: web.Request) -> web.Response:

@@ -12,6 +12,7 @@ import orjson
 from aiohttp import web
 
 from surefoot.errors import InputError
+from surefoot.jsonio import may_hold_huge_integer
 from surefoot.pipeline.runs import Labels
 from surefoot.protocols.compression import Decoder, TooLargeError
 from surefoot.records import Json
@@ -20,9 +21,6 @@ from surefoot.text import well_formed
 MAX_NESTING = 200
 # Work on more than this leaves the event loop, so that other calls are not held up.
 LARGE_BYTES = 2**19
-
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
-_PAST_64_BITS = b"0" * 19
 
 
 async def read_content(request: web.Request, limit: int) -> bytes:
@@ -63,12 +61,11 @@ def parse_object(content: bytes) -> Json:
 
 
 def _parse(content: bytes) -> Any:
-    # orjson rounds an integer past 64 bits to a float, and refuses lone surrogates.
-    if _PAST_64_BITS not in content.translate(_DIGITS_AS_ZEROS):
+    if not may_hold_huge_integer(content):
         try:
             return orjson.loads(content)
         except orjson.JSONDecodeError:
-            pass
+            pass  # it refuses lone surrogates, which JSON allows
     return json.loads(content, parse_float=_finite, parse_constant=_not_json)
 
 

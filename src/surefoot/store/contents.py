@@ -116,7 +116,7 @@ class ContentReader:
                 self._links[link] = before, message
         wanted = {*filter(None, ids), *(message for _, message in self._links.values())}
         self._values = {
-            content_id: jsonio.loads(body)
+            content_id: jsonio.loads_exactly(body)
             for chunk in chunks(wanted)
             for content_id, body in connection.execute(_BODIES, {"ids": chunk})
         }
