@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from surefoot.guidelines.neighbours import Neighbour, Neighbours
-from surefoot.records import Guideline, Json
+from surefoot.records import PRUNED, Guideline, Json
 
 MAX_EXAMPLES = 8
 MAX_COUNTER_EXAMPLES = 32
@@ -56,6 +56,8 @@ class Bounds:
         nearest = self.neighbours.nearest(guideline.cue, guideline.situations)
         differing = islice((near for _, near in nearest if not self._agrees(near)), MAX_COUNTER_EXAMPLES)
         limits = [near.as_situation(applies=False) for near in differing]
+        # A pruned step can no longer be found, but it still says where the guideline ends.
+        limits += [each for each in guideline.situations if not each.applies and each.text == PRUNED]
         guideline.situations = [each for each in guideline.situations if each.applies] + limits
         guideline.floor = None if limits else max(UNBOUNDED_FLOOR, self.floor)
 

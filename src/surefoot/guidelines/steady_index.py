@@ -1,4 +1,4 @@
-"""This process's own index, made to answer whatever becomes of Chroma."""
+"""This process's own index, made to answer when Chroma does not."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _REST_SECONDS = 5.0
 
 
 class SteadyIndex:
-    """While Chroma is stuck, or until a damaged index is rebuilt, the vectors are compared directly.
+    """While Chroma is slow, or until a damaged index is rebuilt, the vectors are compared directly.
 
     So they are in a process that was forked after Chroma was loaded, where any use of it hangs.
     """

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sized
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine, event
 
 from surefoot.errors import StoreError
+from surefoot.store import forking
 from surefoot.store.database import WAIT_SECONDS
 from surefoot.store.sqlite import SqliteDatabase
 
@@ -25,6 +26,7 @@ class DataFolder(SqliteDatabase):
         super().__init__(folder)
         self.on_replaced: Callable[[], object] = lambda: None
         self._file: int | None = None
+        self._connections: Sized = ()
         self._companions: dict[str, int | None] = {}
 
     def open(self) -> Engine:
@@ -49,7 +51,12 @@ class DataFolder(SqliteDatabase):
             raise StoreError(f"The store {self.name} was deleted or replaced during a write. Try again.")
 
     def _create_engine(self) -> Engine:
+        # Looked at in this order, so that the log of a store that is just being made is never taken.
+        orphans = self._companions_now()
+        if _inode(self.name) is None:
+            _remove_if_unchanged(orphans)
         engine = super()._create_engine()
+        self._connections = forking.watch(engine)
         make_private(self.folder)
         self._file = _inode(self.name)
         event.listen(engine, "connect", self._note_companions)
@@ -57,7 +64,10 @@ class DataFolder(SqliteDatabase):
 
     def _note_companions(self, driver: Any, _: object) -> None:
         driver.execute("PRAGMA schema_version").fetchall()  # they are made by the first read
-        self._companions = {name: _inode(name) for name in (f"{self.name}-wal", f"{self.name}-shm")}
+        self._companions = self._companions_now()
+
+    def _companions_now(self) -> dict[str, int | None]:
+        return {name: _inode(name) for name in (f"{self.name}-wal", f"{self.name}-shm")}
 
     def _let_go(self, engine: Engine) -> None:
         """The old file's log would damage the new one. It is first emptied into the old file."""
@@ -66,11 +76,8 @@ class DataFolder(SqliteDatabase):
             if pool.checkedin():
                 with self._connection(engine) as connection:
                     connection.exec_driver_sql("PRAGMA wal_checkpoint")
-        # Any that differs was made for the new file, by a process that noticed earlier.
-        if all(_inode(name) == inode for name, inode in self._companions.items()):
-            for name in self._companions:
-                with suppress(OSError):
-                    Path(name).unlink()
+        if self._connections:  # otherwise their numbers may have gone to other files since
+            _remove_if_unchanged(self._companions)
         engine.dispose()
 
 
@@ -85,6 +92,14 @@ def make_private(folder: Path) -> None:
             with suppress(OSError):
                 if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
                     path.chmod(mode & ~0o077)
+
+
+def _remove_if_unchanged(files: dict[str, int | None]) -> None:
+    """Any that differs was made for the new store, by a process that noticed earlier."""
+    if all(inode is not None and _inode(name) == inode for name, inode in files.items()):
+        for name in files:
+            with suppress(OSError):
+                Path(name).unlink()
 
 
 def _inode(path: str) -> int | None:

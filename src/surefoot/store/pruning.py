@@ -9,9 +9,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, Table, bindparam, case, delete, exists, func, or_, select, update
 
+from surefoot.records import PRUNED
 from surefoot.store.contents import split_ids
 from surefoot.store.database import Database, chunks
-from surefoot.store.quotations import PRUNED, remove_quotations
+from surefoot.store.quotations import remove_quotations
 from surefoot.store.summaries import stated_figures
 from surefoot.store.tables import attempts, contents, histories, pins, probes, runs, steps
 

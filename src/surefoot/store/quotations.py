@@ -6,11 +6,9 @@ import time
 
 from sqlalchemy import Connection, select, update
 
-from surefoot.records import Json
+from surefoot.records import PRUNED, Json
 from surefoot.store.switch import advance_revision
 from surefoot.store.tables import evaluations, guidelines, situations, versions
-
-PRUNED = "[pruned]"
 
 
 def remove_quotations(

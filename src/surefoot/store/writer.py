@@ -65,7 +65,7 @@ class Writer:
 
     def resume(self) -> None:
         """Begin delivering what any process has left in the spool."""
-        if self._spool.files():
+        if self._behind or self._spool.files():
             if self._pid != os.getpid():
                 self._start_empty()
             with self._changed:
@@ -82,8 +82,9 @@ class Writer:
         return self._wait(timeout, lambda: not self._behind)
 
     def close(self, timeout: float) -> None:
-        """Stop trying a store that fails. What is spooled waits for the next record, or another process."""
+        """Try a failing store once more. What stays spooled waits for the next record, or another process."""
         self.secure(timeout)
+        self.resume()
         self._closed = True
         self._wait(timeout, lambda: not self._running)
 
@@ -123,9 +124,11 @@ class Writer:
                 self._hurry.wait(_RETRY_SECONDS if self._failing else _BATCH_SECONDS)
             with self._changed:
                 self._hurry.clear()
-                self._look_again = False
+                asked, self._look_again = self._look_again, False
                 batch, self._waiting = self._waiting[:_MAX_BATCH], self._waiting[_MAX_BATCH:]
-                leaving = self._out_of_time() or (self._failing and (self._closed or _exiting()))
+                leaving = self._out_of_time() or (
+                    self._failing and not asked and (self._closed or _exiting())
+                )
                 if not batch and (leaving or not self._behind):
                     self._running = False
                     self._changed.notify_all()
