@@ -72,6 +72,10 @@ class Conversations:
         self._passed: OrderedDict[bytes, Tip] = OrderedDict()
         self._lock = forks.lock()
 
+    def __contains__(self, step_id: object) -> bool:
+        """Whether the store could tell nothing new about this step."""
+        return step_id in self._open or step_id in self._taken
+
     def add(self, tip: Tip) -> None:
         with self._lock:
             self._open[tip.step_id] = tip
@@ -203,17 +207,22 @@ def _tiers(
     yield failed, everything, True
     for echo in echoes[:_ECHOES_TRIED]:
         yield listed("answered", echo.asked + echo.key), echo.start, False
-        trimmed = [tip for tip in listed("replied", echo.key) if _could_be_trimmed_to(tip, history, echo)]
-        yield trimmed, echo.start, False
+        yield _trimmed_to(listed("replied", echo.key), history, echo), echo.start, False
         yield [tip for tip in listed("asked", echo.asked) if _was_reworded_to(tip, echo)], echo.start, False
     for echo in echoes[_ECHOES_TRIED:]:
         yield listed("answered", echo.asked + echo.key), echo.start, False
 
 
-def _could_be_trimmed_to(tip: Tip, history: History, echo: Echo) -> bool:
+def _trimmed_to(tips: list[Tip], history: History, echo: Echo) -> list[Tip]:
     """Turns may be gone and tool results shortened, but all that the user said must be the tip's."""
-    kept = set(_aligned(tip.marks, history.marks[: echo.start]).values())
-    return all(index in kept for index, turn in enumerate(history.turns[: echo.start]) if turn.role == "user")
+    said = [at for at in range(echo.start) if history.turns[at].role == "user"] if tips else []
+    words = {history.marks[at] for at in said}
+    return [
+        tip
+        for tip in tips
+        if words.issubset(tip.marks)
+        and set(_aligned(tip.marks, history.marks[: echo.start]).values()).issuperset(said)
+    ]
 
 
 def _was_reworded_to(tip: Tip, echo: Echo) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, replace
 
 from surefoot.monitoring import Counters
@@ -99,9 +99,9 @@ class Placer:
 
     def _restore(self, history: History, run_id: str | None, marked_retry: bool) -> bool:
         """Bring in the stored steps that may fit: those from before a restart, or from another process."""
-        found = self._latest_steps(history, run_id, marked_retry)
+        found = self._latest_steps(history, run_id, marked_retry, known=self._conversations)
         if run_id is None:
-            found += self._earlier_steps(history)
+            found += self._earlier_steps(history, known=self._conversations)
         self._bring_in(found, history, run_id)
         return bool(found)
 
@@ -114,7 +114,9 @@ class Placer:
                 stated = bool(run_id or history.previous_response)
                 self._conversations.restore(tip, step, even_if_taken=stated)
 
-    def _latest_steps(self, history: History, run_id: str | None, marked_retry: bool) -> list[Step]:
+    def _latest_steps(
+        self, history: History, run_id: str | None, marked_retry: bool, known: Container[str] = ()
+    ) -> list[Step]:
         steps = self._store.steps
         if history.previous_response:
             return [step] if (step := steps.by_response(history.previous_response)) else []
@@ -123,16 +125,18 @@ class Placer:
         found = steps.by_keys(run_id, history=history.key, reply=None, failed=None) if marked_retry else []
         # A trailing reply may be a prefill, so look behind it as well.
         for echo in history.echoes():
-            found += steps.by_keys(run_id, history=echo.asked, reply=echo.key, failed=history.key)
+            found += steps.by_keys(
+                run_id, history=echo.asked, reply=echo.key, failed=history.key, known=known
+            )
             if echo.asked != history.key:
                 break
         return found
 
-    def _earlier_steps(self, history: History) -> list[Step]:
+    def _earlier_steps(self, history: History, known: Container[str] = ()) -> list[Step]:
         """A process that was killed may have lost the conversation's last few steps."""
         if history.previous_response or history.conversation:
             return []
-        return self._store.steps.open_with((echo.asked, echo.key) for echo in history.echoes())
+        return self._store.steps.open_with(((echo.asked, echo.key) for echo in history.echoes()), known)
 
 
 def as_injections(pins: Iterable[Pin], history: History) -> tuple[Injection, ...]:

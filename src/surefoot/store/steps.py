@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -106,28 +106,34 @@ class Steps:
         return found[-1] if found else None
 
     def by_keys(
-        self, run_id: str | None, *, history: bytes | None, reply: bytes | None, failed: bytes | None
+        self,
+        run_id: str | None,
+        *,
+        history: bytes | None,
+        reply: bytes | None,
+        failed: bytes | None,
+        known: Container[str] = (),
     ) -> list[Step]:
-        """Steps that a request may continue or retry: those of one run, or the open ones of any."""
+        """Steps that a request may continue or retry: one run's, or any open ones not `known` already."""
         keys = {"history": history, "reply": reply, "failed": failed}
         if run_id is None:
-            return self._looked_up(_OPEN_BY_KEYS, keys)
+            return self._looked_up(_OPEN_BY_KEYS, keys, known)
         return self._looked_up(_IN_RUN_BY_KEYS, keys | {"run_id": run_id})
 
     def with_text(self, history: bytes, reply: bytes) -> Step | None:
         """The latest step with these fingerprints and injected text, even if another continues it."""
         return next(iter(self._looked_up(_WITH_TEXT, {"history": history, "reply": reply})), None)
 
-    def open_with(self, exchanges: Iterable[tuple[bytes, bytes]]) -> list[Step]:
+    def open_with(self, exchanges: Iterable[tuple[bytes, bytes]], known: Container[str] = ()) -> list[Step]:
         """The open steps that have one of the first LOOK_BACK pairs of history and reply fingerprints."""
         keys: Json = {}
         padded = itertools.chain(exchanges, itertools.repeat((None, None)))
         for n, pair in zip(range(LOOK_BACK), padded, strict=False):
             keys[f"history{n}"], keys[f"reply{n}"] = pair
-        return self._looked_up(_OPEN_BY_EXCHANGES, keys)
+        return self._looked_up(_OPEN_BY_EXCHANGES, keys, known)
 
-    def _looked_up(self, query: Executable, values: Json) -> list[Step]:
-        ids = [step_id for (step_id,) in self._database.look_up(query, values)]
+    def _looked_up(self, query: Executable, values: Json, known: Container[str] = ()) -> list[Step]:
+        ids = [step_id for (step_id,) in self._database.look_up(query, values) if step_id not in known]
         return self._load(steps.c.id.in_(ids)) if ids else []
 
     def unprobed(self, only: RunFilter, *, again: bool = False) -> list[str]:
