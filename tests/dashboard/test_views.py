@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from surefoot.dashboard.rivals import marked, rivals
 from surefoot.records import Outcome, Probe, Request, Response, Run, Spending, Step
 from surefoot.reports import build_report
+from surefoot.store import Matched
 from tests.dashboard.stores import calling, fill
 from tests.reports.runs import runs, step
 
@@ -89,6 +90,16 @@ def test_stale_figures_show_their_age(view, store, monkeypatch):
     assert "These figures are" not in view("")
     store.save(runs(["FF"]))
     assert re.search(r"These figures are \d+ seconds? old", view(""))
+
+
+def test_a_new_text_does_not_show_the_old_ones_effect(view, store, monkeypatch):
+    monkeypatch.setattr("surefoot.dashboard.views._LIST_SECONDS", 0)
+    guideline = fill(store)
+    store.save([Matched("g1", f"{arm}-{number}", 1) for arm in ("control", "guided") for number in range(6)])
+    assert "6 of 6 passed with it and 3 of 6 without" in view("guideline", id="g1")
+    guideline.text = "Another text."
+    store.guidelines.save(guideline)
+    assert "Not measured yet" in view("guideline", id="g1")
 
 
 def test_a_long_run_is_paged_without_repeating_messages(view, store):

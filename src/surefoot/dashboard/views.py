@@ -32,6 +32,8 @@ CARDS = 25
 STEPS = 40
 _CHOICES = 200
 _SIDES = 6
+# Live traffic changes the store between any two views, so a list is not waited for past this.
+_LIST_SECONDS = 0.05
 
 
 class Page(NamedTuple):
@@ -136,7 +138,7 @@ def run(source: Snapshots, query: Query) -> Json:
 
 
 def decisions(source: Snapshots, query: Query) -> Json:
-    spots = source.get(_spots, only := query.scope().only)
+    spots = source.get(_spots, only := query.scope().only, quick=_LIST_SECONDS)
     shown = query.paged(spots.value, CARDS)
     return _scoped(source, spots) | {
         "shown": shown,
@@ -153,7 +155,7 @@ def guidelines(source: Snapshots, query: Query) -> Json:
     every.sort(key=lambda each: (statuses.index(each.status), -each.created_at, each.id))
     lists = {name: [each for each in every if name in ("all", each.status)] for name in ("all", *statuses)}
     shown = query.paged(lists[status], CARDS)
-    measured = {name: source.get(_effects, name) for name in {each.agent for each in shown.items}}
+    measured = {name: _measured(source, name, every) for name in {each.agent for each in shown.items}}
     return {
         "status": status,
         "counts": {name: len(some) for name, some in lists.items()},
@@ -169,7 +171,7 @@ def guideline(source: Snapshots, query: Query) -> Json:
         found = source.store.guidelines.get(query.get("id") or "")
     except InputError as error:
         raise NotFoundError(str(error)) from None
-    measured = source.get(_effects, found.agent)
+    measured = _measured(source, found.agent, source.store.guidelines.briefs())
     effect = measured.value.get(found.id)
     return {
         "guideline": found,
@@ -255,7 +257,13 @@ def _briefs(source: Snapshots) -> list[Guideline]:
     return source.store.guidelines.briefs()
 
 
-def _effects(source: Snapshots, agent: str) -> dict[str, Effect]:
+def _measured(source: Snapshots, agent: str, briefs: Sequence[Guideline]) -> Snapshot[dict[str, Effect]]:
+    """Kept by the latest change to a guideline, so that a new text never shows an old one's effect."""
+    changed_at = max(each.changed_at for each in briefs if each.agent == agent)
+    return source.get(_effects, agent, changed_at, quick=_LIST_SECONDS)
+
+
+def _effects(source: Snapshots, agent: str, _changed_at: float) -> dict[str, Effect]:
     return measured_effects(source.store, agent)
 
 
