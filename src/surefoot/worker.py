@@ -17,7 +17,7 @@ from typing import IO, Any, TypeVar
 
 from surefoot.config import RedactSettings, Settings
 from surefoot.credentials import describe_error
-from surefoot.errors import StoreError, SurefootError
+from surefoot.errors import InputError, StoreError, SurefootError
 from surefoot.snapshots import Snapshots
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class Worker:
         self.process: subprocess.Popen[bytes] | None = None
 
     async def call(self, job: Callable[..., T], *arguments: Any) -> T:
-        """The result of `job(snapshots, *arguments)`. The job must be importable. Raises StoreError."""
+        """The result of `job(snapshots, *arguments)`. The job must be importable."""
         answer: Future[T] = Future()
         answer.set_running_or_notify_cancel()
         await asyncio.wrap_future(self._sender.submit(self._send, answer, job, arguments))
@@ -90,7 +90,7 @@ def _receive(process: subprocess.Popen[bytes], waiting: dict[int, Future[Any]]) 
             if failure is None:
                 waiting.pop(number).set_result(value)
             else:
-                waiting.pop(number).set_exception(StoreError(failure))
+                waiting.pop(number).set_exception(failure)
     for answer in list(waiting.values()):
         answer.set_exception(StoreError("The process that reads the store ended early. Try again."))
 
@@ -112,10 +112,13 @@ def serve() -> None:
         try:
             message = pickle.dumps((number, job(snapshots, *arguments), None))
         except SurefootError as error:
-            message = pickle.dumps((number, None, str(error)))
+            kind = InputError if isinstance(error, InputError) else StoreError
+            message = pickle.dumps((number, None, kind(str(error))))
         except Exception as error:
             traceback.print_exc()
-            message = pickle.dumps((number, None, f"Reading the store failed: {describe_error(error)}"))
+            message = pickle.dumps(
+                (number, None, StoreError(f"Reading the store failed: {describe_error(error)}"))
+            )
         with answering:
             answers.write(message)
             answers.flush()

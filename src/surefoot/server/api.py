@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Executor
 
 from aiohttp import web
@@ -17,8 +17,10 @@ from surefoot.reports import build_report
 from surefoot.server.metrics import Metrics
 from surefoot.server.reading import parse_object, read_content
 from surefoot.server.refusals import json_response
+from surefoot.snapshots import Snapshots
 from surefoot.store import RunFilter
 from surefoot.text import shorten, suggestion
+from surefoot.worker import Worker
 from surefoot.wrapper.run import checked_outcome
 
 MAX_OUTCOME_BYTES = 2**20
@@ -29,10 +31,11 @@ _REPORT_OPTIONS = ("k", "agent", "experiment", "model", "tag", "baseline", "cand
 
 
 class Api:
-    def __init__(self, pipeline: Pipeline, metrics: Metrics, readers: Executor) -> None:
+    def __init__(self, pipeline: Pipeline, metrics: Metrics, readers: Executor, worker: Worker) -> None:
         self._pipeline = pipeline
         self._metrics = metrics
         self._readers = readers
+        self._worker = worker
 
     def add_routes(self, router: web.UrlDispatcher) -> None:
         router.add_post(_RUN + "/outcome", self._outcome)
@@ -47,9 +50,11 @@ class Api:
         return json_response({"run": run_id, "passed": outcome.passed})
 
     async def _run(self, request: web.Request) -> web.Response:
-        return await self._read(
-            lambda: run_as_json(self._pipeline.store.trajectory(request.match_info["run"]))
-        )
+        def respond() -> web.Response:
+            self._pipeline.flush()
+            return json_response(run_as_json(self._pipeline.store.trajectory(request.match_info["run"])))
+
+        return await asyncio.get_running_loop().run_in_executor(self._readers, respond)
 
     async def _report(self, request: web.Request) -> web.Response:
         query = request.query
@@ -64,22 +69,18 @@ class Api:
             tags=tuple(query.getall("tag", ())),
         )
         options: Json = {name: query.get(name) for name in ("baseline", "candidate", "by")}
-        store, ignore = self._pipeline.store, self._pipeline.settings.compare.ignore
-        return await self._read(
-            lambda: build_report(store, k=int(k), only=only, ignore=ignore, **options).model_dump(mode="json")
-        )
+        await asyncio.to_thread(self._pipeline.flush)
+        return json_response(await self._worker.call(_report_as_json, int(k), only, options))
 
     async def _counters(self, request: web.Request) -> web.Response:
         return web.Response(
             body=await self._metrics.exposition(), headers={"content-type": CONTENT_TYPE_LATEST}
         )
 
-    async def _read(self, read: Callable[[], Json]) -> web.Response:
-        def respond() -> web.Response:
-            self._pipeline.flush()
-            return json_response(read())
 
-        return await asyncio.get_running_loop().run_in_executor(self._readers, respond)
+def _report_as_json(source: Snapshots, k: int, only: RunFilter, options: Json) -> Json:
+    ignore = source.settings.compare.ignore
+    return build_report(source.store, k=k, only=only, ignore=ignore, **options).model_dump(mode="json")
 
 
 def _read_outcome(body: Json) -> Outcome:

@@ -53,7 +53,7 @@ class Server:
         metrics = Metrics(pipeline, self.worker)
         self.app = web.Application(middlewares=[self._gate])
         Proxy(pipeline, self._forwarder, self._access, metrics).add_routes(self.app.router)
-        Api(pipeline, metrics, self.readers).add_routes(self.app.router)
+        Api(pipeline, metrics, self.readers, self.worker).add_routes(self.app.router)
         self.app.router.add_get("/healthz", self._health)
         self._pages.add_routes(self.app.router)
 
