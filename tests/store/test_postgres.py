@@ -114,8 +114,10 @@ def test_batches_with_the_same_rows_in_any_order_do_not_deadlock(stores):
             ids = [f"{turn} {number // 2} {n}" for n in order.sample(range(5), 5)]
             steps = [step(ids[0], f"{turn} {n}") for n in order.sample(range(40), 40)]
             records = [*map(Run, ids), *steps, *(Graded(each, Outcome(True)) for each in ids)]
+            start.wait(60)
             store.save_redacted(records, wait=60)
 
+    start = threading.Barrier(len(stores))
     together(stores, write)
     assert sum(summary.steps or 0 for summary in stores[0].summaries.of(RunFilter())) == 4 * 2 * 40
 
