@@ -185,3 +185,13 @@ def test_learning_sees_only_what_was_stored(redacting, world, cli):  # noqa: F81
         True,
         False,
     )
+
+
+def test_a_guideline_that_would_teach_the_placeholder_is_held(redacting, world, cli, store, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("SUREFOOT_LEARN__FORMS", '["written"]')
+    world.author["write"] = "When it is late, refund and write to [redacted]."
+    for reply, passed in ((RIGHT, True), (WRONG, False)):
+        world.record(reply, passed, f"{LATE}, says {ADDRESS}")
+    assert cli("analyze").code == cli("learn").code == 0
+    [guideline] = store.guidelines.all()
+    assert (guideline.status, "placeholder" in guideline.reason) == ("candidate", True)

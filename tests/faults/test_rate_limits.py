@@ -10,7 +10,7 @@ import pytest
 from surefoot.providers.rate_limits import retry_after
 from surefoot.stability import backoff
 from tests.faults.trouble import attempt, counts
-from tests.server.clients import body_for
+from tests.server.clients import body_for, eventually
 from tests.server.provider import Raw
 
 
@@ -98,3 +98,16 @@ def test_a_command_gives_up_on_a_limit_that_lasts(analyze, provider, monkeypatch
     monkeypatch.setattr(backoff, "_FIRST_WAIT_SECONDS", 0.01)
     provider.script = lambda seen: refusal(**headers)
     assert (analyze().code, len(provider.seen)) == (2, calls)
+
+
+def test_background_learning_makes_way_too(open_surefoot, provider, recorded):
+    """The agent is refused after a probe has found a flip, and before learning begins."""
+    provider.script = in_turn("Yes.", "Yes.", "No.", "Yes.", "No.", "Yes.", refusal())
+    sf = open_surefoot(probe={"rate": 1}, learn={"auto": True})
+    create = sf.wrap(openai.OpenAI(base_url=provider.url, api_key="k", max_retries=0).chat.completions.create)
+    create(**body_for("chat"))
+    eventually(lambda: ("probes", "split") in counts(sf), 60)
+    with pytest.raises(openai.RateLimitError):
+        create(**body_for("chat", "another"))
+    assert len(recorded(sf)) == 2
+    assert (len(provider.seen), counts(sf)["learning_skipped", "rate_limited"]) == (7, 1)

@@ -37,6 +37,7 @@ class Writer:
     """
 
     _running: bool
+    _behind: bool  # the spool holds records
 
     def __init__(self, store: Store, counters: Counters, recall: Recall = lambda _: None) -> None:
         self._store = store
@@ -102,8 +103,7 @@ class Writer:
         self._waiting: list[Record] = []
         self._queued = self._settled = 0
         self._running = self._closed = self._look_again = False
-        self._behind = False  # the spool holds records
-        self._failing = False
+        self._behind = self._failing = False
         self._look_at = 0.0
         self._give_up_at: float | None = None
         self._pid: int = os.getpid()
