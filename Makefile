@@ -27,9 +27,9 @@ demo: setup
 test: lint
 	$(BIN)/pytest
 
-# As `test`, beside a throwaway PostgreSQL and Chroma server. The store's tests then run again on those.
-test-servers: lint
-	$(BIN)/python -m tests.replicas.servers sh -c '$(BIN)/pytest && $(BIN)/pytest --servers $(ON_SERVERS)'
+# `test` beside a throwaway PostgreSQL and Chroma server. The store's tests then run again on those.
+test-servers: setup
+	$(BIN)/python -m tests.replicas.servers sh -c '$(MAKE) test && $(BIN)/pytest --servers $(ON_SERVERS)'
 
 lint: setup
 	$(BIN)/ruff check .
