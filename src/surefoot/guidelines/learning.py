@@ -114,13 +114,13 @@ class Learner:
         candidate = draft.guideline
         trial = Trial(self._prober, provider, step, {}, self._settings.learn.trial_samples)
         result: Result = "rejected"
-        if trial.helps_across(candidate, [(case.step, case.good) for case in draft.panel]):
+        if trial.helps_across(candidate, draft.sources, draft.panel):
             for case in draft.quoted:
                 if (result := self._admit(candidate, self._casebook.flip_at(case.step))) == "held":
                     break
         else:
             candidate.status = "rejected"
-            candidate.reason = "It did not clearly help the steps that it does not quote, or it spoilt some."
+            candidate.reason = "It did not clearly help, or it spoilt steps that it does not quote."
         candidate.trial = trial.record()
         self._guidelines.save(candidate)
         self._primers[key] = candidate

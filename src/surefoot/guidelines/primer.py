@@ -18,14 +18,16 @@ from surefoot.guidelines.masking import Masker
 from surefoot.guidelines.neighbours import RECENT_STEPS
 from surefoot.guidelines.reach import fill_vectors, vectors_of
 from surefoot.guidelines.setting import setting_of, successor
+from surefoot.guidelines.trial import Replay
 from surefoot.pipeline.history import History
 from surefoot.protocols import PROTOCOLS
-from surefoot.records import OPENING, Guideline, Json, Run, Situation, Step
+from surefoot.records import OPENING, Guideline, Run, Situation, Step
 from surefoot.stability.decisions import read_decision
 from surefoot.stability.sampling import route_of
 from surefoot.store import RunFilter
 
 EXAMPLES_A_DECISION = 2
+REPLAYED_SOURCES = 6
 # Steps that it does not quote, on which it is tried.
 MIN_PANEL = 8
 MAX_PANEL = 24
@@ -47,8 +49,8 @@ class Case:
     share: float
 
     @property
-    def good(self) -> list[Json]:
-        return self.step.response.replies
+    def replay(self) -> Replay:
+        return self.step, self.step.response.replies
 
     @property
     def depth(self) -> int:
@@ -59,7 +61,8 @@ class Case:
 class Draft:
     guideline: Guideline
     quoted: list[Case]
-    panel: list[Case]
+    sources: list[Replay]  # the shakiest of those
+    panel: list[Replay]
 
 
 def draft(casebook: Casebook, agent: str, like: Step) -> Draft | None:
@@ -85,7 +88,10 @@ def draft(casebook: Casebook, agent: str, like: Step) -> Draft | None:
         verified=True,
         sources=[{"run": case.run.id, "step": case.step.id, "task": case.run.task} for case in quoted],
     )
-    return Draft(guideline, quoted, panel) if _set_reach(casebook, guideline, like, recent) else None
+    if not _set_reach(casebook, guideline, like, recent):
+        return None
+    shakiest = sorted(quoted, key=lambda case: case.share)[:REPLAYED_SOURCES]
+    return Draft(guideline, quoted, [case.replay for case in shakiest], [case.replay for case in panel])
 
 
 def reviewed(casebook: Casebook) -> dict[tuple[str, str, str], Guideline | None]:

@@ -23,7 +23,11 @@ SIGNIFICANCE = 0.025
 _HOPELESS_SHARE = 0.6
 # A neighbour is changed if its own decision becomes this much rarer.
 _DISTURBANCE = 0.3
+# The most of a primer's panel that it may change, and by how much it may lower the panel's pooled share.
 _SPOILT_SHARE = 0.1
+_PANEL_FALL = 0.03
+
+Replay = tuple[Step, Sequence[Json]]  # a step, and the replies that went well there
 
 
 @dataclass(slots=True)
@@ -76,25 +80,31 @@ class Trial:
         self._note(guideline, helps, baseline, guided)
         return helps
 
-    def helps_across(self, guideline: Guideline, panel: Sequence[tuple[Step, Sequence[Json]]]) -> bool:
-        """Whether it raises the pooled share of the good replies, and spoils at most one step in ten."""
+    def helps_across(self, guideline: Guideline, sources: Sequence[Replay], panel: Sequence[Replay]) -> bool:
+        """Whether it raises the pooled share of the good replies, at little cost to the `panel`.
+
+        The panel alone could seldom show a gain, since the shakiest steps are among the sources.
+        """
         samples = max(self._samples // 2, 4)
-        tallies = [(Tally(), Tally()) for _ in panel]
+        steps = [*panel, *sources]
+        before, after = [Tally() for _ in steps], [Tally() for _ in steps]
         for _ in range(MAX_ROUNDS):
             # One side at a time, so that a provider's prompt cache is of use.
-            for (step, good), (before, _) in zip(panel, tallies, strict=True):
-                self._draw(before, step, good, samples, ())
-            for (step, good), (_, after) in zip(panel, tallies, strict=True):
-                self._draw(after, step, good, samples, _injected(guideline, step))
-            baseline, guided = map(_pooled, zip(*tallies, strict=True))
+            for (step, good), tally in zip(steps, before, strict=True):
+                self._draw(tally, step, good, samples, ())
+            for (step, good), tally in zip(steps, after, strict=True):
+                self._draw(tally, step, good, samples, _injected(guideline, step))
+            baseline, guided = _pooled(before), _pooled(after)
             chance = chance_of_such_a_rise(baseline.hits, baseline.samples, guided.hits, guided.samples)
-            changed = [before.share - after.share > _DISTURBANCE for before, after in tallies]
-            helps = chance <= SIGNIFICANCE and sum(changed) <= _SPOILT_SHARE * len(panel)
-            if helps or guided.share <= baseline.share - _DISTURBANCE / 3:
+            changed = [before[at].share - after[at].share > _DISTURBANCE for at in range(len(panel))]
+            fall = _pooled(before[: len(panel)]).share - _pooled(after[: len(panel)]).share
+            harmless = fall <= _PANEL_FALL and sum(changed) <= _SPOILT_SHARE * len(panel)
+            helps = chance <= SIGNIFICANCE and harmless
+            if helps or guided.share <= baseline.share:
                 break
         self._note(guideline, helps, baseline, guided)
-        for (step, _), (before, after), spoilt in zip(panel, tallies, changed, strict=True):
-            self._note_neighbour(step, spoilt, before, after)
+        for at, (step, _) in enumerate(panel):
+            self._note_neighbour(step, changed[at], before[at], after[at])
         return helps
 
     def disturbs(self, guideline: Guideline, step: Step, good: Sequence[Json]) -> bool | None:
