@@ -126,6 +126,17 @@ def test_an_oversized_body_is_refused_before_it_is_sent(proxy):
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
 
 
+@pytest.mark.parametrize(
+    "head", [b"GET /?key=%b x HTTP/1.1", b"POST /v1/messages HTTP/1.1\r\nx-api-key: %b\n"]
+)
+def test_malformed_http_is_counted_and_its_key_is_not_logged(proxy, caplog, head):
+    with socket.create_connection(("127.0.0.1", proxy.base_url.port), timeout=5) as connection:
+        connection.sendall(head % TOKEN.encode() + b"\r\nhost: localhost\r\n\r\n")
+        assert b" 400 " in connection.recv(100)
+    assert (TOKEN in caplog.text, "Traceback" in caplog.text) == (False, False)
+    assert proxy.pipeline.counters.snapshot()["refused", "malformed_http"] == 1
+
+
 def test_a_body_of_33_megabytes_is_relayed_and_recorded(proxy):
     assert proxy.post(PATHS["chat"], json=body_for("chat", "x" * 33 * 2**20)).is_success
     assert len(proxy.steps()[0].request.messages[0]["content"]) == 33 * 2**20

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from surefoot.credentials import scrub
 from surefoot.errors import InputError, SurefootError
+from surefoot.monitoring import Counters
 from surefoot.pipeline.core import Pipeline
 from surefoot.providers.forwarding import Forwarder
 from surefoot.providers.model_list import NO_MODEL, ModelList
@@ -26,6 +30,20 @@ from surefoot.worker import Worker
 
 # Calls wait in these for guidelines and commits, so there must be one for each of many.
 _WAITING_THREADS = 256
+
+
+class _HttpLog(logging.LoggerAdapter[logging.Logger]):
+    """aiohttp's log, less its tracebacks for malformed HTTP: they quote the line, which may hold a key."""
+
+    def __init__(self, counters: Counters) -> None:
+        super().__init__(logging.getLogger("aiohttp.server"))
+        self._counters = counters
+
+    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
+        if isinstance(error := kwargs.get("exc_info"), HttpProcessingError):
+            self._counters.warn("refused", "malformed_http", error=type(error).__name__)
+        else:
+            super().log(level, msg, *args, **kwargs)
 
 
 class Server:
@@ -85,6 +103,7 @@ class Server:
             handler_cancellation=True,  # a client that leaves cancels its upstream call
             auto_decompress=False,
             access_log=None,  # a URL may hold a key
+            logger=_HttpLog(self.pipeline.counters),
             # aiohttp waits this long twice over before it cancels a handler.
             shutdown_timeout=self.pipeline.settings.server.shutdown_seconds / 2,
             max_field_size=2**16,
