@@ -272,3 +272,30 @@ def test_calls_go_on_without_a_store(serve, tmp_path):
     assert 'surefoot_failures_total{part="store"}' in proxy.get("/metrics").text
     (tmp_path / "file").unlink()
     assert len(eventually(proxy.steps)) == 1
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"cookie": "lb=1"},
+        {"proxy-authorization": "Basic eA=="},
+        {"x-api-key": ""},
+        {"authorization": "Bearer"},
+    ],
+)
+def test_a_header_that_gives_the_upstream_no_key_leaves_the_held_one_in_use(serve, provider, headers):
+    proxy = serve(upstream_key="held", probe={"rate": 1, "samples": 2})
+    assert proxy.post(PATHS["messages"], json=body_for("messages"), headers=headers).is_success
+    proxy.stop()
+    keys = [(seen.headers.get("authorization"), seen.headers.get("x-api-key")) for seen in provider.seen]
+    assert keys == [("Bearer held", "held")] * 3
+
+
+def test_a_long_reply_header_comes_back(proxy, provider):
+    provider.script = lambda seen: Raw([b"{}"], 200, {"x-trace": "a" * 20_000})
+    assert proxy.post(PATHS["chat"], json=body_for("chat")).headers["x-trace"] == "a" * 20_000
+
+
+def test_an_upstream_with_a_query_is_refused(cli, provider):
+    result = cli("serve", "--port", "0", "--upstream", provider.url + "?key=hidden")
+    assert (result.code, "base URL" in result.err, "hidden" in result.err) == (2, True, False)

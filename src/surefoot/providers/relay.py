@@ -12,7 +12,7 @@ from yarl import URL
 
 from surefoot.config import Settings
 from surefoot.credentials import describe_error, is_secret_name, secrets_among
-from surefoot.errors import ModelError
+from surefoot.errors import InputError, ModelError
 from surefoot.protocols import Protocol
 from surefoot.protocols.compression import ENCODINGS
 from surefoot.providers.base import Provider
@@ -26,6 +26,7 @@ CONNECT_SECONDS = 10.0
 # reused just as it closes.
 _IDLE_SECONDS = 4.0
 _WHOLE_BYTES = 2**20
+_HEADER_BYTES = 2**16
 
 _HOP_BY_HOP = ("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length")
 # The rest describe the client's connection to Surefoot, or a body that has been decoded since.
@@ -46,6 +47,11 @@ class Relay(Forwarder):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         address = URL(settings.upstream or "")
+        if address.query_string or address.fragment:
+            raise InputError(
+                "The upstream must be a base URL with no ? or # part. Have the client send the query, "
+                "which is passed on."
+            )
         self._base = str(address.with_user(None)).rstrip("/")
         self._proxy = _proxy_for(address)
         self._key = settings.upstream_key and settings.upstream_key.get_secret_value()
@@ -62,6 +68,8 @@ class Relay(Forwarder):
             cookie_jar=aiohttp.DummyCookieJar(),  # one caller's cookies must not follow another's calls
             auto_decompress=False,
             proxy=self._proxy,
+            max_line_size=_HEADER_BYTES,
+            max_field_size=_HEADER_BYTES,
         )
 
     async def close(self) -> None:
@@ -80,7 +88,7 @@ class Relay(Forwarder):
         return await self._relay(call)
 
     def provider(self, call: Outgoing, route: Route) -> Provider:
-        kept = {name: value for name, value in call.headers if _is_probed(name)}
+        kept = {name: value for name, value in self._passed_on(call) if _is_probed(name)}
         return UpstreamProvider(self._settings, kept | route.headers, route, call.query)
 
     async def _relay(self, call: Outgoing) -> Answer:
@@ -115,10 +123,16 @@ class Relay(Forwarder):
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self._failure(error) from None
 
-    def _headers(self, call: Outgoing) -> Headers:
+    def _passed_on(self, call: Outgoing) -> Headers:
         headers = [pair for pair in call.headers if pair[0] not in _NOT_SENT]
-        given = dict(call.headers)
-        headers.append(("accept-encoding", _readable(given.get("accept-encoding", ""))))
+        if self._key:  # a client whose key is unset may still send the header
+            return [pair for pair in headers if not _is_blank_key(*pair)]
+        return headers
+
+    def _headers(self, call: Outgoing) -> Headers:
+        headers = self._passed_on(call)
+        given = dict(headers)
+        headers.append(("accept-encoding", _readable(dict(call.headers).get("accept-encoding", ""))))
         if call.content and "content-type" not in given:
             headers.append(("content-type", "application/json"))
         if self._key and not any(map(is_secret_name, given)):
@@ -137,6 +151,10 @@ class Relay(Forwarder):
 @lru_cache(maxsize=64)
 def _url(base: str, path: str, query: str) -> URL:
     return URL(f"{base}{path}?{query}" if query else base + path, encoded=True)
+
+
+def _is_blank_key(name: str, value: str) -> bool:
+    return value.strip().lower() in ("", "bearer") and is_secret_name(name)
 
 
 @lru_cache(maxsize=256)
