@@ -64,6 +64,14 @@ def test_a_client_cannot_steer_litellm(listed, provider, protocol):
     assert "reply 1" in reply.text
 
 
+@pytest.mark.parametrize(("protocol", "field"), [("messages", "max_tokens"), ("responses", "input")])
+def test_a_missing_field_is_the_clients_error(listed, provider, protocol, field):
+    body = body_for(protocol, prompt={"id": "p"} if protocol == "responses" else None)
+    del body[field]
+    reply = listed().post(PATHS[protocol], json=body)
+    assert (reply.status_code, field in reply.json()["error"]["message"], provider.seen) == (400, True, [])
+
+
 def test_usage_is_in_a_stream_only_if_asked_for(listed):
     proxy = listed()
     assert "usage" not in proxy.post(PATHS["chat"], json=body_for("chat", stream=True)).text

@@ -33,6 +33,8 @@ _STORED_RESPONSES = {
     "input_items": "alist_input_items",
 }
 _COUNTS = {"count_tokens": MESSAGES, "input_tokens": RESPONSES}
+# Arguments without which LiteLLM's function cannot be called.
+_REQUIRED = {"messages": "max_tokens", "responses": "input"}
 _RETRY_HEADERS = ("retry-after", "retry-after-ms")
 
 
@@ -62,8 +64,10 @@ class ModelList(Forwarder):
             self._litellm.suppress_debug_info = True
 
     def check(self, protocol: Protocol, body: Json) -> None:
-        self._entry(body.get("model"))
-        fields.allowed_fields(protocol.name, body)
+        entry = self._entry(body.get("model"))
+        sent = fields.allowed_fields(protocol.name, body)
+        if (name := _REQUIRED.get(protocol.name)) and name not in sent and name not in entry.options:
+            raise InputError(f"The field {name!r} is required for a model from Surefoot's `models`.")
 
     def provider(self, call: Outgoing, route: Route) -> Provider:
         return ReplayProvider(self._settings, route)
