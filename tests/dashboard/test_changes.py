@@ -57,6 +57,15 @@ def test_an_outcome_keeps_its_score_and_metrics(serve, store):
     assert post(server, "/outcome", id="nothing", result="passed").status_code == 404
 
 
+def test_an_outcome_with_a_long_note_can_be_changed(serve, store):
+    fill(store)
+    server, note = serve(), "失敗" * 20_000
+    assert server.post("/api/runs/control-1/outcome", json={"passed": False, "note": note}).is_success
+    assert post(server, "/outcome", id="control-1", result="passed", note=note).status_code == 303
+    outcome = store.runs.get("control-1").outcome
+    assert (outcome.passed, outcome.note) == (True, note)
+
+
 def test_editing_and_approving(serve, store):
     guideline = fill(store, said="Two\nlines")
     guideline.status = "candidate"
@@ -83,7 +92,6 @@ def test_the_worker_comes_back_and_ends_with_the_server(serve):
     assert server.server.worker.process.poll() is not None
 
 
-@pytest.mark.sqlite
 @pytest.mark.sqlite
 def test_a_store_that_cannot_be_read_is_explained(serve, data):
     data.mkdir()

@@ -19,12 +19,15 @@ from surefoot.guidelines import lifecycle
 from surefoot.pipeline.core import Pipeline
 from surefoot.records import Mode, Outcome, Placement
 from surefoot.server.access import OPEN_PAGE, PAGE, Access
+from surefoot.server.api import MAX_OUTCOME_BYTES
 from surefoot.server.reading import read_content
 from surefoot.server.refusals import RefusedError
 from surefoot.text import printable, shorten
 from surefoot.worker import Worker
 
 MAX_FORM_BYTES = 2**16
+# An outcome's form sends its note back, and percent-encoding may triple that.
+MAX_CHANGE_BYTES = 4 * MAX_OUTCOME_BYTES
 
 _HEADERS = {
     "content-security-policy": rendering.POLICY,
@@ -87,7 +90,7 @@ class Pages:
 
     def _changing(self, change: Callable[[Query], None]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            form = await _read_form(request)
+            form = await _read_form(request, MAX_CHANGE_BYTES)
             await asyncio.to_thread(change, form)
             return _go_back(form)
 
@@ -136,12 +139,12 @@ class Pages:
         lifecycle.save(store, shared_embedder(self._pipeline.settings.embedder), guideline)
 
 
-async def _read_form(request: web.Request) -> Query:
+async def _read_form(request: web.Request, limit: int = MAX_FORM_BYTES) -> Query:
     # Access has checked that an Origin, if there is one, is ours. Browsers send one with every POST.
     if "origin" not in request.headers:
         raise RefusedError(403, "foreign_origin", "Changes must come from the dashboard's own forms.")
-    content = await read_content(request, MAX_FORM_BYTES)
-    return Query("", dict(parse_qsl(content.decode(errors="replace"))))
+    content = await read_content(request, limit)
+    return Query("", dict(await asyncio.to_thread(parse_qsl, content.decode(errors="replace"))))
 
 
 def _chosen(form: Query, name: str, *known: str) -> str:
