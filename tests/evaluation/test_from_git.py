@@ -120,7 +120,7 @@ def test_a_merge_is_one_task_described_by_its_commits(cli, git, commit, fix):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("nowhere",), "git failed"),
+        (("nowhere",), "no folder"),
         (("repo", "--range", "--output=x"), "git failed"),
         (("repo", "--env", "X"), "NAME=VALUE"),
         (("repo", "--", "no-such-program"), "was not found"),
@@ -132,3 +132,9 @@ def test_bad_options(cli, fix, arguments, message):
     code, out, err = cli("tasks", "from-git", *arguments)
     assert (code, out) == (2, "")
     assert message in err
+
+
+def test_a_test_command_is_not_taken_for_the_repository(cli):
+    code, _, err = cli("tasks", "from-git", "--", "pytest", "{tests}")
+    assert code == 2
+    assert "Name the repository before the test command" in err

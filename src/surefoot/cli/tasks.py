@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +40,11 @@ def from_git(
     from surefoot.evaluation.from_git import PASSES_BEFORE, TEST_FILES, TESTS, History, top_of
     from surefoot.terminal import note
 
+    if not os.path.isdir(repo):  # noqa: PTH112 - Path's raises on a name that is too long
+        raise InputError(
+            f"There is no folder {shorten(str(repo), 200)!r}. Name the repository before the test command: "
+            "`surefoot tasks from-git . -- COMMAND...`"
+        )
     if odd := next((pair for pair in env or () if "=" not in pair), None):
         raise InputError(f"--env takes NAME=VALUE, not {shorten(odd, 40)!r}.")
     if any(TESTS in word and word != TESTS for word in command or ()):
