@@ -192,6 +192,73 @@ def test_variants_have_their_own_command_environment_model_and_guidelines(
     }
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_child_in_a_group_of_its_own_ends_with_the_run(cli, task_file):
+    script = "timeout 200 sh -c 'echo $$ > child; exec sleep 200' & until test -s child; do sleep 0.01; done"
+    assert cli("eval", task_file("a"), *ONCE, "--", "sh", "-c", script).code == 0
+    wait_for(lambda: not is_running(Path("child").read_text().strip()))
+
+
+def test_a_second_interruption_leaves_no_process(task_file):
+    script = "trap 'touch asked' TERM; echo $$ > pid; for i in $(seq 2000); do sleep 0.1; done"
+    arguments = ["eval", task_file("a"), *map(str, ONCE), "--", "sh", "-c", script]
+    with subprocess.Popen([sys.executable, "-m", "surefoot", *arguments], stderr=subprocess.DEVNULL) as eval_:
+        for sign in ("pid", "asked"):
+            wait_for(Path(sign).exists)
+            eval_.terminate()
+    assert not is_running(Path("pid").read_text().strip())
+
+
+def test_a_starting_state_holds_neither_the_task_file_nor_the_store(cli, task_file):
+    Path("start").touch()
+    tasks = task_file({"id": "a", "input": "a", "expected": "start", "folder": "."})
+    # Runs get their own folders under `scratch`, so that one must lie outside.
+    Path("project").mkdir()
+    for name in ("start", tasks):
+        Path(name).rename(Path("project", name))
+    arguments = (
+        "eval",
+        f"project/{tasks}",
+        "--data",
+        "project/kept",
+        "--experiment",
+        "x",
+        "--arm",
+        "control",
+    )
+    for k in (1, 2):
+        assert cli(*arguments, "--k", k, "--json", "--", "ls", "-A").json["arms"]["control"]["passed"] == k
+
+
+@pytest.mark.parametrize(("start", "script"), [({}, "check.sh"), ({"folder": "start"}, "{here}/check.sh")])
+def test_runs_are_not_graded_by_two_versions_of_a_script(cli, task_file, start, script):
+    Path("start").mkdir()
+    tasks = task_file({"id": "a", "input": "a", "grader": f"command: sh {script}", **start})
+    arguments = ("eval", tasks, "--experiment", "x", "--arm", "control")
+    Path("check.sh").write_text("false")
+    assert [cli(*arguments, "--k", k, "--", "cat").code for k in (1, 2)] == [0, 0]
+    Path("check.sh").write_text("true")
+    assert "the grading of 1 task (a) changed" in cli(*arguments, "--k", 3, "--", "cat").err
+
+
+def test_runs_that_end_on_a_providers_failure_are_pointed_out(cli, model, task_file):
+    def script(body):
+        if asked(body) == "b":
+            raise Refuse(503, "down")
+        return asked(body)
+
+    model.script = script
+    assert "call failed" not in cli("eval", task_file("a"), "--k", 1, *AGENT).err
+    err = cli("eval", task_file("a", "b"), "--k", 1, *AGENT).err
+    assert "last model call failed in 2 runs (1 in control, 1 in guided)" in err
+
+
+def test_a_misspelt_arm_is_said_to_have_no_guidelines(cli, task_file):
+    err = cli("eval", task_file("a"), *ONCE, "--arm", "Guided", "--", "cat").err
+    assert "Arm 'Guided' is given no guidelines" in err
+    assert "Arm 'control'" not in err
+
+
 def test_a_timeout_ends_the_whole_process_group(cli, recorded, task_file):
     script = "trap '' TERM; sleep 200 & echo $! > child; wait"
     assert cli("eval", task_file("a"), *ONCE, "--timeout", 1, "--", "sh", "-c", script).code == 0

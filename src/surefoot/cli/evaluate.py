@@ -167,7 +167,8 @@ def _arms(
     from surefoot.evaluation.arms import read_arms
     from surefoot.evaluation.graders import read_document
     from surefoot.records import CONTROL, GUIDED
-    from surefoot.text import suggestion
+    from surefoot.terminal import note
+    from surefoot.text import shorten, suggestion
 
     if command and function:
         raise InputError("Give a command or --function, not both.")
@@ -177,6 +178,8 @@ def _arms(
             raise InputError(
                 "Name the agent: `surefoot eval TASKS -- COMMAND...`, or --function module:name."
             )
+        for name in (name for name in names or () if name not in (CONTROL, GUIDED)):
+            note(f"Arm {shorten(name, 60)!r} is given no guidelines. Only {GUIDED!r} is given them.")
         return read_arms(agent, names or None)
     variants = read_document(file)
     if not isinstance(variants, dict):

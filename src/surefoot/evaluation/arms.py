@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 from collections.abc import Iterable, Mapping
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +12,18 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationIn
 from surefoot.errors import InputError
 from surefoot.evaluation.functions import Function, check_call, identity, load_function
 from surefoot.evaluation.graders import explain
-from surefoot.evaluation.programs import checked_variables, command_words
+from surefoot.evaluation.programs import (
+    checked_variables,
+    command_words,
+    is_file,
+    leading_words,
+    script_digest,
+)
 from surefoot.pipeline.runs import Labels
 from surefoot.records import CONTROL, GUIDED
 from surefoot.text import shorten
 
 OFFERED = ("folder", "base_url")
-
-_LAUNCHER = re.compile(r"python[\d.]*|(ba|z|da)?sh|node|deno|bun|tsx|npx|ruby|perl|php|uv|poetry|run|env")
 
 Arms = Iterable[str] | Mapping[str, Any]
 
@@ -43,9 +45,9 @@ class Arm(BaseModel):
     def _anchored(cls, command: Any, info: ValidationInfo) -> list[str]:
         """A run may start in another folder, so the program and its script are named in full."""
         words = command_words(command)
-        for position in _leading(words):
+        for position in leading_words(words):
             path = Path(info.context or Path.cwd()) / words[position]
-            if (position or "/" in words[0]) and _is_file(path):
+            if (position or "/" in words[0]) and is_file(path):
                 words[position] = str(path)
         return words
 
@@ -62,10 +64,8 @@ class Arm(BaseModel):
         if self.function is not None:
             return [identity(self.function), self.model]
         words = self.command or []
-        script = Path(words[_leading(words)[-1]])
-        content = (
-            sha256(script.read_bytes()).hexdigest() if script.is_absolute() and _is_file(script) else None
-        )
+        script = Path(words[leading_words(words)[-1]])
+        content = script_digest(script) if script.is_absolute() else None
         return [words, content, sorted(self.env.items()), self.model]
 
 
@@ -111,21 +111,3 @@ def _arm(who: str, options: Mapping[str, Any], here: Path | None) -> Arm:
             "command, so give each of its words separately."
         )
     return arm
-
-
-def _leading(words: list[str]) -> list[int]:
-    """The positions of the program and, after an interpreter, of its script. Later paths are the task's."""
-    found = [0]
-    for position, word in enumerate(words[1:], 1):
-        if not _LAUNCHER.fullmatch(Path(words[found[-1]]).name) or word in ("-c", "-m", "-e"):
-            break
-        if not word.startswith("-") and "=" not in word:
-            found.append(position)
-    return found
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # a word too long to be a path
-        return False

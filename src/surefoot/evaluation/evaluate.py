@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from surefoot import terminal
@@ -60,8 +62,11 @@ def load_tasks(tasks: Tasks, grader: Any, judge_model: str | None) -> TaskSet:
 def evaluate(pipeline: Pipeline, found: TaskSet, arms: Sequence[Arm], options: Options) -> Report:
     """Progress goes to stderr. Everything is checked before the first run."""
     store, pair = pipeline.store, _pair(arms, options)
+    withheld = frozenset(
+        Path(os.path.realpath(path)) for path in (found.file, pipeline.settings.data) if path
+    )
     # Under the names that their runs will be stored with.
-    tasks = [replace(task, id=store.redactor.label(task.id) or "") for task in found.tasks]
+    tasks = [replace(task, id=store.redactor.label(task.id) or "", withheld=withheld) for task in found.tasks]
     plan = _plan(pipeline, tasks, arms, options)
     store.database.open()
     name, remark = options.experiment, None

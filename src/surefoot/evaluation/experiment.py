@@ -21,7 +21,9 @@ from surefoot.evaluation.arms import Arm
 from surefoot.evaluation.baseline import null_baseline
 from surefoot.evaluation.graders import describe
 from surefoot.evaluation.judge import Judge
+from surefoot.evaluation.programs import Command, script_digest
 from surefoot.evaluation.tasks import Task
+from surefoot.evaluation.workspace import left_out
 from surefoot.records import Guideline, Json
 from surefoot.store import RunFilter, Store
 from surefoot.store.evaluations import Evaluation
@@ -47,10 +49,16 @@ class Plan:
     @cached_property
     def fingerprints(self) -> Json:
         """Hashes only, since a command or its environment may hold a key."""
-        content = lru_cache(None)(_folder_digest)
+        content, script = lru_cache(None)(_folder_digest), lru_cache(None)(script_digest)
 
         def asked(task: Task) -> str:
-            return _digest(task.input, task.commit, task.folder and content(task.folder))
+            return _digest(task.input, task.commit, task.folder and content(task.folder, task.withheld))
+
+        def graded(task: Task) -> str:
+            scripts = []
+            if isinstance(task.grader, Command):
+                scripts = task.grader.scripts(beside_the_tasks=not (task.folder or task.repo))
+            return _digest(task.expected, describe(task.grader), *map(script, scripts))
 
         same = {f"arm {arm.name!r}": [arm.agent(), arm.guidelines] for arm in self.arms} | self.extras
         same["the tasks to learn from"] = sorted((task.id, asked(task)) for task in self.learn_from)
@@ -58,7 +66,7 @@ class Plan:
         return {
             "same": {name: _digest(value) for name, value in same.items()},
             "inputs": {task.id: asked(task) for task in self.tasks},
-            "grading": {task.id: _digest(task.expected, describe(task.grader)) for task in self.tasks},
+            "grading": {task.id: graded(task) for task in self.tasks},
         }
 
 
@@ -170,12 +178,13 @@ def _digest(*values: Any) -> str:
     return sha256(jsonio.dumps(values)).hexdigest()[:16]
 
 
-def _folder_digest(folder: Path) -> str:
+def _folder_digest(folder: Path, withheld: frozenset[Path]) -> str:
     digest = sha256()
     try:
         for parent, folders, names in os.walk(folder):
-            folders[:] = sorted(set(folders) - {".git", ".surefoot", "__pycache__"})
-            for path in (Path(parent, name) for name in sorted(names)):
+            absent = left_out(withheld, parent, folders + names)
+            folders[:] = sorted(set(folders) - absent - {".git", "__pycache__"})
+            for path in (Path(parent, name) for name in sorted(set(names) - absent)):
                 digest.update(bytes(path.relative_to(folder)) + b"\0")
                 if path.is_file():
                     with path.open("rb") as file:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from typing import TypeVar
 
 from surefoot.background import Workers
@@ -40,5 +42,14 @@ def run_jobs(
         wait_until(0)
     except BaseException:
         stopping.set()
-        workers.drain(_STOP_SECONDS)
+        _wait_for_the_end(workers)
         raise
+
+
+def _wait_for_the_end(workers: Workers) -> None:
+    """Through a second Ctrl-C too, which would leave behind any process that is slow to heed SIGTERM."""
+    deadline = time.monotonic() + _STOP_SECONDS
+    while True:
+        with suppress(KeyboardInterrupt):
+            workers.drain(max(deadline - time.monotonic(), 0))
+            return

@@ -137,3 +137,9 @@ def _end_group(process: subprocess.Popen[bytes]) -> None:
             process.wait(_GRACE_SECONDS)
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
+    # `timeout` and shells with job control start groups of their own. Only Linux lists processes here.
+    with suppress(OSError):
+        for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 - names are enough
+            with suppress(OSError):
+                if os.getsid(int(name)) == process.pid:
+                    os.killpg(os.getpgid(int(name)), signal.SIGKILL)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 import shutil
 from collections.abc import Mapping
+from hashlib import sha256
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -29,6 +31,7 @@ from surefoot.wrapper.run import checked_outcome
 # A shell's statuses for a program that it could not start.
 _NOT_STARTED = (126, 127)
 _OPERATORS = ("&&", "||", "|", ";", ">", "<", "2>&1")
+_LAUNCHER = re.compile(r"python[\d.]*|(ba|z|da)?sh|node|deno|bun|tsx|npx|ruby|perl|php|uv|poetry|run|env")
 _RESULT_KEYS = ("passed", "score", "note", "metrics")
 _OFFERED = ("expected", "input", "folder")
 
@@ -43,6 +46,32 @@ def command_words(command: Any) -> list[str]:
     if any("\0" in str(word) for word in words):
         raise ValueError("a command cannot hold a NUL character")
     return [str(word) for word in words]
+
+
+def leading_words(words: list[str]) -> list[int]:
+    """The positions of the program and, after an interpreter, of its script. Later paths are the task's."""
+    found = [0]
+    for position, word in enumerate(words[1:], 1):
+        if not _LAUNCHER.fullmatch(Path(words[found[-1]]).name) or word in ("-c", "-m", "-e"):
+            break
+        if not word.startswith("-") and "=" not in word:
+            found.append(position)
+    return found
+
+
+def is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # a word too long to be a path
+        return False
+
+
+def script_digest(path: Path) -> str | None:
+    """None unless it is a file that can be read."""
+    try:
+        return sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+    except OSError:
+        return None
 
 
 def checked_variables(variables: Mapping[str, str]) -> Mapping[str, str]:
@@ -87,6 +116,12 @@ class Command(Grader):
         findable = "{folder}" not in program and (program.startswith("/") or "/" not in program)
         if findable and shutil.which(program, path=self.env.get("PATH")) is None:
             raise ValueError(f"its grader's program {shorten(program, 80)!r} was not found or cannot be run")
+
+    def scripts(self, *, beside_the_tasks: bool) -> list[Path]:
+        """The script that it runs, if any. In a run's own folder, a relative one is the starting state's."""
+        word = Path(self.command[leading_words(self.command)[-1]].replace("{here}", str(self.here)))
+        path = self.here / word
+        return [path] if (beside_the_tasks or word.is_absolute()) and is_file(path) else []
 
     def grade(self, answer: Answer, services: Services) -> Outcome:
         folder = answer.folder or self.here

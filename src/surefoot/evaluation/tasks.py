@@ -56,6 +56,7 @@ class Task:
     folder: Path | None = None
     repo: Path | None = None
     commit: str | None = None
+    withheld: frozenset[Path] = frozenset()  # left out of a copy of `folder`, since they hold answers
 
 
 @dataclass(slots=True)
@@ -63,6 +64,7 @@ class TaskSet:
     name: str
     tasks: list[Task]
     notes: list[str] = field(default_factory=list)
+    file: Path | None = None
 
 
 Tasks = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -79,6 +81,7 @@ def read_tasks(given: Tasks, *, grader: Grader | None = None, judge_model: str |
         rows = _yaml_rows(source) if _is_yaml(source) else read_table(source, ["id", "input"], prose="input")
         found = reader.read(rows, source.name)
         found.notes[:0] = source.notes
+        found.file = None if source.piped else source.path
         return found
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from surefoot.errors import InputError
@@ -26,7 +28,7 @@ class Workspace:
             self.root.mkdir(mode=0o700)
             if task and self.folder and task.folder:
                 shutil.copytree(
-                    task.folder, self.folder, symlinks=True, ignore=shutil.ignore_patterns(".surefoot")
+                    task.folder, self.folder, symlinks=True, ignore=partial(left_out, task.withheld)
                 )
                 _keep_links_inside(task.folder, self.folder)
             elif task and self.folder and task.repo and task.commit:
@@ -44,6 +46,11 @@ class Workspace:
 
     def remove(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
+
+
+def left_out(withheld: frozenset[Path], parent: str, names: Iterable[str]) -> set[str]:
+    """Those of a folder's entries that are no part of a starting state."""
+    return {name for name in names if name == ".surefoot" or Path(parent, name) in withheld}
 
 
 def _keep_links_inside(source: Path, copy: Path) -> None:
