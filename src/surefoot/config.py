@@ -234,6 +234,8 @@ class Settings(BaseSettings):
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("expected a base URL such as http://127.0.0.1:8080/v1")
+        if parts.query or parts.fragment:
+            raise ValueError("expected a base URL with no ? or # part; a client's own query is passed on")
         return url.rstrip("/")
 
     @classmethod

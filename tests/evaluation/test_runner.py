@@ -248,9 +248,9 @@ def test_runs_that_end_on_a_providers_failure_are_pointed_out(cli, model, task_f
         return asked(body)
 
     model.script = script
-    assert "call failed" not in cli("eval", task_file("a"), "--k", 1, *AGENT).err
-    err = cli("eval", task_file("a", "b"), "--k", 1, *AGENT).err
-    assert "last model call failed in 2 runs (1 in control, 1 in guided)" in err
+    assert "call failed" not in cli("eval", task_file("a"), "--k", 1, *AGENT).out
+    shown = cli("eval", task_file("a", "b"), "--k", 1, *AGENT).out
+    assert "last model call failed in 2 runs (1 in control, 1 in guided)" in shown
 
 
 def test_a_misspelt_arm_is_said_to_have_no_guidelines(cli, task_file):

@@ -43,7 +43,6 @@ class Runner:
         self._opened: list[str] = []
         self._model_answered = False
         self._unanswered: list[Run] = []
-        self._cut_off: Counter[str] = Counter()  # by arm, runs whose last call failed
 
     def run(self) -> None:
         self._discard_partial()
@@ -70,17 +69,11 @@ class Runner:
 
             def done(run: Run | None) -> None:
                 progress.advance()
-                if run is not None:
+                if run is not None and not self._model_answered:
                     self._check_model(run)
 
             run_jobs(jobs(), self._plan.concurrency, self._stopping, done)
             self._pipeline.finish_background(_BACKGROUND_SECONDS)
-        if self._cut_off:
-            by_arm = ", ".join(f"{count:,} in {arm}" for arm, count in sorted(self._cut_off.items()))
-            terminal.note(
-                f"Warning: the last model call failed in {counted(self._cut_off.total(), 'run')} ({by_arm}). "
-                "They are counted, so some of the failures may be the provider's."
-            )
 
     def _slots(self, done: Counter[tuple[str | None, str | None]]) -> Iterator[tuple[Task, Arm]]:
         """A task's arms run side by side and take turns to go first, so that drift reaches them alike."""
@@ -174,10 +167,6 @@ class Runner:
     def _check_model(self, run: Run) -> None:
         """Stops an eval whose calls all fail from the start, which would measure only a wrong key or URL."""
         steps = self._store.steps.of_runs([run.id])
-        if steps and steps[-1].response.status == "error":
-            self._cut_off[run.arm] += 1
-        if self._model_answered:
-            return
         refused = any(name == "refused" for name, _ in self._pipeline.counters.snapshot())
         if any(step.response.status != "error" for step in steps):
             self._model_answered = True

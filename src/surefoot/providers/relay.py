@@ -12,7 +12,7 @@ from yarl import URL
 
 from surefoot.config import Settings
 from surefoot.credentials import describe_error, is_secret_name, secrets_among
-from surefoot.errors import InputError, ModelError
+from surefoot.errors import ModelError
 from surefoot.protocols import Protocol
 from surefoot.protocols.compression import ENCODINGS
 from surefoot.providers.base import Provider
@@ -47,11 +47,6 @@ class Relay(Forwarder):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         address = URL(settings.upstream or "")
-        if address.query_string or address.fragment:
-            raise InputError(
-                "The upstream must be a base URL with no ? or # part. Have the client send the query, "
-                "which is passed on."
-            )
         self._base = str(address.with_user(None)).rstrip("/")
         self._proxy = _proxy_for(address)
         self._key = settings.upstream_key and settings.upstream_key.get_secret_value()

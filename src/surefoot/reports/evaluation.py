@@ -21,7 +21,7 @@ def add_evaluation(report: Report, store: Store, runs: Runs, only: RunFilter) ->
     names = {run.experiment for run in runs}
     whole = store.evaluations.get(runs[0].experiment or "") if len(names) == 1 else None
     failures = [each for each in attempts if each.ungraded and each.grader_error]
-    given = store.evaluations.injected(only)
+    given, cut_off = store.evaluations.injected(only), store.evaluations.cut_off(only)
     injected = {arm: given.get(arm, 0) for arm in report.arms}
     report.evaluation = found = EvalReport(
         experiment=whole and whole.experiment,
@@ -30,6 +30,7 @@ def add_evaluation(report: Report, store: Store, runs: Runs, only: RunFilter) ->
         null_baseline=_null_baseline(whole.baseline, runs) if whole and whole.baseline else None,
         grader_errors={arm: sum(each.arm == arm for each in failures) for arm in report.arms},
         bypassed={arm: sum(each.bypassed and each.arm == arm for each in attempts) for arm in report.arms},
+        cut_off={arm: cut_off.get(arm, 0) for arm in report.arms},
         injected=None if any(each.pruned_at for each in attempts) else injected,
     )
     commonest = Counter(each.grader_error for each in failures).most_common(1)
@@ -78,6 +79,12 @@ def _notes(found: EvalReport, report: Report, grader_error: str | None) -> Itera
             "must call through Surefoot."
         )
         yield Note(code="bypassed", text=text, warning=True)
+    if any(found.cut_off.values()):
+        text = (
+            f"The last model call failed in {by_arm(found.cut_off)}. They are counted, so some of the "
+            "failures may be the provider's rather than the agent's."
+        )
+        yield Note(code="cut_off", text=text, warning=True)
     if found.experiment and found.injected and found.injected.get(GUIDED) == 0:
         text = f"No run in {GUIDED} was given a guideline, so this says nothing about what guidelines do."
         yield Note(code="nothing_injected", text=text, warning=True)

@@ -274,6 +274,7 @@ class EvalReport(Part):
     null_baseline: NullBaseline | None
     grader_errors: dict[str, int]  # by arm
     bypassed: dict[str, int]  # runs with no recorded call
+    cut_off: dict[str, int]  # runs whose last model call failed
     injected: dict[str, int] | None  # runs that were given a guideline; None once any is pruned
 
 

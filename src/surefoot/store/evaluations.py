@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, delete, exists, func, insert, select, update
 
 from surefoot.credentials import scrub
 from surefoot.errors import InputError
@@ -126,10 +126,17 @@ class Evaluations:
 
     def injected(self, only: RunFilter) -> dict[str, int]:
         """By arm, how many of the evals' runs were given a guideline."""
-        given = exists().where(pins.c.run_id == runs.c.id)
+        return self._count(exists().where(pins.c.run_id == runs.c.id), only)
+
+    def cut_off(self, only: RunFilter) -> dict[str, int]:
+        """By arm, how many of the evals' runs ended on a model call that failed."""
+        last = select(steps.c.status).where(steps.c.run_id == runs.c.id).order_by(steps.c.started_at.desc())
+        return self._count(last.limit(1).scalar_subquery() == "error", only)
+
+    def _count(self, condition: ColumnElement[bool], only: RunFilter) -> dict[str, int]:
         query = select(runs.c.arm, func.count()).join(attempts, attempts.c.run_id == runs.c.id)
         with self._database.read() as connection:
-            rows = connection.execute(query.where(given, *only.conditions()).group_by(runs.c.arm))
+            rows = connection.execute(query.where(condition, *only.conditions()).group_by(runs.c.arm))
             return {row[0]: row[1] for row in rows}
 
     def begin(self, experiment: str, run_id: str) -> None:
