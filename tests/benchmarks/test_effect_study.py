@@ -103,6 +103,8 @@ def test_a_study_learns_guides_and_resumes(open_model, server, tmp_path):
         assert study.guided_runs("surefoot", results["surefoot"]) == 20
         assert study.guided_runs("surefoot", study.experience("surefoot")) == 0
         assert study.lessons("plain")["guidelines"] == 1
+        assert study.guided_runs("no_outcomes", study.results("no_outcomes", [task], 5, "tuning")) == 0
+        assert study.lessons("no_outcomes")["runs"] <= 2 < study.lessons("surefoot")["runs"]
         return {arm: figures.passes(runs[task.name]) for arm, runs in results.items()}
 
     first = passes()
