@@ -37,3 +37,11 @@ def may_hold_huge_integer(data: bytes) -> bool:
 def loads_exactly(data: bytes) -> Any:
     """As `loads`, for what may be sent to a model again."""
     return json.loads(data) if may_hold_huge_integer(data) else loads(data)
+
+
+def copy(value: Any, default: Callable[[Any], Any] | None = None) -> Any:
+    """A deep copy made of plain JSON values, several times quicker than `copy.deepcopy`."""
+    try:
+        return orjson.loads(orjson.dumps(value, default, orjson.OPT_NON_STR_KEYS))
+    except TypeError:
+        return json.loads(json.dumps(value, default=default))

@@ -5,8 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import structlog
@@ -57,10 +56,22 @@ class Counters:
     def failed(self, part: str, error: BaseException) -> None:
         self.warn("failures", part, error=describe_error(error))
 
-    @contextmanager
-    def guard(self, part: str) -> Iterator[None]:
+    def guard(self, part: str) -> _Guard:
         """Run a block of our own whose failure must not reach the agent."""
-        try:
-            yield
-        except Exception as error:
-            self.failed(part, error)
+        return _Guard(self, part)
+
+
+@dataclass(slots=True)
+class _Guard:
+    """A class, since every call passes several and a generator costs three times as much."""
+
+    counters: Counters
+    part: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, Exception):
+            self.counters.failed(self.part, error)
+        return isinstance(error, Exception)

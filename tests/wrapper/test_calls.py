@@ -340,3 +340,20 @@ async def test_waiting_for_guidelines_leaves_the_loop_and_its_executor_free(
     await asyncio.sleep(0)
     await asyncio.wait_for(asyncio.to_thread(release.set), 30)
     assert len(await asyncio.gather(*waiting)) == 40
+
+
+def test_a_function_that_changes_its_arguments_spoils_no_record(open_surefoot, add_guideline, recorded):
+    add_guideline("Be brief.", "hello")
+
+    def vandal(messages, tools, **_):
+        messages[0]["content"][0]["text"] += "!"
+        tools[0]["function"]["name"] += "!"
+        return {"choices": [{"message": says("ok"), "finish_reason": "stop"}]}
+
+    sf = open_surefoot(probe={"rate": 1})
+    sent = {"messages": [system([{"type": "text", "text": "Be kind."}]), user("hello")], "tools": TOOLS}
+    for _ in range(2):
+        sf.wrap(vandal)(model="m", **copy.deepcopy(sent))
+        sf.close()
+    requests = [each.steps[0].request for each in recorded()]
+    assert [{"messages": r.system + r.messages, "tools": r.tools} for r in requests] == [sent] * 2

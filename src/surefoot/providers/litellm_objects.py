@@ -6,7 +6,7 @@ import dataclasses
 import re
 import sys
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from surefoot import jsonio
@@ -25,10 +25,15 @@ _CONTROLS = re.compile(
     r"(aws|azure|vertex|litellm|mock)_.*|.*(headers|timeout|retries|fallbacks|callbacks?)"
     r"|client|metadata|cache|caching|no-log|extra_query|organization|deployment_id|model_list|shared_session"
 )
+_SHARED_BYTES = 2**15
+_parsed_lately = lru_cache(512)(jsonio.loads_exactly)
 
 
 def read_call(protocol: Protocol, arguments: Mapping[str, Any]) -> Request:
-    """A deep snapshot of what goes to the model, since agents keep changing their lists."""
+    """A snapshot of what goes to the model, since agents keep changing their lists.
+
+    It may share parts with other snapshots, so hand out only copies of it.
+    """
     sent = {name: value for name, value in arguments.items() if not is_control(name)}
     if isinstance(sent.get("response_format"), type):
         sent["response_format"] = _schema_format(sent["response_format"])
@@ -38,9 +43,22 @@ def read_call(protocol: Protocol, arguments: Mapping[str, Any]) -> Request:
         }
     sent = {name: value for name, value in sent.items() if value is not None}
     try:
-        return protocol.read_request(snapshot(sent))
+        body = {name: _copied(name, value) for name, value in sent.items()}
     except TypeError:
-        return protocol.read_request(snapshot({name: sent[name] for name in sent if is_json(sent[name])}))
+        body = snapshot({name: value for name, value in sent.items() if is_json(value)})
+    return protocol.read_request(body)
+
+
+def _copied(name: str, value: Any) -> Any:
+    """Each call repeats the last one's tools and messages, and parsing those again is most of a copy."""
+    if name in ("messages", "input") and isinstance(value, list):
+        return [_shared(message) for message in value]
+    return _shared(value) if name == "tools" else snapshot(value)
+
+
+def _shared(value: Any) -> Any:
+    data = jsonio.dumps(value, _as_json)
+    return (_parsed_lately if len(data) <= _SHARED_BYTES else jsonio.loads_exactly)(data)
 
 
 def is_json(value: Any) -> bool:
@@ -92,7 +110,7 @@ def plain(result: Any) -> Any:
 
 
 def snapshot(value: Any) -> Any:
-    return jsonio.loads_exactly(jsonio.dumps(value, _as_json))
+    return jsonio.copy(value, _as_json)
 
 
 def _as_json(value: Any) -> Any:

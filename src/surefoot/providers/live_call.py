@@ -17,6 +17,7 @@ from surefoot.providers.litellm_objects import (
     hidden_params,
     is_control,
     is_json,
+    snapshot,
 )
 from surefoot.providers.via_litellm import (
     SAMPLING,
@@ -93,7 +94,7 @@ class LiveCall(Provider):
 
     def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
         protocol = PROTOCOLS[request.protocol]
-        body = protocol.body(request, injections)
+        body = snapshot(protocol.body(request, injections))
         controls = {
             name: dict(value) if isinstance(value, dict) else value  # LiteLLM writes into `metadata`
             for name, value in self._arguments.items()

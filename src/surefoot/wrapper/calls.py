@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
 from surefoot.credentials import describe_error
@@ -13,7 +13,7 @@ from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.exchange import Exchange
 from surefoot.pipeline.runs import Labels
 from surefoot.protocols import CHAT, RESPONSES, Protocol
-from surefoot.providers.litellm_objects import read_call, read_result
+from surefoot.providers.litellm_objects import read_call, read_result, snapshot
 from surefoot.providers.live_call import LiveCall, preset_arguments
 from surefoot.providers.rate_limits import retry_after_of
 from surefoot.providers.via_litellm import nested, passing_through
@@ -157,12 +157,12 @@ class _Call:
         copies = protocol.body(self._exchange.request).get(listed, ())
         own = dict(zip(map(id, copies), given, strict=False)) if isinstance(given, list) else {}
         changed = {name: body[name] for name in others if name in body}
-        return changed | {listed: [own.get(id(message), message) for message in body[listed]]}
+        return changed | {listed: [own.get(id(message)) or snapshot(message) for message in body[listed]]}
 
     def _answered(self, result: Any) -> Any:
         with self._pipeline.counters.guard("recording"):
             finish = self._finisher(result)
-            if hasattr(result, "__next__") or hasattr(result, "__anext__"):
+            if isinstance(result, Iterator | AsyncIterator):
                 return tapped(result, self._protocol, self._pipeline.counters, self._exchange.watch, finish)
             finish(read_result(self._protocol, result), None)
         return result
