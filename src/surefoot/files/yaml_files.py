@@ -65,7 +65,8 @@ def yaml_as_written(source: Source) -> list[Any]:
 
 
 def _mapping(node: Any, here: Record, build: Callable[[Any], Any]) -> Lined:
-    found, merged = Lined(), {}
+    found = Lined()
+    merged: dict[Any, Any] = {}
     found.line = here.line or 0
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode):
