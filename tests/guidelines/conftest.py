@@ -42,12 +42,14 @@ class World:
         model = Model()
         with self.sf.run(**labels):
             asker(self.sf, model)(system("Refund late parcels."), user(text))
+        self.sf.close()  # or a later command might or might not see this run
         return "<guidelines>" in str(model.seen)
 
 
 @pytest.fixture
 def world(sf, upstream, monkeypatch):
     monkeypatch.setenv("SUREFOOT_UPSTREAM", upstream.url)
+    monkeypatch.setenv("SUREFOOT_PROBE__CONCURRENCY", "1")  # the scripts take turns
     return World(sf, upstream)
 
 

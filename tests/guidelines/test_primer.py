@@ -55,6 +55,7 @@ class Shop:
         model = Model()
         with self.sf.run():
             asker(self.sf, model)(system(PROMPT), user(text))
+        self.sf.close()  # or a later command might or might not see this run
         return model.seen[0][0]["content"]
 
 
@@ -63,6 +64,7 @@ def shop(sf, upstream, monkeypatch):
     monkeypatch.setenv("SUREFOOT_UPSTREAM", upstream.url)
     monkeypatch.setenv("SUREFOOT_LEARN__FORMS", '["evidence"]')
     monkeypatch.setenv("SUREFOOT_PROBE__DAILY_CALLS", "100000")
+    monkeypatch.setenv("SUREFOOT_PROBE__CONCURRENCY", "1")  # the coin is shared
     return Shop(sf, upstream)
 
 
@@ -83,9 +85,9 @@ def test_it_shows_every_decision_and_is_tried_on_steps_that_it_does_not_quote(sh
     tried = {each["step"] for each in primer["trial"]["neighbours"]}
     assert len(tried) == 16
     assert tried.isdisjoint(source["step"] for source in primer["sources"])
+    assert learn()["spent"]["calls"] == 0
     assert primer["text"] in shop.system_text("I want a swap for the sofa, mail me at jo@example.com")
     assert shop.system_text("Could we have fresh towels?") == PROMPT
-    assert learn()["spent"]["calls"] == 0
 
     (tmp_path / "kept.yaml").write_text(cli("guidelines", "export").out)
     assert cli("guidelines", "import", tmp_path / "kept.yaml").code == 0
