@@ -1,6 +1,6 @@
 import pytest
 
-from surefoot.pipeline.history import task_of
+from surefoot.protocols.history import task_of
 from surefoot.records import Usage
 from tests.importers import logs
 from tests.importers.logs import ASK, CALL, CONVERSATION, DONE, RESULT, SYSTEM, TOOL, imported, load, said

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from surefoot.dashboard.query import Scope
-from surefoot.pipeline.history import History
+from surefoot.protocols.history import History
 from surefoot.reports import Report, build_report
 from surefoot.reports.arms import Runs, grouped, rates, task_of
 from surefoot.reports.model import Rates

@@ -15,7 +15,7 @@ from surefoot.errors import InputError
 from surefoot.guidelines.effects import in_words, measured_effects
 from surefoot.guidelines.lifecycle import MAX_SITUATION_CHARACTERS
 from surefoot.guidelines.wording import MAX_CHARACTERS
-from surefoot.pipeline.history import History
+from surefoot.protocols.history import History
 from surefoot.records import Guideline, GuidelineStatus, Json
 from surefoot.reports import Report
 from surefoot.reports.model import TaskDivergence

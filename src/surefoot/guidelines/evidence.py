@@ -9,7 +9,7 @@ from hashlib import sha256
 from surefoot import jsonio
 from surefoot.guidelines.masking import Masker
 from surefoot.guidelines.setting import setting_of
-from surefoot.pipeline.history import History
+from surefoot.protocols.history import History
 from surefoot.records import Json, Run, Step, Trajectory
 from surefoot.stability.comparison import Comparer
 from surefoot.stability.decisions import Decision, read_decision

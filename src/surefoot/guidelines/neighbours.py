@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from surefoot.embedder import Embedder
 from surefoot.guidelines.reach import fill_vectors, vectors_of
 from surefoot.guidelines.setting import Setting, setting_of
-from surefoot.pipeline.history import History
+from surefoot.protocols.history import History
 from surefoot.records import Json, Run, Situation, Step
 from surefoot.store import RunFilter, Store
 

@@ -19,8 +19,8 @@ from surefoot.guidelines.neighbours import RECENT_STEPS
 from surefoot.guidelines.reach import fill_vectors, vectors_of
 from surefoot.guidelines.setting import setting_of, successor
 from surefoot.guidelines.trial import Replay
-from surefoot.pipeline.history import History
 from surefoot.protocols import PROTOCOLS
+from surefoot.protocols.history import History
 from surefoot.records import OPENING, Guideline, Run, Situation, Step
 from surefoot.stability.decisions import read_decision
 from surefoot.stability.sampling import route_of

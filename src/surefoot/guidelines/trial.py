@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass
 from surefoot.errors import ModelError
 from surefoot.guidelines.setting import setting_of
 from surefoot.guidelines.wording import block
-from surefoot.pipeline.history import History
 from surefoot.protocols import PROTOCOLS
+from surefoot.protocols.history import History
 from surefoot.providers import Provider
 from surefoot.records import Guideline, Injection, Json, Spending, Step
 from surefoot.stability.probing import Prober

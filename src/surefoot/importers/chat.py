@@ -20,8 +20,8 @@ from surefoot.importers.conversations import (
     plain_text,
     role_of,
 )
-from surefoot.pipeline.history import task_of
 from surefoot.protocols import CHAT
+from surefoot.protocols.history import task_of
 from surefoot.protocols.values import as_object, as_text
 from surefoot.records import Json, Response, Step, Trajectory
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from surefoot import forks
-from surefoot.pipeline.history import Echo, History, read_turn
 from surefoot.protocols import CHAT, Turn
+from surefoot.protocols.history import Echo, History, read_turn
 from surefoot.records import INHERITED, Injection, Response, Run, Step
 from surefoot.store.contents import split_ids
 from surefoot.store.steps import LOOK_BACK, MAX_CANDIDATES

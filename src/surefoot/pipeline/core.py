@@ -18,13 +18,13 @@ from surefoot.guidelines.library import Library
 from surefoot.monitoring import Counters
 from surefoot.pipeline.conversations import Conversations
 from surefoot.pipeline.exchange import Exchange
-from surefoot.pipeline.history import History
 from surefoot.pipeline.online import OnlineProbes, Trace
 from surefoot.pipeline.placing import Placer
 from surefoot.pipeline.retention import Retention
 from surefoot.pipeline.runs import Labels, LiveRuns
 from surefoot.pipeline.shared_placing import SharedPlacer
 from surefoot.pipeline.tending import Tending
+from surefoot.protocols.history import History
 from surefoot.providers import Provider
 from surefoot.records import Outcome, Request, Run, Step
 from surefoot.stability.budget import Budget

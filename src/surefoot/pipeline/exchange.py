@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from surefoot.guidelines.library import Query
 from surefoot.guidelines.wording import block
 from surefoot.pipeline.conversations import Tip
-from surefoot.pipeline.history import History, fingerprint
 from surefoot.pipeline.placing import Place, as_injections
 from surefoot.protocols import PROTOCOLS
+from surefoot.protocols.history import History, fingerprint
 from surefoot.records import (
     CONTROL,
     GUIDED,

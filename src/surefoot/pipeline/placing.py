@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from surefoot.monitoring import Counters
 from surefoot.pipeline.conversations import Conversations, Match, Tip
-from surefoot.pipeline.history import History
 from surefoot.pipeline.runs import Labels, LiveRuns
+from surefoot.protocols.history import History
 from surefoot.records import GUIDED, Injection, Pin, Run, Step
 from surefoot.store import Store
 

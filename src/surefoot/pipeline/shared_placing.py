@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from surefoot.pipeline.conversations import Match, Tip
-from surefoot.pipeline.history import History
 from surefoot.pipeline.placing import Place, Placer, from_match, from_pins
 from surefoot.pipeline.runs import Labels
+from surefoot.protocols.history import History
 from surefoot.records import Run, Step
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from surefoot.pipeline.history import History
+from surefoot.protocols.history import History
 from surefoot.records import Probe, Run, Step
 from surefoot.store import RunFilter, Store
 from surefoot.store.browsing import ProbedStep
