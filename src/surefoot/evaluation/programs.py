@@ -24,9 +24,9 @@ from surefoot.evaluation.functions import (
 )
 from surefoot.evaluation.grading import Answer, Grader, GraderError, Services, as_text
 from surefoot.evaluation.process import fits_variable, run_command
+from surefoot.outcomes import checked_outcome
 from surefoot.records import Outcome
 from surefoot.text import shorten, suggestion
-from surefoot.wrapper.run import checked_outcome
 
 # A shell's statuses for a program that it could not start.
 _NOT_STARTED = (126, 127)
@@ -180,5 +180,5 @@ class Python(Grader):
             if unknown := next((str(key) for key in fields if key not in _RESULT_KEYS), None):
                 raise InputError(f"It returned the key {unknown!r}. {suggestion(unknown, _RESULT_KEYS)}")
             return checked_outcome(*map(fields.get, _RESULT_KEYS))
-        except (FunctionError, ValueError, AttributeError) as error:
+        except (FunctionError, ValueError) as error:
             raise GraderError(f"The grader's function failed. {error}") from None

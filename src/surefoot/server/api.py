@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from surefoot.errors import InputError
 from surefoot.export import run_as_json
+from surefoot.outcomes import checked_outcome
 from surefoot.pipeline.core import Pipeline
 from surefoot.records import Json, Outcome
 from surefoot.reports import build_report
@@ -21,7 +22,6 @@ from surefoot.snapshots import Snapshots
 from surefoot.store import RunFilter
 from surefoot.text import shorten, suggestion
 from surefoot.worker import Worker
-from surefoot.wrapper.run import checked_outcome
 
 MAX_OUTCOME_BYTES = 2**20
 
@@ -90,10 +90,7 @@ def _read_outcome(body: Json) -> Outcome:
         raise InputError('An outcome needs "passed": true or "passed": false.')
     if not isinstance(note, str | None) or not isinstance(metrics, dict | None):
         raise InputError("An outcome's note must be text, and its metrics an object of numbers.")
-    try:
-        return checked_outcome(passed, score, note, metrics)
-    except OverflowError:
-        raise InputError("An outcome's score and metrics must be finite numbers.") from None
+    return checked_outcome(passed, score, note, metrics)
 
 
 def _refuse_unknown(lead: str, given: Iterable[str], known: tuple[str, ...]) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from surefoot.config import load_settings
+from surefoot.outcomes import checked_outcome
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.runs import Labels
 from surefoot.protocols import CHAT, RESPONSES, Protocol
@@ -18,7 +19,7 @@ from surefoot.providers.offline import keep_litellm_offline
 from surefoot.store import RunFilter
 from surefoot.wrapper.calls import Function, recorded
 from surefoot.wrapper.instrument import Instrumentation
-from surefoot.wrapper.run import RunBlock, checked_outcome
+from surefoot.wrapper.run import RunBlock
 
 if TYPE_CHECKING:
     from surefoot.reports import Report

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import math
 import multiprocessing
-import numbers
 import time
 from collections.abc import Mapping
 from contextvars import ContextVar
@@ -14,11 +12,11 @@ from types import TracebackType
 from typing import Self
 
 from surefoot.credentials import describe_error
-from surefoot.errors import InputError
+from surefoot.outcomes import checked_outcome
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.runs import Labels
 from surefoot.providers.loops import running_loop
-from surefoot.records import Outcome, Run
+from surefoot.records import Run
 
 # The agent is waiting. An outcome that takes longer stays queued, and is written when the store allows.
 _OUTCOME_SECONDS = 1.0
@@ -102,26 +100,6 @@ def current_run(pipeline: Pipeline) -> Run | None:
     if under_eval := evaluated.get():
         return under_eval.run
     return next((block._run for block in reversed(_open_blocks.get()) if block._pipeline is pipeline), None)
-
-
-def checked_outcome(
-    passed: object, score: float | None, note: str | None, metrics: Mapping[str, float] | None
-) -> Outcome:
-    # Truthiness would count the string "false" as a pass.
-    if passed not in (True, False):
-        raise InputError(f"`passed` must be True or False, not {passed!r}.")
-    return Outcome(
-        passed=bool(passed),
-        score=None if score is None else _number("score", score),
-        note=None if note is None else str(note),
-        metrics={str(name): _number(f"metric {name!r}", value) for name, value in (metrics or {}).items()},
-    )
-
-
-def _number(what: str, value: object) -> float:
-    if not isinstance(value, numbers.Real) or not math.isfinite(value):
-        raise InputError(f"An outcome's {what} must be a finite number, not {value!r}.")
-    return float(value)
 
 
 def _patience() -> float:
