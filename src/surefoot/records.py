@@ -259,6 +259,11 @@ class Guideline:
         return self.status
 
     @property
+    def is_primer(self) -> bool:
+        """It shows examples of several decisions, where other learned ones favour one."""
+        return self.form == "evidence" and not self.decision
+
+    @property
     def when(self) -> str:
         return next(situation.text for situation in self.situations if situation.applies)
 

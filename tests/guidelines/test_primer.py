@@ -51,10 +51,10 @@ class Shop:
         self.sf.close()
         return ids
 
-    def system_text(self, text):
+    def system_text(self, text, prompt=PROMPT):
         model = Model()
         with self.sf.run():
-            asker(self.sf, model)(system(PROMPT), user(text))
+            asker(self.sf, model)(system(prompt), user(text))
         self.sf.close()  # or a later command might or might not see this run
         return model.seen[0][0]["content"]
 
@@ -144,3 +144,19 @@ def test_it_is_replaced_when_the_prompt_changes(shop, learn, cli):
     shop.record(prompt="You work at a returns desk.")
     learn()
     assert [each["status"] for each in primers(cli)] == ["retired", "active"]
+
+
+def test_it_is_retired_as_soon_as_a_run_that_it_quotes_is_regraded(shop, learn, cli):
+    shop.record()
+    [first] = learn()["learned"]
+    shop.sf.outcome(first["sources"][0]["run"], passed=False)
+    shop.sf.close()
+    assert [each["status"] for each in primers(cli)] == ["retired"]
+
+
+def test_it_stays_out_of_another_system_prompt_however_alike_the_request(shop, learn):
+    shop.record(prompt=f"{PROMPT} Today is Monday 2.")
+    [primer] = learn()["learned"]
+    request = RUNS[0][0][0]
+    assert primer["text"] in shop.system_text(request, f"{PROMPT} Today is Friday 13.")
+    assert shop.system_text(request, "You sell insurance.") == "You sell insurance."

@@ -68,7 +68,7 @@ class Learner:
         self._prober = prober
         self._likeness = Likeness(casebook.settings)
         self._learned = [guideline for guideline in self._guidelines.all() if guideline.decision]
-        self._primers: dict[tuple[str, str, str], Guideline | None] | None = None
+        self._primers = primer.by_setting(casebook.store)
 
     def learn(self, step: Step, provider: Provider) -> Lesson:
         """Raises BudgetError or ModelError, having stored nothing."""
@@ -89,8 +89,6 @@ class Learner:
 
     def _prime(self, step: Step, provider: Provider) -> Lesson | None:
         """Try one primer for each model and system prompt. What still flips under it is learned singly."""
-        if self._primers is None:
-            self._primers = primer.reviewed(self._casebook)
         run = self._casebook.store.runs.get(step.run_id)
         if (
             run is None

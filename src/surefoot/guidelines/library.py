@@ -19,7 +19,7 @@ from surefoot.errors import ModelError
 from surefoot.guidelines.index import Index, open_index
 from surefoot.guidelines.likeness import Likeness
 from surefoot.guidelines.reach import closeness, fill_vectors
-from surefoot.guidelines.setting import bare_model
+from surefoot.guidelines.setting import bare_model, prompt_hash
 from surefoot.guidelines.steady_index import SteadyIndex
 from surefoot.guidelines.wording import block, estimated_tokens
 from surefoot.monitoring import Counters
@@ -49,6 +49,7 @@ class Query:
     first_sight: bool  # no earlier step of this conversation is known
     compared: bool  # a control arm would expose a harmful guideline
     given: tuple[Injection, ...] = ()
+    system: str = ""  # the caller's system text, at an opening
 
 
 class Library:
@@ -154,6 +155,9 @@ class Library:
     def _allowed(self, guideline: Guideline, query: Query) -> bool:
         if guideline.form != "manual" and guideline.cue != query.cue:
             return False  # it was not tried on this kind of step
+        learned_primer = guideline.is_primer and not guideline.approved
+        if learned_primer and guideline.trial and guideline.trial["prompt"] != prompt_hash(query.system):
+            return False  # its examples answer to another prompt's rules
         tried = guideline.trial is None or guideline.trial["model"] == bare_model(query.model)
         if guideline.approved or (guideline.verified and tried):
             return True

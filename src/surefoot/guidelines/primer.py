@@ -17,14 +17,14 @@ from surefoot.guidelines.casebook import Casebook
 from surefoot.guidelines.masking import Masker
 from surefoot.guidelines.neighbours import RECENT_STEPS
 from surefoot.guidelines.reach import fill_vectors, vectors_of
-from surefoot.guidelines.setting import setting_of, successor
+from surefoot.guidelines.setting import setting_of
 from surefoot.guidelines.trial import Replay
 from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.history import History
-from surefoot.records import OPENING, Guideline, Run, Situation, Step
+from surefoot.records import Guideline, Run, Situation, Step
 from surefoot.stability.decisions import read_decision
 from surefoot.stability.sampling import route_of
-from surefoot.store import RunFilter
+from surefoot.store import RunFilter, Store
 
 EXAMPLES_A_DECISION = 2
 REPLAYED_SOURCES = 6
@@ -34,8 +34,9 @@ MAX_PANEL = 24
 MAX_OPENINGS = 64
 # It reaches an opening that is as near to its own as those are to each other, within so many deviations.
 _DEVIATIONS = 3
-_REGRADED = "One of the runs that it quotes has since been graded as failing."
-_MOVED_ON = "The agent's model or system prompt has changed since its trial."
+REGRADED = "One of the runs that it quotes has since been graded as failing."
+
+Key = tuple[str, str, str]  # agent, model, prompt
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,24 +95,13 @@ def draft(casebook: Casebook, agent: str, like: Step) -> Draft | None:
     return Draft(guideline, quoted, [case.replay for case in shakiest], [case.replay for case in panel])
 
 
-def reviewed(casebook: Casebook) -> dict[tuple[str, str, str], Guideline | None]:
-    """The primers by agent, model and prompt, after retiring those that their evidence no longer supports."""
-    store = casebook.store
-    found: dict[tuple[str, str, str], Guideline | None] = {}
-    for primer in store.guidelines.all():
-        if primer.form != "evidence" or primer.decision or not primer.trial:
-            continue
-        model, prompt = primer.trial["model"], primer.trial["prompt"]
-        runs = store.runs.get_many([source["run"] for source in primer.sources])
-        regraded = any(run.passed is False for run in runs.values())
-        if primer.status in ("active", "candidate") and not primer.approved:
-            recent = casebook.neighbours(primer.agent).settings.get(OPENING, [])
-            if regraded or successor(model, prompt, recent):
-                primer.status, primer.reason = "retired", _REGRADED if regraded else _MOVED_ON
-                store.guidelines.revise(primer)
-        if primer.reason != _REGRADED:  # which leaves room for a new one
-            found[primer.agent, model, prompt] = primer
-    return found
+def by_setting(store: Store) -> dict[Key, Guideline | None]:
+    """The primers that have been tried. One that quoted a failing run leaves room for another."""
+    return {
+        (each.agent, each.trial["model"], each.trial["prompt"]): each
+        for each in store.guidelines.all()
+        if each.is_primer and each.trial and each.reason != REGRADED
+    }
 
 
 def _cases(casebook: Casebook, steps: list[Step], runs: dict[str, Run]) -> Iterator[Case]:

@@ -22,9 +22,12 @@ class Setting(NamedTuple):
 
 
 def setting_of(step: Step) -> Setting:
-    system = _CLOCK.sub("", PROTOCOLS[step.request.protocol].system_text(step.request))
-    prompt = sha256(system.encode(errors="replace")).hexdigest()[:16]
+    prompt = prompt_hash(PROTOCOLS[step.request.protocol].system_text(step.request))
     return Setting(bare_model(step.request.model), prompt, step.id, step.run_id)
+
+
+def prompt_hash(system: str) -> str:
+    return sha256(_CLOCK.sub("", system).encode(errors="replace")).hexdigest()[:16]
 
 
 def bare_model(name: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from surefoot.errors import ModelError
 from surefoot.guidelines.casebook import Casebook
 from surefoot.guidelines.effects import retire_harmful
+from surefoot.guidelines.primer import REGRADED
 from surefoot.guidelines.setting import moved_to, successor
 from surefoot.guidelines.trial import Trial
 from surefoot.protocols import PROTOCOLS
@@ -52,6 +53,11 @@ def try_again(
             continue
         recent = casebook.neighbours(guideline.agent).settings.get(guideline.cue, [])
         setting = successor(guideline.trial["model"], guideline.trial["prompt"], recent)
+        if setting and guideline.is_primer and not guideline.approved:
+            # Its examples were the old setting's shakiest. The new one gets a primer of its own.
+            _withdraw(guideline, "The agent's model or system prompt has changed since its trial.")
+            store.guidelines.revise(guideline)
+            tried.append(guideline)
         if setting is None or not (cases := casebook.cases_of(guideline)):
             continue
         (flip, option), [current] = cases[0], store.steps.get([setting.step])
@@ -81,6 +87,11 @@ def try_again(
 
 def _weigh_again(casebook: Casebook, guideline: Guideline) -> bool:
     """Whether its standing changed."""
+    if guideline.is_primer:
+        quoted = casebook.store.runs.get_many([source["run"] for source in guideline.sources])
+        if regraded := any(run.passed is False for run in quoted.values()):
+            _withdraw(guideline, REGRADED)
+        return regraded
     options = [option for _, option in casebook.cases_of(guideline)]
     if not options:
         return False

@@ -153,7 +153,7 @@ class Exchange:
     def _query(self) -> Query | None:
         """What to retrieve with, or None where no guideline could be injected."""
         run, place, history = self.run, self._place, self._history
-        compared = run.assignment != "mode"
+        protocol, compared = PROTOCOLS[self.request.protocol], run.assignment != "mode"
         guided = self._fixed.guided if self._fixed else run.arm == GUIDED
         concerned = guided or (run.arm == CONTROL and self._is_evidence)
         if not concerned or run.revision == 0 or place.settled or history.newest is None:
@@ -168,6 +168,7 @@ class Exchange:
                 first_sight=place.parent is None and not place.injections,
                 compared=compared,
                 given=place.injections,
+                system=protocol.system_text(self.request) if history.is_opening else "",
             )
             if self._library.could_apply(query):
                 if guided:
