@@ -281,6 +281,11 @@ def test_calls_go_on_without_a_store(serve, tmp_path):
         {"proxy-authorization": "Basic eA=="},
         {"x-api-key": ""},
         {"authorization": "Bearer"},
+        {"x-csrf-token": "abc"},
+        {"x-amz-security-token": "abc"},
+        {"helicone-auth": "Bearer gateway"},
+        {"cf-aig-authorization": "Bearer gateway"},
+        {"x-portkey-api-key": "gateway"},
     ],
 )
 def test_a_header_that_gives_the_upstream_no_key_leaves_the_held_one_in_use(serve, provider, headers):
@@ -289,6 +294,25 @@ def test_a_header_that_gives_the_upstream_no_key_leaves_the_held_one_in_use(serv
     proxy.stop()
     keys = [(seen.headers.get("authorization"), seen.headers.get("x-api-key")) for seen in provider.seen]
     assert keys == [("Bearer held", "held")] * 3
+
+
+@pytest.mark.parametrize("name", ["authorization", "x-api-key", "api-key", "x-goog-api-key"])
+def test_a_callers_key_goes_alone_and_other_secrets_go_with_it(serve, provider, name):
+    proxy = serve(upstream_key="held", probe={"rate": 1, "samples": 2})
+    headers = {name: "own", "x-csrf-token": "abc"}
+    assert proxy.post(PATHS["messages"], json=body_for("messages"), headers=headers).is_success
+    proxy.stop()
+    assert [{each: seen.headers[each] for each in headers} for seen in provider.seen] == [headers] * 3
+    assert not any("held" in value for seen in provider.seen for value in seen.headers.values())
+
+
+@pytest.mark.parametrize(("key", "sent"), [("held", "Bearer held"), (None, "Basic bWU6cHc=")])
+def test_a_login_in_the_url_gives_way_to_the_held_key_in_probes_too(serve, provider, key, sent):
+    url = provider.url.replace("://", "://me:pw@")
+    proxy = serve(upstream=url, upstream_key=key, probe={"rate": 1, "samples": 2})
+    assert proxy.post(PATHS["messages"], json=body_for("messages")).is_success
+    proxy.stop()
+    assert [seen.headers["authorization"] for seen in provider.seen] == [sent] * 3
 
 
 def test_a_long_reply_header_comes_back(proxy, provider):

@@ -5,6 +5,8 @@ import os
 from surefoot.config import Settings
 from surefoot.credentials import describe_error, scrub, secrets_among
 from surefoot.errors import ModelError
+from surefoot.providers.keys import key_headers
+from surefoot.providers.upstream import login_unless_authorized
 
 _SECONDS = 10.0
 
@@ -15,10 +17,11 @@ def upstream_status(settings: Settings) -> int:
 
     url, headers = f"{settings.upstream}/models", {"anthropic-version": "2023-06-01"}
     if settings.upstream_key:
-        key = settings.upstream_key.get_secret_value()
-        headers |= {"authorization": f"Bearer {key}", "x-api-key": key}
+        headers |= key_headers(settings.upstream_key.get_secret_value(), anthropic=True)
     try:
-        return httpx.get(url, headers=headers, timeout=_SECONDS).status_code
+        return httpx.get(
+            url, headers=headers, auth=login_unless_authorized(headers), timeout=_SECONDS
+        ).status_code
     except httpx.HTTPError as error:
         detail = describe_error(error, secrets_among({"headers": headers, "url": url}))
         raise ModelError(f"No answer from {scrub(url)}: {detail}") from None

@@ -11,12 +11,13 @@ import aiohttp
 from yarl import URL
 
 from surefoot.config import Settings
-from surefoot.credentials import describe_error, is_secret_name, secrets_among
+from surefoot.credentials import describe_error, secrets_among
 from surefoot.errors import ModelError
 from surefoot.protocols import Protocol
 from surefoot.protocols.compression import ENCODINGS
 from surefoot.providers.base import Provider
 from surefoot.providers.forwarding import Answer, Forwarder, Headers, Outgoing
+from surefoot.providers.keys import holds_key, is_blank_key, key_headers
 from surefoot.providers.prices import list_price
 from surefoot.providers.upstream import UpstreamProvider
 from surefoot.records import Json, Response, Route
@@ -120,9 +121,7 @@ class Relay(Forwarder):
 
     def _passed_on(self, call: Outgoing) -> Headers:
         headers = [pair for pair in call.headers if pair[0] not in _NOT_SENT]
-        if self._key:  # a client whose key is unset may still send the header
-            return [pair for pair in headers if not _is_blank_key(*pair)]
-        return headers
+        return [pair for pair in headers if not is_blank_key(*pair)] if self._key else headers
 
     def _headers(self, call: Outgoing) -> Headers:
         headers = self._passed_on(call)
@@ -130,10 +129,9 @@ class Relay(Forwarder):
         headers.append(("accept-encoding", _readable(dict(call.headers).get("accept-encoding", ""))))
         if call.content and "content-type" not in given:
             headers.append(("content-type", "application/json"))
-        if self._key and not any(map(is_secret_name, given)):
-            headers.append(("authorization", f"Bearer {self._key}"))
-            if "anthropic-version" in given or call.path.startswith("/messages"):
-                headers.append(("x-api-key", self._key))
+        if self._key and not holds_key(given):
+            anthropic = "anthropic-version" in given or call.path.startswith("/messages")
+            headers += key_headers(self._key, anthropic=anthropic).items()
         elif self._login and "authorization" not in given:
             headers.append(("authorization", self._login))
         return headers
@@ -146,10 +144,6 @@ class Relay(Forwarder):
 @lru_cache(maxsize=64)
 def _url(base: str, path: str, query: str) -> URL:
     return URL(f"{base}{path}?{query}" if query else base + path, encoded=True)
-
-
-def _is_blank_key(name: str, value: str) -> bool:
-    return value.strip().lower() in ("", "bearer") and is_secret_name(name)
 
 
 @lru_cache(maxsize=256)

@@ -6,14 +6,15 @@ import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from surefoot import jsonio
 from surefoot.config import Settings
-from surefoot.credentials import describe_error, is_secret_name, scrub, secrets_among
+from surefoot.credentials import describe_error, scrub, secrets_among
 from surefoot.errors import ModelError
 from surefoot.protocols import PROTOCOLS
 from surefoot.providers.base import Provider
+from surefoot.providers.keys import holds_key, key_headers
 from surefoot.providers.prices import list_price
 from surefoot.providers.rate_limits import retry_after
 from surefoot.records import Injection, Request, Response, Route
@@ -48,6 +49,7 @@ class UpstreamProvider(Provider):
                 f"{url}?{self._query}" if self._query else url,
                 content=jsonio.dumps(protocol.body(request, injections)),
                 headers=headers,
+                auth=login_unless_authorized(headers),
                 timeout=self._settings.probe.timeout,
             )
         except httpx.HTTPError as error:
@@ -69,10 +71,8 @@ class UpstreamProvider(Provider):
         if request.protocol == "messages":
             headers["anthropic-version"] = "2023-06-01"
         key = self._settings.upstream_key
-        if key is not None and not any(map(is_secret_name, self._headers)):
-            headers["authorization"] = f"Bearer {key.get_secret_value()}"
-            if request.protocol == "messages":
-                headers["x-api-key"] = key.get_secret_value()
+        if key is not None and not holds_key(self._headers):
+            headers |= key_headers(key.get_secret_value(), anthropic=request.protocol == "messages")
         return headers | self._headers
 
 
@@ -84,6 +84,13 @@ def _as_litellm_sends_it(request: Request, route: Route) -> Request:
     params = dict(request.params)
     params |= params.pop("extra_body", None) or {}
     return replace(request, model=model, params=params)
+
+
+def login_unless_authorized(headers: Mapping[str, str]) -> Any:
+    """httpx's `auth`. Left alone, it would replace a key with the login in the URL, as the relay does not."""
+    import httpx
+
+    return httpx.Auth() if "authorization" in headers else None
 
 
 @functools.cache
