@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -10,6 +11,11 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 def well_formed(text: str) -> str:
     """Replace lone surrogates and NUL, which databases and tokenizers refuse."""
     return text.encode(errors="replace").decode().replace("\x00", "?")
+
+
+def composed(text: str) -> str:
+    """One spelling (NFC) for letters that may be written whole or as a base and its marks."""
+    return unicodedata.normalize("NFC", text)
 
 
 def printable(text: str) -> str:

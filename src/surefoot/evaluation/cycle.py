@@ -18,7 +18,7 @@ from surefoot.stability.budget import Budget
 from surefoot.stability.outages import Outages
 from surefoot.stability.probing import Prober
 from surefoot.store import RunFilter
-from surefoot.text import counted, shorten
+from surefoot.text import composed, counted, shorten
 
 
 def split_tasks(tasks: Sequence[Task]) -> tuple[list[Task], list[Task]]:
@@ -48,7 +48,7 @@ def split_tasks(tasks: Sequence[Task]) -> tuple[list[Task], list[Task]]:
 
 
 def _question(task: Task) -> bytes:
-    return sha256(repr((task.input.split(), task.commit, task.folder)).encode()).digest()
+    return sha256(repr((composed(task.input).split(), task.commit, task.folder)).encode()).digest()
 
 
 def learn_from(pipeline: Pipeline, experiment: str, max_calls: int | None) -> None:

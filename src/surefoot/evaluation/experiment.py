@@ -27,7 +27,7 @@ from surefoot.evaluation.workspace import left_out
 from surefoot.records import Guideline, Json
 from surefoot.store import RunFilter, Store
 from surefoot.store.evaluations import Evaluation
-from surefoot.text import counted, shorten
+from surefoot.text import composed, counted, shorten
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,7 @@ def _changes(store: Store, earlier: Evaluation, plan: Plan) -> str | None:
 
 
 def _digest(*values: Any) -> str:
-    return sha256(jsonio.dumps(values)).hexdigest()[:16]
+    return sha256(composed(jsonio.dumps(values).decode()).encode()).hexdigest()[:16]
 
 
 def _folder_digest(folder: Path, withheld: frozenset[Path]) -> str:

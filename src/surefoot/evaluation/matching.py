@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 import sys
-import unicodedata
 from decimal import Decimal
 from typing import Any, ClassVar
 
@@ -14,6 +13,7 @@ from surefoot.evaluation.grading import Answer, Grader, GraderError, Services, a
 from surefoot.evaluation.process import run_command
 from surefoot.files.json_records import too_deep
 from surefoot.records import Outcome
+from surefoot.text import composed
 
 REGEX_SECONDS = 10.0
 
@@ -38,7 +38,7 @@ class Matcher(Grader):
         return as_text(expected).strip()
 
     def _tidy(self, text: str) -> str:
-        text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").translate(_PLAIN_SPACES).strip()
+        text = composed(text).replace("\r\n", "\n").translate(_PLAIN_SPACES).strip()
         return text.casefold() if self.ignore_case else text
 
 
@@ -88,9 +88,7 @@ class Regex(Matcher):
 
     def grade(self, answer: Answer, services: Services) -> Outcome:
         """In a process of its own, since a search that backtracks cannot be interrupted in this one."""
-        pattern, text = (
-            unicodedata.normalize("NFC", each.strip()) for each in (answer.expected, answer.text)
-        )
+        pattern, text = (composed(each.strip()) for each in (answer.expected, answer.text))
         ended = run_command(
             [sys.executable, "-I", "-S", "-c", _SEARCH],
             stdin=json.dumps([pattern, re.IGNORECASE if self.ignore_case else 0, text]),
@@ -161,7 +159,7 @@ def _unfenced(text: str) -> str:
 def _parse(text: str) -> Any:
     """Decimals are kept exact, so that two that differ in a late digit do not round to one float."""
     try:
-        value = json.loads(unicodedata.normalize("NFC", _unfenced(text)), parse_float=Decimal)
+        value = json.loads(composed(_unfenced(text)), parse_float=Decimal)
     except (ValueError, RecursionError, ArithmeticError):
         return _INVALID
     return _INVALID if too_deep(value) else value

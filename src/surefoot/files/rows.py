@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +12,7 @@ from surefoot import jsonio
 from surefoot.errors import InputError
 from surefoot.files import values
 from surefoot.files.source import Record
-from surefoot.text import shorten
+from surefoot.text import composed, shorten
 
 T = TypeVar("T")
 
@@ -69,7 +68,7 @@ class Row:
         if value is None or value != value:
             return None
         text = value if isinstance(value, str) else jsonio.dumps(value).decode()
-        return unicodedata.normalize("NFC", text).rstrip("\0").strip() or None
+        return composed(text).rstrip("\0").strip() or None
 
     def verdict(self, column: str) -> bool | None:
         return self._read(column, values.verdict)

@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
+from surefoot.text import composed
+
 MAX_NAME = 100_000
 
 _VERDICTS = {
@@ -47,7 +49,7 @@ def name(value: Any) -> str | None:
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     if len(text) > MAX_NAME:
         raise ValueError(f"a name may have at most {MAX_NAME:,} characters")
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").rstrip("\0").strip() or None
+    return composed(text).replace("\xa0", " ").rstrip("\0").strip() or None
 
 
 def verdict(value: Any) -> bool | None:

@@ -26,7 +26,7 @@ from surefoot.protocols import replies
 from surefoot.protocols.content import text_of
 from surefoot.protocols.values import as_object, as_objects, as_text, type_of
 from surefoot.records import Json, Outcome, Response, Route, Step, Trajectory, Usage
-from surefoot.text import shorten, suggestion
+from surefoot.text import composed, shorten, suggestion
 
 # Attachments and pooled messages let a small sample stand for a great deal of text.
 MAX_EXPANDED = 1_000_000_000
@@ -96,7 +96,7 @@ def _trajectory(record: Record, header: Json, source: Source, options: Options) 
     started = row.get("started_at") or (events[0].get("timestamp") if events else header.get("created"))
     run = new_run(
         row.name("uuid") or (f"{log_id}-{sample_id}-{epoch}" if log_id else ""),
-        task=f"{header['task']}/{sample_id}",
+        task=composed(f"{header['task']}/{sample_id}"),
         tags=tuple(f"{name}={value}" for name, value in tags if value is not None),
         outcome=outcome,
         error=crash,

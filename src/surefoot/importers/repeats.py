@@ -19,7 +19,7 @@ from surefoot.files import Source
 from surefoot.importers.base import UNTIMED, Options
 from surefoot.records import CONTROL, DEFAULT_AGENT, Trajectory
 from surefoot.store.imports import Holder, Imports, Sighting, Staging
-from surefoot.text import counted, well_formed
+from surefoot.text import composed, counted, well_formed
 
 _SIZE = 16
 
@@ -57,10 +57,10 @@ class Sequence:
 
 def digest_of(content: Any) -> bytes:
     try:
-        data = orjson.dumps(content, option=orjson.OPT_SORT_KEYS)
+        text = orjson.dumps(content, option=orjson.OPT_SORT_KEYS).decode()
     except TypeError:
-        data = json.dumps(content, sort_keys=True).encode()
-    return sha256(data).digest()[:_SIZE]
+        text = json.dumps(content, sort_keys=True, ensure_ascii=False)
+    return sha256(composed(text).encode(errors="surrogatepass")).digest()[:_SIZE]
 
 
 def recognise(

@@ -6,6 +6,7 @@ from typing import Any
 from surefoot.protocols.base import Turn
 from surefoot.protocols.values import as_objects, as_text, json_text, type_of
 from surefoot.records import Json
+from surefoot.text import composed
 
 SYSTEM_ROLES = ("system", "developer")
 PARAGRAPH = "\n\n"
@@ -62,7 +63,7 @@ def _media_name(part: Json) -> str:
         source.update(value if isinstance(value, dict) and key not in _HINTS else {key: value})
     # `image_url` holds either the address or an object with it.
     values = sorted(
-        as_text(value) or json_text(value)
+        composed(as_text(value) or json_text(value))
         for key, value in source.items()
         if key not in _HINTS and value is not None
     )

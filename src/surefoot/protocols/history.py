@@ -11,6 +11,7 @@ import orjson
 
 from surefoot.protocols import PROTOCOLS, Protocol, Turn
 from surefoot.records import OPENING, Json, Request
+from surefoot.text import composed
 
 # A situation is cut to its two ends, since prompts put what matters at either and the embedder
 # reads about this much.
@@ -30,7 +31,7 @@ def fingerprint(turn: Turn) -> bytes:
     parts = [turn.role, turn.text.strip(), *turn.media]
     for call in turn.calls:
         parts += call
-    return _hash("\0".join(parts).encode(errors="surrogatepass"))
+    return _hash(composed("\0".join(parts)).encode(errors="surrogatepass"))
 
 
 def read_turn(protocol: Protocol, message: Json) -> tuple[Turn, bytes]:
