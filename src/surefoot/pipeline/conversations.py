@@ -17,8 +17,6 @@ from surefoot.records import INHERITED, Injection, Response, Run, Step
 from surefoot.store.contents import split_ids
 from surefoot.store.steps import LOOK_BACK, MAX_CANDIDATES
 
-# Older tips are still found, through the store.
-MAX_TIPS = 10_000
 # An agent may add turns of its own making after the model's reply.
 _ECHOES_TRIED = 3
 # Later than this, the same request is a new attempt at the task rather than a retry.
@@ -62,7 +60,8 @@ class Match(NamedTuple):
 class Conversations:
     """Open tips, indexed by fingerprints. Each is continued by one request."""
 
-    def __init__(self) -> None:
+    def __init__(self, remembered: int) -> None:
+        self._remembered = remembered
         self._open: OrderedDict[str, Tip] = OrderedDict()
         self._taken: OrderedDict[str, None] = OrderedDict()
         self._index: dict[Hashable, dict[str, Tip]] = {}
@@ -82,7 +81,7 @@ class Conversations:
             self._list(tip, "asked", tip.key)
             if tip.conversation:
                 self._list(tip, "conversation", tip.conversation)
-            if len(self._open) > MAX_TIPS:
+            if len(self._open) > self._remembered:
                 self._remove(next(iter(self._open.values())))
 
     def settle(self, tip: Tip, response: Response, *, chainable: bool = True) -> None:
@@ -93,7 +92,7 @@ class Conversations:
             tip.replies, tip.peek = replies, None
             if response.id and chainable:
                 self._by_response[response.id] = tip
-                if len(self._by_response) > MAX_TIPS:
+                if len(self._by_response) > self._remembered:
                     self._by_response.popitem(last=False)
             if tip.step_id not in self._open:
                 return
@@ -143,7 +142,7 @@ class Conversations:
                     if tip.step_id in self._open:
                         self._remove(tip)
                     self._taken[tip.step_id] = None
-                    if len(self._taken) > MAX_TIPS:
+                    if len(self._taken) > self._remembered:
                         self._taken.popitem(last=False)
                     if tip.injections and not is_retry and (echo := next(history.echoes(), None)):
                         self.note_passed(echo, tip)
@@ -155,7 +154,7 @@ class Conversations:
     def note_passed(self, echo: Echo, tip: Tip) -> None:
         with self._lock:
             self._passed[echo.asked + echo.key] = tip
-            if len(self._passed) > MAX_TIPS:
+            if len(self._passed) > self._remembered:
                 self._passed.popitem(last=False)
 
     def branch(self, history: History) -> Match | None:

@@ -37,6 +37,10 @@ T = TypeVar("T")
 
 FLUSH_SECONDS = 10.0
 _WARMED_TEXTS = 2000
+# Runs and conversations held in memory. Older ones are found through the store, which a replica asks first
+# in any case.
+_REMEMBERED = 10_000
+_REMEMBERED_BY_A_REPLICA = 2500
 # How long a run that has just ended in another process may take to reach the store.
 _ARRIVAL_SECONDS = 1.0
 
@@ -47,13 +51,14 @@ class Pipeline:
         self.counters = Counters()
         self.store = Store.from_settings(settings, self.counters)
         self.writer = Writer(self.store, self.counters, lambda run_id: self.runs.recall(run_id))
-        self.runs = LiveRuns(settings, self.store, self.writer, self.counters)
-        self.conversations = Conversations()
+        self.shared = self.store.database.remote
+        remembered = _REMEMBERED_BY_A_REPLICA if self.shared else _REMEMBERED
+        self.runs = LiveRuns(settings, self.store, self.writer, self.counters, remembered)
+        self.conversations = Conversations(remembered)
         self.library = Library(settings, self.store, counters=self.counters)
         # Async calls wait for their guidelines here. The host's own executor is not ours to fill.
         self.waiters = Workers("surefoot-guide", threads=256, waiting=0)
         self._store_waiters = Workers("surefoot-share", threads=256, waiting=100_000)
-        self.shared = self.store.database.remote
         placer = SharedPlacer if self.shared else Placer
         self._placer = placer(self.store, self.runs, self.conversations, self.counters, settings.agent)
         prober = Prober(settings, Budget(settings.probe, self.store.ledger, live=True))

@@ -18,7 +18,6 @@ from surefoot.text import well_formed
 
 MAX_LABEL = 1000
 MAX_TAGS = 64
-_REMEMBERED = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +71,11 @@ def draw_arm(run_id: str, share: float) -> str:
 class LiveRuns:
     """The runs that this process has seen lately. Nothing here raises because of the store."""
 
-    def __init__(self, settings: Settings, store: Store, writer: Writer, counters: Counters) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, writer: Writer, counters: Counters, remembered: int
+    ) -> None:
         self._settings = settings
+        self._remembered = remembered
         self._store = store
         self._writer = writer
         self._counters = counters
@@ -173,6 +175,6 @@ class LiveRuns:
     def _remember(self, run: Run) -> Run:
         with self._lock:
             first = self._recent.setdefault(run.id, run)
-            if len(self._recent) > _REMEMBERED:
+            if len(self._recent) > self._remembered:
                 self._guessed.discard(self._recent.popitem(last=False)[0])
             return first
