@@ -100,3 +100,38 @@ def test_serve_exports_to_a_collector(upstream, monkeypatch):
         server.end()
         collector.stop(0).wait()
     assert received == ["chat m"]
+
+
+def test_serve_exports_over_http_by_default(upstream, monkeypatch):
+    from http.server import BaseHTTPRequestHandler, HTTPServer
+    from threading import Thread
+
+    import httpx
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    from tests.server.clients import Process
+
+    received = []
+
+    class Collector(BaseHTTPRequestHandler):
+        def do_POST(self):
+            sent = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["content-length"])))
+            received.extend((self.path, span.name) for span in sent.resource_spans[0].scope_spans[0].spans)
+            self.send_response(200)
+            self.end_headers()
+
+    collector = HTTPServer(("127.0.0.1", 0), Collector)
+    Thread(target=collector.serve_forever, daemon=True).start()
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{collector.server_port}")
+    monkeypatch.setenv("SUREFOOT_TRACING", "true")
+    monkeypatch.setenv("SUREFOOT_PROBE__RATE", "0")
+    server = Process("--upstream", upstream.url)
+    try:
+        httpx.post(server.url + "/v1/chat/completions", json=body_for("chat"), timeout=60)
+        server.process.terminate()
+        server.process.wait(60)
+    finally:
+        server.end()
+        collector.shutdown()
+        collector.server_close()
+    assert received == [("/v1/traces", "chat m")]

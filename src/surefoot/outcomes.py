@@ -15,7 +15,9 @@ def checked_outcome(passed: object, score: object, note: object, metrics: object
     if passed not in (True, False):
         raise InputError(f"`passed` must be True or False, not {passed!r}.")
     if not isinstance(metrics, Mapping | None):
-        raise InputError(f"An outcome's metrics must map names to numbers, not be a {type(metrics).__name__}.")
+        raise InputError(
+            f"An outcome's metrics must map names to numbers, not be a {type(metrics).__name__}."
+        )
     return Outcome(
         passed=bool(passed),
         score=None if score is None else _number("score", score),

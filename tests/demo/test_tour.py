@@ -1,11 +1,12 @@
 import itertools
+from functools import partial
 
+from surefoot.demo import tour
 from surefoot.demo.tasks import DEV, LEARN
-from surefoot.demo.tour import tour
 from tests.upstream import Refuse
 
 
-def test_the_whole_loop_on_a_named_model(upstream, monkeypatch, capfd, cli, data):
+def test_the_whole_loop_on_a_named_model(upstream, monkeypatch, cli, data):
     tasks = {task.message: task for task in (*LEARN[:2], *DEV[:2])}
     wavering = itertools.cycle([True, False])
 
@@ -16,9 +17,10 @@ def test_the_whole_loop_on_a_named_model(upstream, monkeypatch, capfd, cli, data
     upstream.script = script
     monkeypatch.setenv("SUREFOOT_UPSTREAM", upstream.url)
     monkeypatch.setenv("SUREFOOT_PROBE__CONCURRENCY", "1")
-    tour("scripted", 0, data, learn_from=LEARN[:2], test_on=DEV[:2])
+    monkeypatch.setattr(tour, "tour", partial(tour.tour, learn_from=LEARN[:2], test_on=DEV[:2]))
+    code, shown, _ = cli("demo", "--model", "scripted", "--data", data)
 
-    shown = capfd.readouterr().out
+    assert code == 0
     assert all(part in shown for part in ("Shakiest steps", "the correct response is", "Pass^5"))
     arms = cli("report", "--experiment", "unseen", "--json").json["arms"]
     assert (arms["control"]["runs"], arms["guided"]["runs"], arms["control"]["pass_hat"]["5"]) == (10, 10, 0)

@@ -1,5 +1,6 @@
 """`surefoot demo`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 
 def demo(
+    context: typer.Context,
     model: Annotated[
         str | None, typer.Option(help="Any LiteLLM model.  [default: SmolLM2 1.7B, on this machine's CPU]")
     ] = None,
@@ -19,4 +21,4 @@ def demo(
     """Run the whole loop on a bundled agent: run, probe, learn, then both arms on unseen tasks."""
     from surefoot.demo.tour import tour
 
-    tour(model, seed, data)
+    tour(model, seed, data, partial(context.find_root().command.main, standalone_mode=False))

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from surefoot import InputError, ModelError, Surefoot, terminal
-from surefoot.cli import app
 from surefoot.config import Settings, load_settings
 from surefoot.credentials import describe_error
 from surefoot.demo import agent
@@ -32,6 +31,7 @@ def tour(
     model: str | None,
     seed: int,
     data: Path | None,
+    cli: Callable[[list[str]], object],
     *,
     learn_from: Sequence[Task] = LEARN,
     test_on: Sequence[Task] = UNSEEN,
@@ -47,7 +47,7 @@ def tour(
 
     def command(*words: str) -> None:
         terminal.say(f"$ surefoot {shlex.join(words)}", "dim")
-        app([*words, "--data", str(folder)], standalone_mode=False)
+        cli([*words, "--data", str(folder)])
 
     with Surefoot(folder, probe={"rate": 0}, learn={"auto": False}) as sf:
         attempt = partial(agent.solve, partial(sf.completion, **arguments), arguments["model"])

@@ -15,10 +15,10 @@ from surefoot.evaluation.functions import Function, FunctionError, call_function
 from surefoot.evaluation.process import fits_variable, run_command
 from surefoot.evaluation.workspace import Workspace
 from surefoot.pipeline.core import Pipeline
+from surefoot.pipeline.evaluated import Evaluated, evaluated
 from surefoot.providers.litellm_objects import plain
 from surefoot.records import Run
 from surefoot.server.access import PLACEHOLDER_KEY
-from surefoot.wrapper.run import Evaluated, evaluated
 
 # For each provider, the variable that gets a placeholder unless one of them is set.
 _KEYS = (("OPENAI_API_KEY",), ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"))

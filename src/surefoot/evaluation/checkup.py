@@ -16,13 +16,13 @@ from surefoot.evaluation.functions import Function
 from surefoot.evaluation.tasks import TaskSet, read_tasks
 from surefoot.files.yaml_files import read_yaml
 from surefoot.pipeline.core import Pipeline
+from surefoot.pipeline.evaluated import evaluated
 from surefoot.protocols import CHAT
 from surefoot.providers import provider_for
 from surefoot.records import Json, Response, Route
 from surefoot.reports.model import Figure, Part
 from surefoot.stats.intervals import rate_bounds
 from surefoot.store import RunFilter, Store
-from surefoot.wrapper.run import current_run
 
 DUTY = "duty"
 DIMENSIONS = {
@@ -109,9 +109,9 @@ def bare_model(pipeline: Pipeline, model: str, max_tokens: int) -> Function:
     provider = provider_for(pipeline.settings, Route())
 
     def ask(text: str) -> Any:
-        request, run = CHAT.question(model, "", max_tokens), current_run(pipeline)
+        request, under_eval = CHAT.question(model, "", max_tokens), evaluated.get()
         request = CHAT.read_request(CHAT.body(request) | {"messages": jsonio.loads(text)})
-        exchange = pipeline.begin(request, run) if run else None
+        exchange = pipeline.begin(request, under_eval.run) if under_eval else None
         response = Response("incomplete")
         try:
             response = provider.send(request)

@@ -18,10 +18,10 @@ from surefoot.reports import build_report
 from surefoot.server.metrics import Metrics
 from surefoot.server.reading import parse_object, read_content
 from surefoot.server.refusals import json_response
+from surefoot.server.worker import Worker
 from surefoot.snapshots import Snapshots
 from surefoot.store import RunFilter
 from surefoot.text import shorten, suggestion
-from surefoot.worker import Worker
 
 MAX_OUTCOME_BYTES = 2**20
 

@@ -25,8 +25,8 @@ from surefoot.server.metrics import Metrics
 from surefoot.server.pages import Pages
 from surefoot.server.proxy import Proxy
 from surefoot.server.refusals import classify, error_response, json_response
+from surefoot.server.worker import Worker
 from surefoot.text import counted, shorten
-from surefoot.worker import Worker
 
 # Calls wait in these for guidelines and commits, so there must be one for each of many.
 _WAITING_THREADS = 256

@@ -15,9 +15,9 @@ from prometheus_client.registry import Collector
 from surefoot.pipeline.core import Pipeline
 from surefoot.records import CONTROL, GUIDED
 from surefoot.reports.arms import grouped, rates
+from surefoot.server.worker import Worker
 from surefoot.snapshots import Snapshots
 from surefoot.store import RunFilter, Store
-from surefoot.worker import Worker
 
 K = 5
 MAX_ARMS = 20

@@ -22,8 +22,8 @@ from surefoot.server.access import OPEN_PAGE, PAGE, Access
 from surefoot.server.api import MAX_OUTCOME_BYTES
 from surefoot.server.reading import read_content
 from surefoot.server.refusals import RefusedError
+from surefoot.server.worker import Worker
 from surefoot.text import printable, shorten
-from surefoot.worker import Worker
 
 MAX_FORM_BYTES = 2**16
 # An outcome's form sends its note back, and percent-encoding may triple that.

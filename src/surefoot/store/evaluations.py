@@ -80,8 +80,6 @@ class Evaluations:
                 "`redact.labels` would change a task's id, by which an eval resumes. Rename the task."
             )
         changing["tasks"] = {name: self._redactor.task(about) for name, about in tasks.items()}
-        if baseline := evaluation.baseline:
-            changing["baseline"] = baseline | {"answer": self._redactor.text(baseline["answer"])}
         first = changing | {"experiment": evaluation.experiment, "created_at": evaluation.created_at}
         with self._database.write() as connection:
             connection.execute(

@@ -10,6 +10,7 @@ from typing import Any
 
 from surefoot.credentials import describe_error
 from surefoot.pipeline.core import Pipeline
+from surefoot.pipeline.evaluated import evaluated
 from surefoot.pipeline.exchange import Exchange
 from surefoot.pipeline.runs import Labels
 from surefoot.protocols import CHAT, RESPONSES, Protocol
@@ -18,7 +19,7 @@ from surefoot.providers.live_call import LiveCall, preset_arguments
 from surefoot.providers.rate_limits import retry_after_of
 from surefoot.providers.via_litellm import nested, passing_through
 from surefoot.records import Json, Response
-from surefoot.wrapper.run import current_run, evaluated
+from surefoot.wrapper.run import current_run
 from surefoot.wrapper.streams import tapped
 
 Function = Callable[..., Any]

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import asyncio
 import multiprocessing
 import time
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
 from types import TracebackType
 from typing import Self
 
 from surefoot.credentials import describe_error
 from surefoot.outcomes import checked_outcome
 from surefoot.pipeline.core import Pipeline
+from surefoot.pipeline.evaluated import evaluated
 from surefoot.pipeline.runs import Labels
 from surefoot.providers.loops import running_loop
 from surefoot.records import Run
@@ -23,23 +22,6 @@ _OUTCOME_SECONDS = 1.0
 _ON_A_LOOP_SECONDS = 0.05
 
 _open_blocks: ContextVar[tuple[RunBlock, ...]] = ContextVar("surefoot_runs", default=())
-
-
-@dataclass(slots=True)
-class Evaluated:
-    """The run in which an eval is calling a function. It takes every call, whichever `Surefoot` makes it."""
-
-    pipeline: Pipeline
-    run: Run
-    abandoned: bool = False
-
-    def check(self) -> None:
-        """A thread cannot be killed, but it can be kept from paying for more calls."""
-        if self.abandoned:
-            raise asyncio.CancelledError
-
-
-evaluated: ContextVar[Evaluated | None] = ContextVar("surefoot_evaluated", default=None)
 
 
 class RunBlock:

@@ -23,7 +23,7 @@ from surefoot.snapshots import Snapshots
 T = TypeVar("T")
 
 # Not multiprocessing, whose child runs the host program's main module again.
-_START = "import sys; sys.path[:] = sys.argv[1:]; from surefoot.worker import serve; serve()"
+_START = "import sys; sys.path[:] = sys.argv[1:]; from surefoot.server.worker import serve; serve()"
 _JOBS_AT_ONCE = 16
 
 
