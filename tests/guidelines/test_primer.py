@@ -109,6 +109,43 @@ def test_one_that_fails_its_trial_leaves_the_steps_to_be_learned_singly(shop, le
     assert [each["status"] for each in primers(cli)] == ["rejected"]
 
 
+def test_examples_that_draw_another_step_to_their_decision_are_left_out(shop, learn, upstream):
+    usual = upstream.script
+
+    def biased(body):
+        prompt, question = body["messages"][0]["content"], body["messages"][-1]["content"]
+        if "smashed" not in question:
+            return usual(body)
+        return says("perfect" if "\nperfect" in prompt and question not in prompt else "broken")
+
+    upstream.script = biased
+    shop.record()
+    [primer] = learn()["learned"]
+    assert [each["helps"] for each in primer["trial"]["attempts"]] == [False, True]
+    assert [primer["text"].count(f"\n{each}") for each in ("refund", "perfect", "broken")] == [2, 0, 2]
+    assert not any(each["changed"] for each in primer["trial"]["neighbours"])
+
+
+def test_spoiling_one_step_in_sixteen_rejects_it(shop, learn, cli, upstream):
+    usual, victims = upstream.script, []
+
+    def spoiling(body):
+        prompt, question = body["messages"][0]["content"], body["messages"][-1]["content"]
+        if "smashed" not in question:
+            return usual(body)
+        if "Examples of" not in prompt or question in prompt:
+            return says("broken")
+        victims.append(question)
+        return says("escalate" if question == victims[0] else "broken")
+
+    upstream.script = spoiling
+    shop.record()
+    learn()
+    [primer] = primers(cli)
+    assert primer["status"] == "rejected"
+    assert [each["changed"] for each in primer["trial"]["neighbours"]].count(True) == 1
+
+
 @pytest.mark.parametrize(
     "record",
     [{"runs": [steps[:1] for steps in RUNS]}, {"runs": RUNS[:4]}, {"passed": None}],

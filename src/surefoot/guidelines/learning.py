@@ -90,29 +90,21 @@ class Learner:
     def _prime(self, step: Step, provider: Provider) -> Lesson | None:
         """Try one primer for each model and system prompt. What still flips under it is learned singly."""
         run = self._casebook.store.runs.get(step.run_id)
-        if (
-            run is None
-            or run.passed is None
-            or step.injections
-            or "evidence" not in self._settings.learn.forms
-        ):
+        allowed = "evidence" in self._settings.learn.forms and "system" in self._settings.learn.placements
+        if not allowed or run is None or run.passed is None or step.injections:
             return None
         key = run.agent, *setting_of(step)[:2]
         if key in self._primers:
             known = self._primers[key]
             return Lesson("covered") if known and known.status in ("active", "candidate") else None
-        draft = (
-            primer.draft(self._casebook, run.agent, step)
-            if "system" in self._settings.learn.placements
-            else None
-        )
-        if draft is None:
+        trial = Trial(self._prober, provider, step, {}, self._settings.learn.trial_samples)
+        if (tried := primer.tried(self._casebook, run.agent, step, trial)) is None:
             self._primers[key] = None
             return None
+        draft, helps = tried
         candidate = draft.guideline
-        trial = Trial(self._prober, provider, step, {}, self._settings.learn.trial_samples)
         result: Result = "rejected"
-        if trial.helps_across(candidate, draft.sources, draft.panel):
+        if helps:
             for case in draft.quoted:
                 if (result := self._admit(candidate, self._casebook.flip_at(case.step))) == "held":
                     break

@@ -6,8 +6,8 @@ wording less well than the agent's model does. A primer shows every side, and le
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import zip_longest
@@ -18,10 +18,10 @@ from surefoot.guidelines.masking import Masker
 from surefoot.guidelines.neighbours import RECENT_STEPS
 from surefoot.guidelines.reach import fill_vectors, vectors_of
 from surefoot.guidelines.setting import setting_of
-from surefoot.guidelines.trial import Replay
+from surefoot.guidelines.trial import Finding, Replay, Trial
 from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.history import History
-from surefoot.records import Guideline, Run, Situation, Step
+from surefoot.records import Guideline, Json, Run, Situation, Step
 from surefoot.stability.decisions import read_decision
 from surefoot.stability.sampling import route_of
 from surefoot.store import RunFilter, Store
@@ -32,6 +32,7 @@ REPLAYED_SOURCES = 6
 MIN_PANEL = 8
 MAX_PANEL = 24
 MAX_OPENINGS = 64
+MAX_NARROWINGS = 2
 # It reaches an opening that is as near to its own as those are to each other, within so many deviations.
 _DEVIATIONS = 3
 REGRADED = "One of the runs that it quotes has since been graded as failing."
@@ -66,7 +67,47 @@ class Draft:
     panel: list[Replay]
 
 
-def draft(casebook: Casebook, agent: str, like: Step) -> Draft | None:
+def by_setting(store: Store) -> dict[Key, Guideline | None]:
+    """The primers that have been tried. One that quoted a failing run leaves room for another."""
+    return {
+        (each.agent, each.trial["model"], each.trial["prompt"]): each
+        for each in store.guidelines.all()
+        if each.is_primer and each.trial and each.reason != REGRADED
+    }
+
+
+def tried(casebook: Casebook, agent: str, like: Step, trial: Trial) -> tuple[Draft, bool] | None:
+    """The last draft that was tried, and whether it helps. None if there is too little to draft one from.
+
+    Examples of a decision draw other steps towards it. Where that spoils one, they are left out.
+    """
+    left_out: set[str] = set()
+    last = None
+    for _ in range(1 + MAX_NARROWINGS):
+        if (draft := _draft(casebook, agent, like, left_out)) is None:
+            break
+        finding = trial.across(draft.guideline, draft.sources, draft.panel)
+        last = draft, finding.helps
+        if not (drawing := _drawn_to(finding) & {case.action for case in draft.quoted}):
+            break
+        left_out |= drawing
+    return last
+
+
+def _drawn_to(finding: Finding) -> set[str]:
+    """The commonest wrong decision at each spoilt step."""
+    made = (
+        Counter(filter(None, (_action(step, each) for each in instead))) for step, instead in finding.spoilt
+    )
+    return {action for counts in made for action, _ in counts.most_common(1)}
+
+
+def _action(step: Step, reply: Json) -> str | None:
+    decision = read_decision(reply)
+    return Masker(step.request).decision(decision) if decision else None
+
+
+def _draft(casebook: Casebook, agent: str, like: Step, left_out: Collection[str]) -> Draft | None:
     """From the unguided steps that share this one's model and system prompt. None if they are too few."""
     store, steps = casebook.store, casebook.store.steps
     recent = list(steps.each(steps.newest(RunFilter(agent=agent), limit=RECENT_STEPS)))
@@ -76,9 +117,9 @@ def draft(casebook: Casebook, agent: str, like: Step) -> Draft | None:
     if all(History(step.request).is_opening for step in ours):
         return None
     cases = list(_cases(casebook, ours, store.runs.get_many(tuple({step.run_id for step in ours}))))
-    quoted = _examples(cases)
+    quoted = _examples([case for case in cases if case.action not in left_out])
     said = {case.history.situation for case in quoted}
-    panel = sorted((case for case in cases if case.history.situation not in said), key=_shuffled)[:MAX_PANEL]
+    panel = _panel([case for case in cases if case.history.situation not in said])
     if len(panel) < MIN_PANEL or len({case.depth for case in quoted}) < 2:
         return None
     guideline = Guideline(
@@ -93,15 +134,6 @@ def draft(casebook: Casebook, agent: str, like: Step) -> Draft | None:
         return None
     shakiest = sorted(quoted, key=lambda case: case.share)[:REPLAYED_SOURCES]
     return Draft(guideline, quoted, [case.replay for case in shakiest], [case.replay for case in panel])
-
-
-def by_setting(store: Store) -> dict[Key, Guideline | None]:
-    """The primers that have been tried. One that quoted a failing run leaves room for another."""
-    return {
-        (each.agent, each.trial["model"], each.trial["prompt"]): each
-        for each in store.guidelines.all()
-        if each.is_primer and each.trial and each.reason != REGRADED
-    }
 
 
 def _cases(casebook: Casebook, steps: list[Step], runs: dict[str, Run]) -> Iterator[Case]:
@@ -121,8 +153,8 @@ def _cases(casebook: Casebook, steps: list[Step], runs: dict[str, Run]) -> Itera
         # Where passing runs disagree, there is no one decision to show or to test for.
         if len(groups) == 1:
             step = passing[min(groups[0])]
-            if decision := read_decision(step.response.replies[0]):
-                action, share = Masker(step.request).decision(decision), len(groups[0]) / len(replies)
+            if action := _action(step, step.response.replies[0]):
+                share = len(groups[0]) / len(replies)
                 yield Case(runs[step.run_id], step, History(step.request), action, share)
 
 
@@ -139,6 +171,14 @@ def _examples(cases: list[Case]) -> list[Case]:
             if len(_text([*chosen, case]).encode(errors="replace")) <= wording.MAX_CHARACTERS:
                 chosen.append(case)
     return sorted(chosen, key=lambda case: (case.depth, _shuffled(case)))
+
+
+def _panel(cases: list[Case]) -> list[Case]:
+    """The decisions take turns, so that harm to a rare one shows."""
+    by_action: dict[str, list[Case]] = defaultdict(list)
+    for case in sorted(cases, key=_shuffled):
+        by_action[case.action].append(case)
+    return [case for row in zip_longest(*by_action.values()) for case in row if case][:MAX_PANEL]
 
 
 def _text(cases: list[Case]) -> str:

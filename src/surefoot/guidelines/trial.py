@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 from surefoot.errors import ModelError
 from surefoot.guidelines.setting import setting_of
@@ -23,8 +24,7 @@ SIGNIFICANCE = 0.025
 _HOPELESS_SHARE = 0.6
 # A neighbour is changed if its own decision becomes this much rarer.
 _DISTURBANCE = 0.3
-# The most of a primer's panel that it may change, and by how much it may lower the panel's pooled share.
-_SPOILT_SHARE = 0.1
+# By how much a primer may lower its panel's pooled share.
 _PANEL_FALL = 0.03
 
 Replay = tuple[Step, Sequence[Json]]  # a step, and the replies that went well there
@@ -42,6 +42,11 @@ class Tally:
         return self.hits / self.samples
 
 
+class Finding(NamedTuple):
+    helps: bool
+    spoilt: list[tuple[Step, list[Json]]]  # each step, with the replies that it gave instead
+
+
 class Trial:
     """Every sample is fresh. Those of the probe were picked for looking bad, and would flatter any text."""
 
@@ -51,6 +56,7 @@ class Trial:
         self._step = step
         self._preferred = preferred
         self._samples = samples
+        self._few = max(samples // 2, 4)  # for each of many steps
         self._baseline = Tally()  # shared by all the wordings tried
         self._attempts: list[Json] = []
         self._neighbours: list[Json] = []
@@ -73,39 +79,40 @@ class Trial:
                 break
             if baseline.samples < guided.samples:
                 self._draw_source(baseline, ())
-            chance = chance_of_such_a_rise(baseline.hits, baseline.samples, guided.hits, guided.samples)
-            helps = guided.share >= MIN_SHARE and chance <= SIGNIFICANCE
+            helps = guided.share >= MIN_SHARE and _is_a_rise(baseline, guided)
             if helps or guided.share <= baseline.share:
                 break
         self._note(guideline, helps, baseline, guided)
         return helps
 
-    def helps_across(self, guideline: Guideline, sources: Sequence[Replay], panel: Sequence[Replay]) -> bool:
-        """Whether it raises the pooled share of the good replies, at little cost to the `panel`.
+    def across(self, guideline: Guideline, sources: Sequence[Replay], panel: Sequence[Replay]) -> Finding:
+        """Whether it raises the pooled share of the good replies, and spoils no step of the `panel`.
 
         The panel alone could seldom show a gain, since the shakiest steps are among the sources.
         """
-        samples = max(self._samples // 2, 4)
         steps = [*panel, *sources]
         before, after = [Tally() for _ in steps], [Tally() for _ in steps]
+        rechecked: dict[int, list[Json] | None] = {}
         for _ in range(MAX_ROUNDS):
             # One side at a time, so that a provider's prompt cache is of use.
             for (step, good), tally in zip(steps, before, strict=True):
-                self._draw(tally, step, good, samples, ())
+                self._draw(tally, step, good, self._few, ())
             for (step, good), tally in zip(steps, after, strict=True):
-                self._draw(tally, step, good, samples, _injected(guideline, step))
+                self._draw(tally, step, good, self._few, _injected(guideline, step))
             baseline, guided = _pooled(before), _pooled(after)
-            chance = chance_of_such_a_rise(baseline.hits, baseline.samples, guided.hits, guided.samples)
-            changed = [before[at].share - after[at].share > _DISTURBANCE for at in range(len(panel))]
+            for at, replay in enumerate(panel):
+                if at not in rechecked and before[at].share - after[at].share > _DISTURBANCE:
+                    rechecked[at] = self._spoilt(guideline, *replay)
+            spoilt = {at: instead for at, instead in rechecked.items() if instead is not None}
             fall = _pooled(before[: len(panel)]).share - _pooled(after[: len(panel)]).share
-            harmless = fall <= _PANEL_FALL and sum(changed) <= _SPOILT_SHARE * len(panel)
-            helps = chance <= SIGNIFICANCE and harmless
-            if helps or guided.share <= baseline.share:
+            helps = _is_a_rise(baseline, guided) and fall <= _PANEL_FALL and not spoilt
+            if helps or spoilt or guided.share <= baseline.share:
                 break
         self._note(guideline, helps, baseline, guided)
+        self._neighbours.clear()
         for at, (step, _) in enumerate(panel):
-            self._note_neighbour(step, changed[at], before[at], after[at])
-        return helps
+            self._note_neighbour(step, at in spoilt, before[at], after[at])
+        return Finding(helps, [(panel[at][0], instead) for at, instead in spoilt.items()])
 
     def disturbs(self, guideline: Guideline, step: Step, good: Sequence[Json]) -> bool | None:
         """Whether it turns another step away from the replies that went well there. None if unknown."""
@@ -114,11 +121,10 @@ class Trial:
             step.request
         ):
             return None
-        samples = max(self._samples // 2, 4)
         guided, baseline = Tally(), Tally()
-        self._draw(guided, step, good, samples, _injected(guideline, step))
+        self._draw(guided, step, good, self._few, _injected(guideline, step))
         if guided.share < 1 - _DISTURBANCE:
-            self._draw(baseline, step, good, samples, ())
+            self._draw(baseline, step, good, self._few, ())
         changed = bool(baseline.samples) and baseline.share - guided.share > _DISTURBANCE
         self._note_neighbour(step, changed, baseline, guided)
         return changed
@@ -127,6 +133,14 @@ class Trial:
         setting = setting_of(self._step)
         found = {"attempts": self._attempts, "neighbours": self._neighbours}
         return {"model": setting.model, "prompt": setting.prompt, **found, **asdict(self._spent)}
+
+    def _spoilt(self, guideline: Guideline, step: Step, good: Sequence[Json]) -> list[Json] | None:
+        """The replies given instead, if fresh samples confirm a fall. Among many steps, some fall by luck."""
+        baseline, guided, samples = Tally(), Tally(), MAX_ROUNDS * self._few
+        self._draw(baseline, step, good, samples, ())
+        instead = self._draw(guided, step, good, samples, _injected(guideline, step))
+        fell = baseline.share - guided.share > _DISTURBANCE and _is_a_rise(guided, baseline)
+        return instead if fell else None
 
     def _note(self, guideline: Guideline, helps: bool, baseline: Tally, guided: Tally) -> None:
         wording = {"form": guideline.form, "text": guideline.text, "placement": guideline.placement}
@@ -143,17 +157,28 @@ class Trial:
 
     def _draw(
         self, tally: Tally, step: Step, good: Sequence[Json], count: int, extra: Sequence[Injection]
-    ) -> None:
-        """Raises ModelError if no call gave a fresh reply, since that says nothing about the guideline."""
+    ) -> list[Json]:
+        """Returns the replies that missed.
+
+        Raises ModelError if no call gave a fresh reply, since that says nothing about the guideline.
+        """
         drawn = self._prober.sampler.sample(step, self._provider, count, "trial", extra)
         self._spent += drawn.spent
         fresh = count - drawn.discarded["failed"] - drawn.discarded["replayed"]
         if not fresh:
             raise drawn.error or ModelError("A cache replayed every sample. Exempt Surefoot's calls from it.")
         tally.samples += fresh
-        for group in self._prober.comparer.compare([*good, *drawn.replies]).groups:
+        replies, missed = [*good, *drawn.replies], []
+        for group in self._prober.comparer.compare(replies).groups:
             if group[0] < len(good):
                 tally.hits += sum(index >= len(good) for index in group)
+            else:
+                missed += [replies[index] for index in group]
+        return missed
+
+
+def _is_a_rise(old: Tally, new: Tally) -> bool:
+    return chance_of_such_a_rise(old.hits, old.samples, new.hits, new.samples) <= SIGNIFICANCE
 
 
 def _pooled(tallies: Sequence[Tally]) -> Tally:
