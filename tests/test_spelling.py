@@ -23,3 +23,10 @@ def test_a_file_saved_again_in_the_other_adds_nothing(cli, tmp_path, recorded):
         file.write_text(json.dumps({"messages": [user(text), says("Oui")]}), encoding="utf-8")
         assert cli("import", file).code == 0
     assert len(recorded()) == 1
+
+
+def test_both_are_one_task_when_the_caller_names_it(sf, recorded):
+    for text in SPELLINGS:
+        with sf.run(task=text):
+            pass
+    assert [each.run.task for each in recorded(sf)] == [SPELLINGS[0]] * 2

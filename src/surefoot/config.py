@@ -93,7 +93,7 @@ class InjectSettings(Section):
     """Chance that a run is guided in `ab` mode."""
     max_guidelines: int = Field(3, ge=1)
     """Most guidelines added at one step."""
-    max_tokens: int = Field(600, ge=1)
+    max_tokens: int = Field(800, ge=1)
     """Most tokens that guidelines add to one conversation, estimated from their length."""
     min_similarity: Share = 0.3
     """Least cosine similarity between a step and a guideline's situation. Its own reach may be narrower."""

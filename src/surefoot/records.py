@@ -16,7 +16,7 @@ Mode = Literal["off", "on", "ab"]
 Placement = Literal["system", "step"]
 Purpose = Literal["probe", "learn", "trial", "judge"]
 GuidelineStatus = Literal["candidate", "active", "rejected", "retired"]
-Form = Literal["written", "evidence", "manual"]
+Form = Literal["written", "evidence", "primer", "manual"]
 # How a run got its arm: drawn in `ab` mode, set by mode `on` or `off`, named by the caller, or
 # read from a file.
 Assignment = Literal["random", "mode", "named", "imported"]
@@ -257,11 +257,6 @@ class Guideline:
         if self.status == "active" and (self.harmful or not self.verified):
             return "active, flagged as harmful" if self.harmful else "active, unverified"
         return self.status
-
-    @property
-    def is_primer(self) -> bool:
-        """It shows examples of several decisions, where other learned ones favour one."""
-        return self.form == "evidence" and not self.decision
 
     @property
     def when(self) -> str:

@@ -4,8 +4,10 @@ import random
 
 import pytest
 
+from surefoot.guidelines.wording import block, estimated_tokens
+from surefoot.records import Outcome
 from tests.scripted import Model, asker
-from tests.upstream import says, system, user
+from tests.upstream import Refuse, says, system, user
 
 PROMPT = "Handle a return: pick the remedy, then grade the item."
 THINGS = ["lamp", "kettle", "coat", "chair", "drill", "rug", "watch", "tent", "mug", "desk", "scarf", "radio"]
@@ -69,7 +71,7 @@ def shop(sf, upstream, monkeypatch):
 
 
 def primers(cli):
-    return [each for each in cli("guidelines", "list", "--json").json if not each["decision"]]
+    return [each for each in cli("guidelines", "list", "--json").json if each["form"] == "primer"]
 
 
 def test_it_shows_every_decision_and_is_tried_on_steps_that_it_does_not_quote(shop, learn, cli, tmp_path):
@@ -175,12 +177,63 @@ def test_it_is_replaced_when_a_run_that_it_quotes_turns_out_to_have_failed(shop,
     assert [each["status"] for each in primers(cli)] == ["retired", "active"]
 
 
-def test_it_is_replaced_when_the_prompt_changes(shop, learn, cli):
+def test_a_new_prompt_gets_its_own_and_a_rollback_finds_the_old_one(shop, learn, cli):
     shop.record()
     learn()
-    shop.record(prompt="You work at a returns desk.")
+    shop.record(RUNS[2:], prompt="You work at a returns desk.")
     learn()
-    assert [each["status"] for each in primers(cli)] == ["retired", "active"]
+    old, new = primers(cli)
+    request = RUNS[0][0][0]  # seen under the old prompt only
+    assert old["text"] != new["text"]
+    assert new["text"] in shop.system_text(request, "You work at a returns desk.")
+    assert old["text"] in shop.system_text(request)
+
+
+def test_an_approved_one_is_flagged_once_when_a_run_that_it_quotes_is_regraded(shop, learn, cli, store):
+    shop.record()
+    [first] = learn()["learned"]
+    cli("guidelines", "approve", first["id"])
+    store.runs.grade({first["sources"][0]["run"]: Outcome(False)})
+    assert [[each["id"] for each in learn()["retired"]] for _ in range(2)] == [[first["id"]], []]
+    [primer] = primers(cli)
+    assert (primer["status"], "graded as failing" in primer["reason"]) == ("active", True)
+
+
+def test_pruning_any_run_that_it_quotes_names_it_and_then_empties_it(shop, learn, cli):
+    shop.record()
+    [primer] = learn()["learned"]
+    run = next(each["run"] for each in primer["sources"] if each["run"] != primer["sources"][0]["run"])
+    assert cli("prune", "--run", run, "--json").json["guidelines"] == [primer["id"]]
+    cli("guidelines", "retire", primer["id"])
+    cli("prune", "--run", run)
+    assert "Examples of correct" not in cli("guidelines", "export").out
+
+
+def test_it_leaves_room_under_a_low_token_cap(shop, learn, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_INJECT__MAX_TOKENS", "140")
+    shop.record()
+    [primer] = learn()["learned"]
+    assert estimated_tokens(block([primer["text"]])) <= 105
+
+
+def test_a_budget_too_small_for_its_trial_goes_to_single_steps(shop, learn, cli):
+    shop.record()
+    assert sum(learn("--max-calls", "150")["steps"].values()) > 0
+    assert primers(cli) == []
+
+
+def test_one_that_makes_a_request_too_long_is_rejected(shop, learn, cli, upstream):
+    usual = upstream.script
+
+    def short_context(body):
+        if "Examples of" in str(body) and "smashed" in body["messages"][-1]["content"]:
+            raise Refuse(400, "context length exceeded")
+        return says("broken") if "smashed" in body["messages"][-1]["content"] else usual(body)
+
+    upstream.script = short_context
+    shop.record()
+    learn()
+    assert [each["status"] for each in primers(cli)] == ["rejected"]
 
 
 def test_it_is_retired_as_soon_as_a_run_that_it_quotes_is_regraded(shop, learn, cli):
@@ -192,8 +245,8 @@ def test_it_is_retired_as_soon_as_a_run_that_it_quotes_is_regraded(shop, learn, 
 
 
 def test_it_stays_out_of_another_system_prompt_however_alike_the_request(shop, learn):
-    shop.record(prompt=f"{PROMPT} Today is Monday 2.")
+    shop.record(prompt=f"{PROMPT} Today is Mon, March 30th.")
     [primer] = learn()["learned"]
     request = RUNS[0][0][0]
-    assert primer["text"] in shop.system_text(request, f"{PROMPT} Today is Friday 13.")
+    assert primer["text"] in shop.system_text(request, f"{PROMPT} Today is Wed, April 1st.")
     assert shop.system_text(request, "You sell insurance.") == "You sell insurance."

@@ -17,6 +17,7 @@ from pathlib import Path
 from surefoot import Surefoot
 from surefoot.records import Outcome, Run
 from surefoot.store import Graded, Store
+from tests.guidelines.test_primer import Shop
 from tests.releases.surface import surface
 from tests.scripted import Model, asker
 from tests.upstream import Upstream, calls, says, system, user
@@ -62,6 +63,13 @@ def record_runs():
     command("inject", "ab", "--share", "0.25")
 
 
+def record_primer(upstream):
+    with Surefoot(agent="returns", probe={"rate": 0}) as sf:
+        Shop(sf, upstream).record()
+    command("analyze", "--agent", "returns")
+    command("learn", "--agent", "returns")
+
+
 def main():
     kept = Path(__file__).resolve().with_name(version("surefoot"))
     kept.mkdir()  # a release is never recorded again
@@ -70,8 +78,9 @@ def main():
     os.environ.update(SUREFOOT_DATA="data", SUREFOOT_UPSTREAM=upstream.url, SUREFOOT_PROBE__CONCURRENCY="1")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         record_runs()
+        record_primer(upstream)
         shown = {name: parsed(name, command(*words)) for name, words in VIEWS.items()}
-        (kept / "shown.json").write_text(json.dumps(shown, indent=1) + "\n")
+        (kept / "shown.json").write_text(json.dumps(shown) + "\n")
         shutil.make_archive(kept / "store", "zip", "data")
         Store(Path("waiting")).spool.add([Run("spooled", task="late"), Graded("spooled", Outcome(True))])
         shutil.make_archive(kept / "spool", "zip", "waiting")

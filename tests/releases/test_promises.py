@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.guidelines import test_primer as returns
 from tests.releases.record import PROMPT, TABLE, TASKS, VIEWS, parsed
 from tests.releases.surface import surface
 from tests.scripted import Model, asker
-from tests.upstream import calls, user
+from tests.upstream import calls, system, user
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda folder: folder.name)
@@ -62,7 +63,16 @@ def test_a_run_under_way_keeps_its_arm_and_text(shown, sf):
 def test_an_unnamed_task_keeps_its_name(shown, sf, recorded):
     asker(sf, Model())(PROMPT, user("Where is my parcel?"))
     [then] = [run["task"] for run in shown["runs"] if run["id"] == "under-way"]
-    assert recorded(sf)[-1].run.task == then
+    old = {run["id"] for run in shown["runs"]}
+    assert [each.run.task for each in recorded(sf) if each.run.id not in old] == [then]
+
+
+def test_its_primer_still_meets_its_prompt(shown, sf):
+    [primer] = [each for each in shown["guidelines"] if each["form"] == "primer"]
+    model = Model()
+    with sf.run(agent="returns", arm="guided"):
+        asker(sf, model)(system(returns.PROMPT), user(returns.RUNS[0][0][0]))
+    assert primer["text"] in model.seen[0][0]["content"]
 
 
 def test_finished_work_is_not_done_again(shown, sf, cli, recorded):

@@ -81,7 +81,6 @@ def learn(
     except BudgetError as error:
         terminal.note(f"Stopped with {counted(len(waiting) - len(lessons), 'step')} left. {error}")
     withdrawn += [guideline for guideline in retried if guideline.status == "retired"]
-    retried = [guideline for guideline in retried if not guideline.is_primer]  # those are replaced instead
 
     results = Counter(lesson.result for lesson in lessons)
     learned = [lesson.guideline for lesson in lessons if lesson.guideline and lesson.result == "learned"]

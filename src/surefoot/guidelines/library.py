@@ -155,9 +155,12 @@ class Library:
     def _allowed(self, guideline: Guideline, query: Query) -> bool:
         if guideline.form != "manual" and guideline.cue != query.cue:
             return False  # it was not tried on this kind of step
-        learned_primer = guideline.is_primer and not guideline.approved
-        if learned_primer and guideline.trial and guideline.trial["prompt"] != prompt_hash(query.system):
-            return False  # its examples answer to another prompt's rules
+        trial = guideline.trial if guideline.form == "primer" else None
+        if trial and (trial["model"], trial["prompt"]) != (
+            bare_model(query.model),
+            prompt_hash(query.system),
+        ):
+            return False  # its examples answer to that prompt's rules, and that model's weaknesses
         tried = guideline.trial is None or guideline.trial["model"] == bare_model(query.model)
         if guideline.approved or (guideline.verified and tried):
             return True

@@ -33,6 +33,8 @@ MIN_PANEL = 8
 MAX_PANEL = 24
 MAX_OPENINGS = 64
 MAX_NARROWINGS = 2
+# Of `inject.max_tokens`. The rest is for guidelines at the steps that still flip.
+_SHARE_OF_TOKENS = 0.75
 # It reaches an opening that is as near to its own as those are to each other, within so many deviations.
 _DEVIATIONS = 3
 REGRADED = "One of the runs that it quotes has since been graded as failing."
@@ -72,25 +74,28 @@ def by_setting(store: Store) -> dict[Key, Guideline | None]:
     return {
         (each.agent, each.trial["model"], each.trial["prompt"]): each
         for each in store.guidelines.all()
-        if each.is_primer and each.trial and each.reason != REGRADED
+        if each.form == "primer" and each.trial and (each.status, each.reason) != ("retired", REGRADED)
     }
 
 
 def tried(casebook: Casebook, agent: str, like: Step, trial: Trial) -> tuple[Draft, bool] | None:
-    """The last draft that was tried, and whether it helps. None if there is too little to draft one from.
+    """The last draft that was tried, and whether it helps. None where the steps or the budget are too few.
 
     Examples of a decision draw other steps towards it. Where that spoils one, they are left out.
     """
     left_out: set[str] = set()
+    spoilt: set[str] = set()
     last = None
     for _ in range(1 + MAX_NARROWINGS):
-        if (draft := _draft(casebook, agent, like, left_out)) is None:
+        draft = _draft(casebook, agent, like, left_out, spoilt)
+        if draft is None or not trial.affords(len(draft.sources) + len(draft.panel)):
             break
         finding = trial.across(draft.guideline, draft.sources, draft.panel)
         last = draft, finding.helps
         if not (drawing := _drawn_to(finding) & {case.action for case in draft.quoted}):
             break
         left_out |= drawing
+        spoilt |= {History(step.request).situation for step, _ in finding.spoilt}
     return last
 
 
@@ -107,30 +112,39 @@ def _action(step: Step, reply: Json) -> str | None:
     return Masker(step.request).decision(decision) if decision else None
 
 
-def _draft(casebook: Casebook, agent: str, like: Step, left_out: Collection[str]) -> Draft | None:
-    """From the unguided steps that share this one's model and system prompt. None if they are too few."""
+def _draft(
+    casebook: Casebook, agent: str, like: Step, left_out: Collection[str], spoilt: Collection[str]
+) -> Draft | None:
+    """From the unguided steps that share this one's model and system prompt. None if they are too few.
+
+    The situations that an earlier draft `spoilt` stay in the panel.
+    """
     store, steps = casebook.store, casebook.store.steps
     recent = list(steps.each(steps.newest(RunFilter(agent=agent), limit=RECENT_STEPS)))
-    kind = setting_of(like)[:2], route_of(like)
-    ours = [step for step in recent if (setting_of(step)[:2], route_of(step)) == kind and not step.injections]
+    setting, route = setting_of(like)[:2], route_of(like)
+    alike = [step for step in recent if setting_of(step)[:2] == setting]
+    ours = [step for step in alike if route_of(step) == route and not step.injections]
     # A run of one step is better served by a guideline chosen for that step.
     if all(History(step.request).is_opening for step in ours):
         return None
     cases = list(_cases(casebook, ours, store.runs.get_many(tuple({step.run_id for step in ours}))))
-    quoted = _examples([case for case in cases if case.action not in left_out])
+    quotable = [
+        case for case in cases if case.action not in left_out and case.history.situation not in spoilt
+    ]
+    quoted = _examples(quotable, int(_SHARE_OF_TOKENS * casebook.settings.inject.max_tokens))
     said = {case.history.situation for case in quoted}
-    panel = _panel([case for case in cases if case.history.situation not in said])
+    panel = _panel([case for case in cases if case.history.situation not in said], spoilt)
     if len(panel) < MIN_PANEL or len({case.depth for case in quoted}) < 2:
         return None
     guideline = Guideline(
         text=_text(quoted),
         situations=[],
         agent=agent,
-        form="evidence",
+        form="primer",
         verified=True,
         sources=[{"run": case.run.id, "step": case.step.id, "task": case.run.task} for case in quoted],
     )
-    if not _set_reach(casebook, guideline, like, recent):
+    if not _set_reach(casebook, guideline, alike):
         return None
     shakiest = sorted(quoted, key=lambda case: case.share)[:REPLAYED_SOURCES]
     return Draft(guideline, quoted, [case.replay for case in shakiest], [case.replay for case in panel])
@@ -158,7 +172,7 @@ def _cases(casebook: Casebook, steps: list[Step], runs: dict[str, Run]) -> Itera
                 yield Case(runs[step.run_id], step, History(step.request), action, share)
 
 
-def _examples(cases: list[Case]) -> list[Case]:
+def _examples(cases: list[Case], max_tokens: int) -> list[Case]:
     """The shakiest cases of each decision that recurs. Every decision gets one before any gets two."""
     by_action: dict[str, dict[str, Case]] = defaultdict(dict)
     for case in sorted(cases, key=lambda case: (case.share, _shuffled(case))):
@@ -168,17 +182,20 @@ def _examples(cases: list[Case]) -> list[Case]:
     chosen: list[Case] = []
     for row in zip_longest(*piles):
         for case in filter(None, row):
-            if len(_text([*chosen, case]).encode(errors="replace")) <= wording.MAX_CHARACTERS:
+            text = _text([*chosen, case])
+            short = len(text.encode(errors="replace")) <= wording.MAX_CHARACTERS
+            if short and wording.estimated_tokens(wording.block([text])) <= max_tokens:
                 chosen.append(case)
     return sorted(chosen, key=lambda case: (case.depth, _shuffled(case)))
 
 
-def _panel(cases: list[Case]) -> list[Case]:
+def _panel(cases: list[Case], first: Collection[str]) -> list[Case]:
     """The decisions take turns, so that harm to a rare one shows."""
     by_action: dict[str, list[Case]] = defaultdict(list)
     for case in sorted(cases, key=_shuffled):
         by_action[case.action].append(case)
-    return [case for row in zip_longest(*by_action.values()) for case in row if case][:MAX_PANEL]
+    in_turn = [case for row in zip_longest(*by_action.values()) for case in row if case]
+    return sorted(in_turn, key=lambda case: case.history.situation not in first)[:MAX_PANEL]
 
 
 def _text(cases: list[Case]) -> str:
@@ -187,23 +204,17 @@ def _text(cases: list[Case]) -> str:
     )
 
 
-def _set_reach(casebook: Casebook, primer: Guideline, like: Step, recent: list[Step]) -> bool:
-    """The openings seen under its system prompt are its examples, and those under others its limits."""
+def _set_reach(casebook: Casebook, primer: Guideline, steps: list[Step]) -> bool:
+    """The openings seen under its system prompt. It needs no counter-example, as it meets no other prompt."""
     import numpy as np
 
-    prompt = setting_of(like).prompt
-    openings: dict[str, Situation] = {}
-    for step in recent:
-        if (history := History(step.request)).is_opening and history.situation:
-            applies = setting_of(step).prompt == prompt
-            if applies or history.situation not in openings:
-                openings[history.situation] = Situation(history.situation, applies, step.id)
-    own = [each for each in openings.values() if each.applies][:MAX_OPENINGS]
-    others = [each for each in openings.values() if not each.applies][:MAX_OPENINGS]
+    histories = ((step.id, History(step.request)) for step in steps)
+    openings = {each.situation: step_id for step_id, each in histories if each.is_opening and each.situation}
+    own = [Situation(text, step_id=step_id) for text, step_id in openings.items()][:MAX_OPENINGS]
     if len(own) < 2:
         return False
-    primer.situations = [*own, *others]
-    fill_vectors(primer.situations, casebook.embedder)
+    primer.situations = own
+    fill_vectors(own, casebook.embedder)
     nearness = vectors_of(own) @ vectors_of(own).T
     np.fill_diagonal(nearness, -1)
     nearest = nearness.max(axis=1)

@@ -11,7 +11,12 @@ from typing import NamedTuple
 from surefoot.protocols import PROTOCOLS
 from surefoot.records import Step
 
-_CLOCK = re.compile(r"\d+|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b|\b[ap]m\b", re.IGNORECASE)
+_CALENDAR = (
+    "monday tuesday wednesday thursday friday saturday sunday "
+    "january february march april may june july august september october november december"
+)
+_NAMES = "|".join(f"{name}|{name[:3]}" for name in _CALENDAR.split())
+_CLOCK = re.compile(rf"\d+(?:st|nd|rd|th|[ap]m)?|\b(?:{_NAMES}|sept|tues|thurs|[ap]m)\b", re.IGNORECASE)
 
 
 class Setting(NamedTuple):

@@ -26,6 +26,7 @@ _HOPELESS_SHARE = 0.6
 _DISTURBANCE = 0.3
 # By how much a primer may lower its panel's pooled share.
 _PANEL_FALL = 0.03
+_REFUSED = (400, 413, 422)
 
 Replay = tuple[Step, Sequence[Json]]  # a step, and the replies that went well there
 
@@ -85,6 +86,10 @@ class Trial:
         self._note(guideline, helps, baseline, guided)
         return helps
 
+    def affords(self, steps: int) -> bool:
+        """Whether the budget has room for a round of `across`, which cannot be resumed."""
+        return self._prober.budget.calls_left() >= 2 * steps * self._few
+
     def across(self, guideline: Guideline, sources: Sequence[Replay], panel: Sequence[Replay]) -> Finding:
         """Whether it raises the pooled share of the good replies, and spoils no step of the `panel`.
 
@@ -98,7 +103,7 @@ class Trial:
             for (step, good), tally in zip(steps, before, strict=True):
                 self._draw(tally, step, good, self._few, ())
             for (step, good), tally in zip(steps, after, strict=True):
-                self._draw(tally, step, good, self._few, _injected(guideline, step))
+                self._draw_guided(tally, guideline, step, good, self._few)
             baseline, guided = _pooled(before), _pooled(after)
             for at, replay in enumerate(panel):
                 if at not in rechecked and before[at].share - after[at].share > _DISTURBANCE:
@@ -106,8 +111,10 @@ class Trial:
             spoilt = {at: instead for at, instead in rechecked.items() if instead is not None}
             fall = _pooled(before[: len(panel)]).share - _pooled(after[: len(panel)]).share
             helps = _is_a_rise(baseline, guided) and fall <= _PANEL_FALL and not spoilt
-            if helps or spoilt or guided.share <= baseline.share:
+            if helps or spoilt or guided.share <= baseline.share or not self.affords(len(steps)):
                 break
+        # An earlier draft quotes runs that are not among the sources, where pruning would look for them.
+        self._attempts = [each | {"text": "An earlier draft."} for each in self._attempts]
         self._note(guideline, helps, baseline, guided)
         self._neighbours.clear()
         for at, (step, _) in enumerate(panel):
@@ -138,7 +145,7 @@ class Trial:
         """The replies given instead, if fresh samples confirm a fall. Among many steps, some fall by luck."""
         baseline, guided, samples = Tally(), Tally(), MAX_ROUNDS * self._few
         self._draw(baseline, step, good, samples, ())
-        instead = self._draw(guided, step, good, samples, _injected(guideline, step))
+        instead = self._draw_guided(guided, guideline, step, good, samples)
         fell = baseline.share - guided.share > _DISTURBANCE and _is_a_rise(guided, baseline)
         return instead if fell else None
 
@@ -154,6 +161,18 @@ class Trial:
 
     def _draw_source(self, tally: Tally, extra: Sequence[Injection]) -> None:
         self._draw(tally, self._step, [self._preferred], self._samples, extra)
+
+    def _draw_guided(
+        self, tally: Tally, guideline: Guideline, step: Step, good: Sequence[Json], count: int
+    ) -> list[Json]:
+        """For a step that was answered without the text. A refusal with it, as for length, is its doing."""
+        try:
+            return self._draw(tally, step, good, count, _injected(guideline, step))
+        except ModelError as error:
+            if error.status not in _REFUSED:
+                raise
+            tally.samples += count
+            return []
 
     def _draw(
         self, tally: Tally, step: Step, good: Sequence[Json], count: int, extra: Sequence[Injection]

@@ -16,6 +16,8 @@ from surefoot.records import Guideline, Step
 from surefoot.stability.outages import Outages
 from surefoot.stability.probing import Prober
 
+_ONLY_FAILED = "At one of its sources, its decision has now been seen only in failing runs."
+
 
 def after_outcomes(casebook: Casebook, run_ids: Collection[str] | None) -> list[Guideline]:
     """Re-check what was learned from these runs, or from any, and look for harm. Calls no model.
@@ -25,11 +27,12 @@ def after_outcomes(casebook: Casebook, run_ids: Collection[str] | None) -> list[
     stored, withdrawn = casebook.store.guidelines, []
     for brief in stored.briefs():
         affected = any(run_ids is None or source["run"] in run_ids for source in brief.sources)
-        if affected and brief.status in ("active", "candidate") and not brief.approved:
+        if affected and brief.status in ("active", "candidate"):
             guideline = stored.get(brief.id)
+            reason = guideline.reason
             if _weigh_again(casebook, guideline):
                 stored.revise(guideline)
-                withdrawn += [guideline] if guideline.status == "retired" else []
+                withdrawn += [guideline] if guideline.reason != reason else []
     return withdrawn + retire_harmful(casebook.store)
 
 
@@ -49,15 +52,10 @@ def try_again(
     """Repeat the trial of each guideline whose agent has since changed its model or its system prompt."""
     store, tried = casebook.store, []
     for guideline in store.guidelines.all(status="active"):
-        if guideline.trial is None:
+        if guideline.trial is None or guideline.form == "primer":  # a new setting gets a primer of its own
             continue
         recent = casebook.neighbours(guideline.agent).settings.get(guideline.cue, [])
         setting = successor(guideline.trial["model"], guideline.trial["prompt"], recent)
-        if setting and guideline.is_primer and not guideline.approved:
-            # Its examples were the old setting's shakiest. The new one gets a primer of its own.
-            _withdraw(guideline, "The agent's model or system prompt has changed since its trial.")
-            store.guidelines.revise(guideline)
-            tried.append(guideline)
         if setting is None or not (cases := casebook.cases_of(guideline)):
             continue
         (flip, option), [current] = cases[0], store.steps.get([setting.step])
@@ -87,19 +85,18 @@ def try_again(
 
 def _weigh_again(casebook: Casebook, guideline: Guideline) -> bool:
     """Whether its standing changed."""
-    if guideline.is_primer:
+    objection, verified = None, guideline.verified
+    if guideline.form == "primer":
         quoted = casebook.store.runs.get_many([source["run"] for source in guideline.sources])
-        if regraded := any(run.passed is False for run in quoted.values()):
-            _withdraw(guideline, REGRADED)
-        return regraded
-    options = [option for _, option in casebook.cases_of(guideline)]
-    if not options:
-        return False
-    if any(option.only_failed for option in options):
-        _withdraw(guideline, "At one of its sources, its decision has now been seen only in failing runs.")
-        return True
-    was, guideline.verified = guideline.verified, any(option.passed for option in options)
-    return guideline.verified != was
+        objection = REGRADED if any(run.passed is False for run in quoted.values()) else None
+    elif options := [option for _, option in casebook.cases_of(guideline)]:
+        objection = _ONLY_FAILED if any(option.only_failed for option in options) else None
+        verified = guideline.approved or any(option.passed for option in options)
+    if objection is None:
+        changed, guideline.verified = verified != guideline.verified, verified
+    elif changed := objection != guideline.reason:
+        _withdraw(guideline, objection)
+    return changed
 
 
 def _withdraw(guideline: Guideline, reason: str) -> None:

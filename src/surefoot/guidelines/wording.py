@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from surefoot.text import shorten
 
-# Room for a primer, which still fits the default `inject.max_tokens`.
+# Room for a primer.
 MAX_CHARACTERS = 2000
 _QUOTED_CHARACTERS = 300
 _BLOCK_TAG = re.compile(r"<(?=[\s/]*+guidelines)", re.IGNORECASE)

@@ -14,7 +14,7 @@ from surefoot.guidelines.library import Library
 from surefoot.monitoring import Counters
 from surefoot.records import CONTROL, GUIDED, Request, Run, Switch, new_id
 from surefoot.store import RunChange, Store, Writer
-from surefoot.text import well_formed
+from surefoot.text import composed, well_formed
 
 MAX_LABEL = 1000
 MAX_TAGS = 64
@@ -38,6 +38,8 @@ class Labels:
                 raise InputError(f"A run's {name} must be text of 1 to {MAX_LABEL:,} characters.")
         if len(self.tags) > MAX_TAGS:
             raise InputError(f"A run can have at most {MAX_TAGS} tags, not {len(self.tags)}.")
+        if self.task is not None:
+            object.__setattr__(self, "task", composed(self.task))
 
     def allow(self, run: Run) -> bool:
         """Whether a call with these labels could belong to the run."""

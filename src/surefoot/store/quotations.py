@@ -48,8 +48,9 @@ def remove_quotations(
 
 
 def _learned_from(guideline: Json, run_ids: set[str]) -> bool:
-    """Its words come from its first source. Later ones only joined it."""
-    return any(source["run"] in run_ids for source in guideline["sources"][:1])
+    """A primer quotes all its sources. Another's words come from its first, and later ones only joined it."""
+    quoted = guideline["sources"] if guideline["form"] == "primer" else guideline["sources"][:1]
+    return any(source["run"] in run_ids for source in quoted)
 
 
 def _in_use(guideline: Json) -> bool:
