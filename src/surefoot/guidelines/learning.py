@@ -67,8 +67,9 @@ class Learner:
         self._guidelines = casebook.store.guidelines
         self._prober = prober
         self._likeness = Likeness(casebook.settings)
-        self._learned = [guideline for guideline in self._guidelines.all() if guideline.decision]
-        self._primers = primer.by_setting(casebook.store)
+        stored = self._guidelines.all()
+        self._learned = [guideline for guideline in stored if guideline.decision]
+        self._primers = primer.by_setting(stored)
 
     def learn(self, step: Step, provider: Provider) -> Lesson:
         """Raises BudgetError or ModelError, having stored nothing."""

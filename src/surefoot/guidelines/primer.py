@@ -7,7 +7,7 @@ wording less well than the agent's model does. A primer shows every side, and le
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import zip_longest
@@ -24,7 +24,7 @@ from surefoot.protocols.history import History
 from surefoot.records import Guideline, Json, Run, Situation, Step
 from surefoot.stability.decisions import read_decision
 from surefoot.stability.sampling import route_of
-from surefoot.store import RunFilter, Store
+from surefoot.store import RunFilter
 
 EXAMPLES_A_DECISION = 2
 REPLAYED_SOURCES = 6
@@ -69,11 +69,11 @@ class Draft:
     panel: list[Replay]
 
 
-def by_setting(store: Store) -> dict[Key, Guideline | None]:
+def by_setting(guidelines: Iterable[Guideline]) -> dict[Key, Guideline | None]:
     """The primers that have been tried. One that quoted a failing run leaves room for another."""
     return {
         (each.agent, each.trial["model"], each.trial["prompt"]): each
-        for each in store.guidelines.all()
+        for each in guidelines
         if each.form == "primer" and each.trial and (each.status, each.reason) != ("retired", REGRADED)
     }
 
