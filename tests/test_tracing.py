@@ -1,3 +1,4 @@
+import httpx
 import pytest
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
@@ -5,7 +6,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tests.scripted import Model, asker
-from tests.server.clients import body_for
+from tests.server.clients import Process, body_for
 from tests.server.conftest import provider, serve  # noqa: F401
 from tests.upstream import Refuse, user
 
@@ -66,14 +67,23 @@ def test_serve_refuses_to_trace_into_nothing(cli, upstream, monkeypatch):
     assert (result.code, "OTEL_EXPORTER_OTLP_ENDPOINT" in result.err) == (2, True)
 
 
+def serve_one_traced_call(upstream, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_TRACING", "true")
+    monkeypatch.setenv("SUREFOOT_PROBE__RATE", "0")
+    server = Process("--upstream", upstream.url)
+    try:
+        httpx.post(server.url + "/v1/chat/completions", json=body_for("chat"), timeout=60)
+        server.process.terminate()
+        server.process.wait(60)
+    finally:
+        server.end()
+
+
 def test_serve_exports_to_a_collector(upstream, monkeypatch):
     from concurrent.futures import ThreadPoolExecutor
 
     import grpc
-    import httpx
     from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
-
-    from tests.server.clients import Process
 
     received = []
 
@@ -88,16 +98,10 @@ def test_serve_exports_to_a_collector(upstream, monkeypatch):
         "OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{collector.add_insecure_port('127.0.0.1:0')}"
     )
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
-    monkeypatch.setenv("SUREFOOT_TRACING", "true")
-    monkeypatch.setenv("SUREFOOT_PROBE__RATE", "0")
     collector.start()
-    server = Process("--upstream", upstream.url)
     try:
-        httpx.post(server.url + "/v1/chat/completions", json=body_for("chat"), timeout=60)
-        server.process.terminate()
-        server.process.wait(60)
+        serve_one_traced_call(upstream, monkeypatch)
     finally:
-        server.end()
         collector.stop(0).wait()
     assert received == ["chat m"]
 
@@ -106,10 +110,7 @@ def test_serve_exports_over_http_by_default(upstream, monkeypatch):
     from http.server import BaseHTTPRequestHandler, HTTPServer
     from threading import Thread
 
-    import httpx
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-
-    from tests.server.clients import Process
 
     received = []
 
@@ -123,15 +124,9 @@ def test_serve_exports_over_http_by_default(upstream, monkeypatch):
     collector = HTTPServer(("127.0.0.1", 0), Collector)
     Thread(target=collector.serve_forever, daemon=True).start()
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{collector.server_port}")
-    monkeypatch.setenv("SUREFOOT_TRACING", "true")
-    monkeypatch.setenv("SUREFOOT_PROBE__RATE", "0")
-    server = Process("--upstream", upstream.url)
     try:
-        httpx.post(server.url + "/v1/chat/completions", json=body_for("chat"), timeout=60)
-        server.process.terminate()
-        server.process.wait(60)
+        serve_one_traced_call(upstream, monkeypatch)
     finally:
-        server.end()
         collector.shutdown()
         collector.server_close()
     assert received == [("/v1/traces", "chat m")]
