@@ -13,7 +13,7 @@ from surefoot.redaction import Redactor
 from surefoot.store.database import chunks
 from surefoot.store.matches import Matched, save_matches
 from surefoot.store.runs import Graded, RunChange, save_change, save_outcome, save_runs
-from surefoot.store.steps import StepBatch
+from surefoot.store.step_rows import StepBatch
 from surefoot.store.tables import runs
 
 

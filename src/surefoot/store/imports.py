@@ -41,7 +41,7 @@ from surefoot.errors import StoreError
 from surefoot.records import Trajectory
 from surefoot.store.database import Database, chunks, upsert
 from surefoot.store.runs import save_runs
-from surefoot.store.steps import StepBatch
+from surefoot.store.step_rows import StepBatch
 from surefoot.store.tables import contents, histories, imports, probes, runs, steps
 
 Labels = list[str | None]  # arm, agent and experiment

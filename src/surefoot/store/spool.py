@@ -20,7 +20,7 @@ from surefoot.records import Injection, Outcome, Probe, Request, Response, Route
 from surefoot.store.batches import Probed, Record
 from surefoot.store.matches import Matched
 from surefoot.store.runs import Graded, RunChange
-from surefoot.store.steps import without_credentials
+from surefoot.store.step_rows import without_credentials
 
 # Time, process and size. A later format gets another suffix, and is left for the release that reads it.
 _NAME = re.compile(r"\d{20}-\d+-(\d+)\.v1")
