@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._lock = threading.Lock()
         self.entries: dict[str, Any] = {}
         for line in path.read_text(encoding="utf-8").splitlines() if path.exists() else ():
             try:
@@ -27,5 +29,5 @@ class Journal:
     def put(self, key: str, value: Any) -> None:
         self.entries[key] = value
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        with self._path.open("a", encoding="utf-8") as file:
+        with self._lock, self._path.open("a", encoding="utf-8") as file:
             file.write("\n" + json.dumps([key, value]))

@@ -1,0 +1,1 @@
+"""What Surefoot does for a tool-calling agent on WorkBench, with no outcomes."""
