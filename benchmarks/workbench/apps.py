@@ -14,12 +14,15 @@ from surefoot.records import Json
 TODAY = "2023-11-30"
 STATUSES = ["Lead", "Qualified", "Proposal", "Won", "Lost"]
 _SHOWN_ROWS = 2
+_STOP_WORDS = "about email for from last latest meeting most my next recent search sender subject the with"
 
 
-def tool(name: str, description: str, /, **parameters: list[str] | None) -> Json:
-    """Every parameter is a required string. A list gives its allowed values."""
+def tool(name: str, description: str, /, **parameters: list[str] | str | None) -> Json:
+    """Every parameter is a required string, given with its allowed values or its description."""
     properties = {
-        key: {"type": "string"} | ({"enum": each} if each else {}) for key, each in parameters.items()
+        key: {"type": "string"}
+        | ({"enum" if isinstance(about, list) else "description": about} if about else {})
+        for key, about in parameters.items()
     }
     schema = {"type": "object", "properties": properties, "required": list(properties)}
     return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
@@ -75,14 +78,18 @@ class Crm(App):
         tool(
             "update_customer",
             "Change one field of a customer.",
-            customer_id=None,
+            customer_id="From search_customers.",
             field=["status", "assigned_to_email"],
             new_value=None,
         ),
         tool(
-            "add_customer", "Add a new customer.", customer_name=None, assigned_to_email=None, status=STATUSES
+            "add_customer",
+            "Add a new customer.",
+            customer_name=None,
+            assigned_to_email="An email address.",
+            status=STATUSES,
         ),
-        tool("delete_customer", "Delete a customer.", customer_id=None),
+        tool("delete_customer", "Delete a customer.", customer_id="From search_customers."),
     ]
 
     def search_customers(self, customer_name: str) -> list[Json]:
@@ -117,16 +124,21 @@ class Email(App):
     tools: ClassVar = [
         tool("search_emails", "Find emails and their ids by sender or subject, newest first.", query=None),
         _FIND_ADDRESS,
-        tool("reply_email", "Reply to an email.", email_id=None, body=None),
-        tool("forward_email", "Forward an email to an address.", email_id=None, recipient=None),
-        tool("delete_email", "Delete an email.", email_id=None),
+        tool("reply_email", "Reply to an email.", email_id="From search_emails.", body=None),
+        tool(
+            "forward_email",
+            "Forward an email to an address.",
+            email_id="From search_emails.",
+            recipient="An email address.",
+        ),
+        tool("delete_email", "Delete an email.", email_id="From search_emails."),
     ]
 
     def search_emails(self, query: str) -> list[Json]:
         return [
             {"email_id": row["email_id"], "sender": row["sender/recipient"], "subject": row["subject"]}
             for row in sorted(self._rows(), key=lambda row: row["sent_datetime"], reverse=True)
-            if _matches(query, f"from {row['sender/recipient']} subject {row['subject']}")
+            if _matches(query, f"{row['sender/recipient']} {row['subject']}")
         ]
 
     def reply_email(self, email_id: str, body: str) -> str:
@@ -158,11 +170,11 @@ class Calendar(App):
         tool(
             "update_event",
             "Change one field of an event.",
-            event_id=None,
+            event_id="From search_events.",
             field=["event_name", "event_start"],
             new_value=None,
         ),
-        tool("delete_event", "Cancel an event.", event_id=None),
+        tool("delete_event", "Cancel an event.", event_id="From search_events."),
     ]
 
     def search_events(self, query: str) -> list[Json]:
@@ -170,7 +182,7 @@ class Calendar(App):
             {key: row[key] for key in ("event_id", "event_name", "event_start")}
             for row in sorted(self._rows(), key=lambda row: row["event_start"])
             if row["event_start"] >= TODAY
-            and _matches(query, f"{row['event_name']} meeting with {row['participant_email']}")
+            and _matches(query, f"{row['event_name']} {row['participant_email']}")
         ]
 
     def update_event(self, event_id: str, field: str, new_value: str) -> str:
@@ -187,8 +199,8 @@ class Calendar(App):
 
 
 def _matches(query: str, text: str) -> bool:
-    """Whether every word of the query is among the text's."""
-    return _words(query) <= _words(text)
+    """Whether every word of the query that matters is among the text's."""
+    return _words(query) - _words(_STOP_WORDS) <= _words(text)
 
 
 def _words(text: str) -> set[str]:
