@@ -71,13 +71,39 @@ class CompareSettings(Section):
         return _imported(value)
 
 
+class SteadySettings(Section):
+    checks: bool = False
+    """Hold back a reply with a finding, say what to do instead, and draw again."""
+    vote: Literal["off", "writes", "all"] = "off"
+    """Draw until one decision leads: at no step, where the first reply is a write, or at every step."""
+    lead: int = Field(3, ge=1, le=20)
+    """A vote ends when one decision has this many more samples than any other."""
+    max_samples: int = Field(7, ge=1, le=50)
+    """Most draws of one step, the first included."""
+    timeout: float = Field(60.0, gt=0)
+    """Seconds that a step's further draws may take together."""
+    reads: tuple[str, ...] = ()
+    """Tools that change nothing, by name or by a pattern such as `crm_get*`."""
+    writes: tuple[str, ...] = ()
+    """Tools that may change something. This overrules `reads`."""
+    functions: tuple[Callable[[Json, Json], str | None], ...] = ()
+    """Your own checks: given a request and a reply in chat form, what to do instead, or None."""
+
+    @field_validator("functions", mode="before")
+    @classmethod
+    def _import_by_name(cls, value: Any) -> Any:
+        return [_imported(each) for each in (value if isinstance(value, list | tuple) else [value])]
+
+
 class LearnSettings(Section):
     auto: bool = False
-    """Learn in the background from live steps that a probe finds unstable."""
+    """Learn in the background from live steps that were repaired, or that a probe finds unstable."""
     model: str | None = None
     """Model that writes guidelines. By default, the step's own."""
-    forms: tuple[Literal["evidence", "written"], ...] = Field(("evidence", "written"), min_length=1)
-    """Forms of a guideline to try, in order."""
+    forms: tuple[Literal["procedure", "evidence", "written", "advice"], ...] = Field(
+        ("procedure", "evidence", "written", "advice"), min_length=1
+    )
+    """Forms of a guideline to try. Where outcomes speak, `evidence` and `written` are tried in this order."""
     placements: tuple[Placement, ...] = Field(("system", "step"), min_length=1)
     """Places to try it, in order: after the system text, or after the newest message."""
     trial_samples: int = Field(10, ge=4, le=500)
@@ -213,6 +239,7 @@ class Settings(BaseSettings):
     """Emit an OpenTelemetry span for each model call and probe. Needs the `otel` extra."""
     probe: ProbeSettings = ProbeSettings()
     compare: CompareSettings = CompareSettings()
+    steady: SteadySettings = SteadySettings()
     learn: LearnSettings = LearnSettings()
     inject: InjectSettings = InjectSettings()
     redact: RedactSettings = RedactSettings()

@@ -63,6 +63,8 @@ def _step(step: Step, earlier: list[Step]) -> Json:
         # Whether a route is trusted is for the store that holds it to say, never for a file.
         "route": {name: value for name, value in _fields(route).items() if name != "imported"},
         "probe": step.probe and _fields(step.probe),
+        "findings": None if step.findings is None else list(map(_fields, step.findings)),
+        "steadied": step.steadied and _fields(step.steadied),
     }
 
 

@@ -16,7 +16,7 @@ Mode = Literal["off", "on", "ab"]
 Placement = Literal["system", "step"]
 Purpose = Literal["probe", "learn", "trial", "judge"]
 GuidelineStatus = Literal["candidate", "active", "rejected", "retired"]
-Form = Literal["written", "evidence", "primer", "manual"]
+Form = Literal["procedure", "advice", "written", "evidence", "primer", "manual"]
 # How a run got its arm: drawn in `ab` mode, set by mode `on` or `off`, named by the caller, or
 # read from a file.
 Assignment = Literal["random", "mode", "named", "imported"]
@@ -98,6 +98,29 @@ class Probe:
     created_at: float = field(default_factory=time.time)
 
 
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What a check found wrong in a reply. A built-in check's words hold nothing of the conversation."""
+
+    check: str
+    tool: str | None
+    advice: str  # what to do instead, at this step
+    procedure: str | None = None  # the same as a rule for any run; None from a user's check
+    source: str | None = None  # the tool that gives the missing value
+
+
+@dataclass(slots=True)
+class Steadied:
+    """What steadying did with a step."""
+
+    samples: int = 1  # the first included
+    findings: list[str] = field(default_factory=list)  # the checks that any of them tripped
+    changed: bool = False  # the agent got another than the first
+    advice: str | None = None  # pinned by a repair
+    held: list[Json] = field(default_factory=list)  # the others: reply, findings, advice and error
+    skipped: str | None = None  # why the step could not be drawn again
+
+
 @dataclass(slots=True)
 class Route:
     """How a recorded call reached its provider, so that it can be replayed. Holds no credentials."""
@@ -126,6 +149,8 @@ class Step:
     history_key: bytes | None = None
     reply_key: bytes | None = None
     probe: Probe | None = None
+    findings: tuple[Finding, ...] | None = None  # in its replies; None until it is checked
+    steadied: Steadied | None = None
     redacted: bool = False  # what is stored differs from what was sent or answered
     marks: bytes = b""  # its messages' fingerprints, end to end. Stored only if it is redacted.
 
@@ -210,7 +235,7 @@ class Pin:
 
     run_id: str
     anchor: bytes  # fingerprint of the history that it was chosen for
-    placement: Placement
+    placement: Placement | Literal["repair"]
     text: str
     guidelines: tuple[str, ...]
     versions: tuple[int, ...]

@@ -14,9 +14,9 @@ from surefoot import jsonio
 from surefoot.config import RedactSettings
 from surefoot.credentials import REDACTED
 from surefoot.monitoring import Counters
-from surefoot.records import Json, Outcome, Probe, Request, Response, Run, Step, Trajectory
+from surefoot.records import Finding, Json, Outcome, Probe, Request, Response, Run, Steadied, Step, Trajectory
 
-R = TypeVar("R", Step, Request, Response, Probe, Outcome, Run)
+R = TypeVar("R", Step, Request, Response, Probe, Outcome, Run, Finding, Steadied)
 
 # These hold a request together, and a replay would be refused without them.
 _STRUCTURE = frozenset(
@@ -55,11 +55,20 @@ class Redactor:
             request=_with(request, **asked),
             response=_with(response, **answered),
             probe=step.probe and self.probe(step.probe),
+            findings=self.findings(step.findings),
+            steadied=step.steadied and _with(step.steadied, held=self._walk(step.steadied.held)),
         )
         return step if redacted is step else replace(redacted, redacted=True)
 
     def probe(self, probe: Probe) -> Probe:
         return _with(probe, samples=self._walk(probe.samples)) if self.active else probe
+
+    def findings(self, found: tuple[Finding, ...] | None) -> tuple[Finding, ...] | None:
+        """A user's own check may quote the conversation, and a model may call a tool anything."""
+        redacted = tuple(
+            _with(each, tool=self.text(each.tool), advice=self.text(each.advice)) for each in found or ()
+        )
+        return redacted if found and redacted != found else found
 
     def outcome(self, outcome: Outcome) -> Outcome:
         return _with(outcome, note=self.text(outcome.note))

@@ -48,6 +48,8 @@ def step_in_words(step: Step) -> str:
         facts.append(counted(response.usage.input + response.usage.output, "token"))
     if response.cost is not None:
         facts.append(f"${response.cost:.4f}")
+    if step.steadied and step.steadied.samples > 1:
+        facts.append(counted(step.steadied.samples, "sample"))
     if step.redacted:
         facts.append("redacted, so not exactly as it was sent")
     return ", ".join(facts)

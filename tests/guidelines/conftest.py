@@ -16,7 +16,7 @@ class World:
         self.sf = sf
         self.obeys = lambda sent: "<guidelines>" in sent
         self.author = {
-            "choose": "The policy asks for a refund.\nDecision: 2",
+            "advise": "When a parcel is late, read the refund rule again.",
             "write": "When it is late, refund.",
         }
         self._wavering = itertools.cycle([RIGHT, WRONG])
@@ -25,7 +25,7 @@ class World:
     def _answer(self, body):
         sent = str(body["messages"])
         if "<conversation>" in sent:
-            return self.author["choose" if "<decisions>" in sent else "write"]
+            return self.author["advise" if "<decisions>" in sent else "write"]
         if "<guidelines>" in sent and self.obeys(sent):
             return RIGHT
         return next(self._wavering) if LATE in sent else calls("track")

@@ -1,8 +1,6 @@
 import itertools
 import random
 
-import pytest
-
 from tests.guidelines.conftest import LATE, RIGHT, WRONG
 from tests.scripted import Model, asker
 from tests.upstream import Refuse, calls, system, user
@@ -56,7 +54,7 @@ def test_nothing_is_learned_where_every_decision_fails(world, learn):
     assert learn()["steps"] == {"only_failing": 2}
 
 
-def test_the_writing_model_cannot_favour_a_decision_that_only_failed(world, learn):
+def test_advice_cannot_favour_a_decision_that_only_failed(world, learn):
     world.record(RIGHT, passed=False)
     assert learn()["steps"] == {"only_failing": 1}
 
@@ -65,6 +63,7 @@ def test_one_run_with_no_outcome_gives_a_guideline_that_needs_a_control_arm(worl
     world.record(WRONG, passed=None)
     [guideline] = learn()["learned"]
 
+    assert (guideline["form"], guideline["text"]) == ("advice", world.author["advise"])
     assert (guideline["decision"], guideline["verified"]) == (RIGHT, False)
     assert not world.is_guided(ALIKE)
     assert world.is_guided(ALIKE, arm="guided")
@@ -72,9 +71,14 @@ def test_one_run_with_no_outcome_gives_a_guideline_that_needs_a_control_arm(worl
     assert world.is_guided(ALIKE)
 
 
-@pytest.mark.parametrize("verdict", ["Decision: none", "Decision: 7", "", "Refund, I think."])
-def test_without_an_argued_choice_nothing_is_learned(world, learn, verdict):
-    world.author["choose"] = verdict
+def test_advice_that_steadies_nothing_is_rejected(world, learn):
+    world.obeys = lambda sent: False
+    world.record(RIGHT, passed=None)
+    assert learn()["steps"] == {"rejected": 1}
+
+
+def test_without_advice_nothing_is_learned(world, learn):
+    world.author["advise"] = ""
     world.record(RIGHT, passed=None)
     assert learn()["steps"] == {"undecided": 1}
 
@@ -165,7 +169,7 @@ def test_a_retired_guideline_does_not_come_back_under_another_id(world, learn, c
 
 
 def test_a_question_that_led_nowhere_is_paid_for_again_only_on_new_outcomes(world, learn, sf):
-    world.author["choose"] = "Decision: none"
+    world.author["advise"] = ""
     run = world.record(RIGHT, passed=None)
     assert [learn()["spent"]["calls"] for _ in range(2)] == [1, 0]
     sf.outcome(run, passed=True)

@@ -52,6 +52,13 @@ def open_store(data: Path | None, **settings: Any) -> tuple[Settings, Store]:
     return loaded, store
 
 
+def check_new_steps(settings: Settings, store: Store) -> None:
+    """Those that were imported, or recorded by a release without checks. Calls no model."""
+    from surefoot.steadying.checks import Checker
+
+    Checker(settings.steady).catch_up(store)
+
+
 def moment(value: str | None) -> float | None:
     """An ISO date or time (UTC unless it says otherwise), or an age, as Unix seconds."""
     if value is None:

@@ -192,4 +192,7 @@ def _attempt(attempt: Json) -> str:
         f"{attempt[side]['hits']} of {attempt[side]['samples']}" for side in ("baseline", "guided")
     )
     wording = f"{attempt['form']}, {attempt['placement']} placement"
-    return f"{wording}: the preferred decision in {without} samples without it, {guided} with it"
+    hit = "a reply that passes the checks" if attempt["form"] == "procedure" else "the preferred decision"
+    if not attempt["baseline"]["samples"]:
+        return f"{wording}: {hit} in only {guided} samples with it"
+    return f"{wording}: {hit} in {without} samples without it, {guided} with it"

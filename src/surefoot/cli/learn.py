@@ -17,6 +17,7 @@ from surefoot.cli.common import (
     Since,
     Tags,
     Task,
+    check_new_steps,
     moment,
     open_store,
     print_json,
@@ -28,7 +29,7 @@ from surefoot.records import Guideline, Spending
 from surefoot.text import counted
 
 if TYPE_CHECKING:
-    from surefoot.guidelines.learning import Result
+    from surefoot.guidelines.lessons import Result
 
 
 def learn(
@@ -42,12 +43,13 @@ def learn(
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Turn unstable steps into guidelines, and try each before it is used. Run it again to resume."""
+    """Turn findings and unstable steps into guidelines, and try each before use. Run again to resume."""
     from surefoot import terminal
     from surefoot.guidelines import upkeep
     from surefoot.guidelines.casebook import Casebook
     from surefoot.guidelines.files import guideline_as_json
-    from surefoot.guidelines.learning import Learner, Lesson
+    from surefoot.guidelines.learning import Learner
+    from surefoot.guidelines.lessons import Lesson
     from surefoot.providers import provider_for
     from surefoot.stability.budget import Budget
     from surefoot.stability.outages import Outages
@@ -59,6 +61,7 @@ def learn(
     only = RunFilter(tuple(run or ()), agent, experiment, task, None, None, tuple(tags or ()), moment(since))
     budget = Budget(settings.probe, store.ledger, calls=max_calls)
     casebook, prober = Casebook(settings, store), Prober(settings, budget)
+    check_new_steps(settings, store)
     withdrawn = upkeep.after_outcomes(casebook, None)
     upkeep.narrow_reaches(casebook)
     waiting = casebook.unstable_steps(only)
@@ -110,7 +113,7 @@ def learn(
 
 def _print(results: Counter[Result], learned: list[Guideline], spent: Spending, policy: str) -> None:
     from surefoot import terminal
-    from surefoot.guidelines.learning import EXPLANATIONS
+    from surefoot.guidelines.lessons import EXPLANATIONS
 
     terminal.say(f"Learned {counted(len(learned), 'guideline')}. Spent {spent_in_words(spent)}.")
     terminal.say(f"Of {counted(results.total(), 'unstable step')}:")

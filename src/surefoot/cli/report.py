@@ -16,6 +16,7 @@ from surefoot.cli.common import (
     Tags,
     Task,
     Until,
+    check_new_steps,
     moment,
     open_store,
     print_json,
@@ -67,6 +68,7 @@ def report(
     )
     settings, store = open_store(data)
     try:
+        check_new_steps(settings, store)
         built = build_report(
             store,
             k=k,

@@ -86,12 +86,15 @@ def show(
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Show one run: its conversation, what was injected, and what probes found."""
+    """Show one run: its conversation, what was injected or held back, and what checks and probes found."""
     from surefoot import terminal
     from surefoot.export import run_as_json
+    from surefoot.steadying.checks import Checker
     from surefoot.transcript import passages, result_of, step_in_words
 
-    trajectory = open_store(data)[1].trajectory(run_id)
+    settings, store = open_store(data)
+    trajectory = store.trajectory(run_id)
+    trajectory.steps = list(map(Checker(settings.steady).checked, trajectory.steps))
     if as_json:
         print_json(run_as_json(trajectory))
         return
@@ -112,14 +115,28 @@ def show(
 
 
 def _lines(passage: Passage) -> Sequence[tuple[str, str]]:
+    from surefoot.protocols import CHAT
     from surefoot.stability.probing import competing
     from surefoot.transcript import place_in_words, probe_in_words
 
     step = passage.step
     lines: list[tuple[str, str]] = [(turn.role, _text(turn)) for turn in passage.asked]
     for added in passage.injected:
-        lines.append((f"injected after {place_in_words(added)} ({', '.join(added.guidelines)})", added.text))
+        lines.append(
+            (
+                f"injected after {place_in_words(added)} ({', '.join(added.guidelines) or 'repair'})",
+                added.text,
+            )
+        )
+    if steadied := step.steadied:
+        lines += [("steadying", f"skipped, since {steadied.skipped}")] * bool(steadied.skipped)
+        for other in steadied.held:
+            why = f" ({', '.join(other['findings'])})" if other["findings"] else ""
+            shown = _text(CHAT.turn(other["reply"])) if other["reply"] else other["error"] or "no reply"
+            lines.append((f"held back{why}", shown))
     lines += [("reply", _text(reply)) for reply in passage.replies]
+    for finding in step.findings or ():
+        lines.append((f"finding ({', '.join(filter(None, [finding.check, finding.tool]))})", finding.advice))
     if step.response.error:
         lines.append(("error", step.response.error))
     if probe := step.probe:

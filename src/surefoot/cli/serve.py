@@ -24,6 +24,9 @@ def serve(
     token: Annotated[
         str | None, typer.Option(help="Secret that clients must present. SUREFOOT_TOKEN hides it from `ps`.")
     ] = None,
+    steady: Annotated[
+        bool, typer.Option("--steady", help="Repair replies that fail a check, as `steady.checks` does.")
+    ] = False,
     data: Data = None,
 ) -> None:
     """Run the proxy and the API. Point an agent's base URL at it."""
@@ -33,7 +36,8 @@ def serve(
     from surefoot.tracing import export_over_otlp
 
     address = {name: value for name, value in (("host", host), ("port", port)) if value is not None}
-    pipeline = Pipeline(load_settings(data=data, upstream=upstream, token=token, server=address or None))
+    given = {"server": address or None, "steady": {"checks": True} if steady else None}
+    pipeline = Pipeline(load_settings(data=data, upstream=upstream, token=token, **given))
     if pipeline.tracing:
         export_over_otlp()
     server = Server(pipeline)

@@ -144,7 +144,7 @@ def import_(
         skip_bad=skip_bad,
         separate=separate,
     )
-    _, store = common.open_store(data)
+    settings, store = common.open_store(data)
     results = []
     try:
         for result in import_files(store, files, options):
@@ -155,6 +155,7 @@ def import_(
                 terminal.note(f"Error: {result.error}")
             elif result.format and not as_json:
                 terminal.say(_summary(result))
+        common.check_new_steps(settings, store)
     finally:
         store.close()
     counts = ("added", "steps", "present", "updated", "skipped")

@@ -8,7 +8,7 @@ from surefoot.config import Settings
 from surefoot.embedder import shared_embedder
 from surefoot.guidelines.bounding import Bounds
 from surefoot.guidelines.evidence import Flip, Option, weigh
-from surefoot.guidelines.neighbours import Neighbours
+from surefoot.guidelines.neighbours import RECENT_STEPS, Neighbours
 from surefoot.records import Guideline, Step, Trajectory
 from surefoot.stability.comparison import Comparer
 from surefoot.stability.divergence import STRONG, comparable, find_divergence
@@ -35,10 +35,11 @@ class Casebook:
         self._forks: tuple[RunFilter, list[Fork]] | None = None
 
     def unstable_steps(self, only: RunFilter) -> list[str]:
-        """Ids of the steps to learn from, shakiest first, and then those where a flaky task's runs part."""
+        """Ids of the steps to learn from: those with findings, the shakiest, and where flaky tasks part."""
         steps = self.store.steps
         probed = [step.id for step in steps.each(steps.probed(only)) if flips(step, self.comparer)]
-        return list(dict.fromkeys([*probed, *self._parting_steps(only)]))
+        found = self.store.findings.newest(only, limit=RECENT_STEPS)
+        return list(dict.fromkeys([*found, *probed, *self._parting_steps(only)]))
 
     def _parting_steps(self, only: RunFilter) -> Iterator[str]:
         """Of each task, a few failing steps and one passing, where the other side's decision fits."""
@@ -91,6 +92,8 @@ class Casebook:
 
     def cases_of(self, guideline: Guideline) -> list[tuple[Flip, Option]]:
         """The flip and the favoured option at one source step of each task, where those are still stored."""
+        if guideline.form == "procedure":  # it favours no decision
+            return []
         step_ids = {source["task"]: source["step"] for source in reversed(guideline.sources)}
         found = []
         for step in self.store.steps.get(list(step_ids.values())[::-1]):

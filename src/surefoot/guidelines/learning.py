@@ -1,61 +1,33 @@
-"""Turns a step whose decision flips into a guideline that has passed its trial."""
+"""Turns a step that has a finding, or whose decision flips, into a guideline that has passed its trial."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Literal, cast
+from dataclasses import replace
+from typing import cast
 
 from surefoot.guidelines import primer, wording
 from surefoot.guidelines.casebook import Casebook
 from surefoot.guidelines.evidence import Flip, Option
+from surefoot.guidelines.lessons import NEEDS_APPROVAL, Lesson, Result
 from surefoot.guidelines.likeness import Likeness
 from surefoot.guidelines.neighbours import Neighbour
+from surefoot.guidelines.procedures import Procedures
 from surefoot.guidelines.reach import fill_vectors, vectors_of
 from surefoot.guidelines.screening import suspicion
 from surefoot.guidelines.setting import setting_of
-from surefoot.guidelines.trial import Trial
+from surefoot.guidelines.trial import Trial, injected
 from surefoot.guidelines.writing import Author
 from surefoot.protocols import PROTOCOLS
 from surefoot.providers import Provider
 from surefoot.records import Guideline, Placement, Situation, Step
+from surefoot.stability.decisions import read_decision
 from surefoot.stability.probing import Prober
+from surefoot.steadying.checks import Checker
 
 # A guideline from a situation this similar, for the same decision, is tried before a new one is made.
 _NEAR_COPY = 0.8
-
-Result = Literal[
-    "learned",
-    "held",
-    "merged",
-    "covered",
-    "rejected",
-    "known",
-    "steady",
-    "all_pass",
-    "only_failing",
-    "undecided",
-    "unsafe",
-]
-EXPLANATIONS: dict[Result, str] = {
-    "learned": "gave a guideline that passed its trial",
-    "held": "gave a guideline that passed its trial and awaits approval",
-    "merged": "joined a guideline that helps there too",
-    "covered": "are left to a primer",
-    "rejected": "gave a guideline that failed its trial",
-    "known": "repeat a situation that was tried already",
-    "steady": "did not flip on fresh samples",
-    "all_pass": "pass whichever way they go",
-    "only_failing": "have only decisions from failing runs to offer",
-    "undecided": "got no usable answer from the writing model",
-    "unsafe": "cannot be replayed safely",
-}
-
-
-@dataclass(frozen=True, slots=True)
-class Lesson:
-    result: Result
-    guideline: Guideline | None = None
+_MODEL_WRITTEN = ("written", "advice")
 
 
 class Learner:
@@ -70,14 +42,23 @@ class Learner:
         stored = self._guidelines.all()
         self._learned = [guideline for guideline in stored if guideline.decision]
         self._primers = primer.by_setting(stored)
+        self._procedures = Procedures(casebook, prober, stored)
+        self._checker = Checker(casebook.settings.steady)
 
     def learn(self, step: Step, provider: Provider) -> Lesson:
         """Raises BudgetError or ModelError, having stored nothing."""
         if PROTOCOLS[step.request.protocol].why_not_probe(step.request):
             return Lesson("unsafe")
+        from_finding = (
+            self._procedures.learn(step, provider) if "procedure" in self._settings.learn.forms else None
+        )
+        if from_finding and from_finding.result in ("learned", "held", "merged"):
+            return from_finding
         if lesson := self._prime(step, provider):
             return lesson
         flip = self._casebook.flip_at(step)
+        if from_finding and (flip.proven is None or len(flip.options) < 2):
+            return from_finding
         # Repeated runs of a task ask the same question, and one answer is enough until outcomes change.
         question, dead_ends = flip.question(self._settings.learn.model), self._casebook.store.dead_ends
         if result := dead_ends.get(question):
@@ -130,13 +111,36 @@ class Learner:
                 self._guidelines.revise(twin)
             return Lesson("known", twin)
         author = Author(self._settings, self._prober.budget, flip, provider)
-        preferred = flip.proven or author.choose(flip.options)
-        if preferred is None:
+        preferred = flip.proven
+        if preferred is None and self._only_reads(flip):
+            return Lesson("reads")
+        if preferred is None and (preferred := self._advised(flip, author, provider)) is None:
             return Lesson("undecided")
         if preferred.only_failed:
             return Lesson("only_failing")
         trial = Trial(self._prober, provider, flip.step, preferred.reply, self._settings.learn.trial_samples)
         return self._try(flip, preferred, author, trial) if trial.has_room() else Lesson("steady")
+
+    def _only_reads(self, flip: Flip) -> bool:
+        context = self._checker.context(flip.step.request)
+        calls = [option.decision.calls for option in flip.options]
+        return all(each and not any(context.is_write(call.name) for call in each) for each in calls)
+
+    def _advised(self, flip: Flip, author: Author, provider: Provider) -> Option | None:
+        """What the model mostly decides once it has advice. The trial then starts from fresh samples."""
+        if "advice" not in self._settings.learn.forms or not (text := self._text("advice", flip, author)):
+            return None
+        advice = Guideline(text, [], form="advice", placement=self._placements(flip)[0])
+        count = self._settings.learn.trial_samples
+        drawn = self._prober.sampler.sample(flip.step, provider, count, "trial", injected(advice, flip.step))
+        if drawn.error and not drawn.replies:
+            raise drawn.error
+        context, comparer = self._checker.context(flip.step.request), self._prober.comparer
+        clean = [reply for reply in drawn.replies if not self._checker.findings(context, reply)]
+        usual = next((clean[group[0]] for group in comparer.compare(clean).groups), {})
+        decision = read_decision(usual)
+        known = next((option for option in flip.options if comparer.same(option.reply, usual)), None)
+        return known or (Option(usual, decision) if decision else None)
 
     def _try(self, flip: Flip, preferred: Option, author: Author, trial: Trial) -> Lesson:
         blank = Guideline(
@@ -177,19 +181,27 @@ class Learner:
         self, blank: Guideline, flip: Flip, preferred: Option, author: Author
     ) -> Iterator[Guideline]:
         """Candidates in the order to try them. A model is asked to write one only when its turn comes."""
-        # System text is chosen at the opening, when a later step's situation is not known yet.
-        placements: tuple[Placement, ...] = (
-            self._settings.learn.placements if flip.history.is_opening else ("step",)
-        )
-        for form in self._settings.learn.forms:
-            if form == "evidence":
-                text = wording.from_evidence(flip.masker.text(flip.history.situation), blank.action or "")
-            else:
-                text = flip.masker.text(author.write(preferred) or "")[: wording.MAX_CHARACTERS]
-            for placement in placements if text else ():
+        allowed = ("evidence", "written") if flip.proven else ("advice",)
+        for form in (form for form in self._settings.learn.forms if form in allowed):
+            text = self._text(form, flip, author, preferred)
+            for placement in self._placements(flip) if text else ():
                 yield replace(
                     blank, text=text, form=form, placement=placement, situations=blank.situations[:1]
                 )
+
+    def _text(self, form: str, flip: Flip, author: Author, preferred: Option | None = None) -> str:
+        if preferred and form == "evidence":
+            situation, action = (
+                flip.masker.text(flip.history.situation),
+                flip.masker.decision(preferred.decision),
+            )
+            return wording.from_evidence(situation, action)
+        text = author.write(preferred) if preferred and form == "written" else author.advice
+        return flip.masker.text(text or "")[: wording.MAX_CHARACTERS]
+
+    def _placements(self, flip: Flip) -> tuple[Placement, ...]:
+        """System text is chosen at the opening, when a later step's situation is not known yet."""
+        return self._settings.learn.placements if flip.history.is_opening else ("step",)
 
     def _draw_reach(self, candidate: Guideline, flip: Flip, preferred: Option, trial: Trial) -> bool:
         def disturbs(near: Neighbour) -> bool | None:
@@ -199,14 +211,13 @@ class Learner:
         return self._casebook.bounds(flip, preferred).draw(candidate, disturbs)
 
     def _admit(self, candidate: Guideline, flip: Flip) -> Result:
-        candidate.reason = suspicion(
-            candidate.text, flip, flip.masker.vocabulary, written=candidate.form == "written"
-        )
-        told_to = candidate.text if candidate.form == "written" else candidate.action or ""
+        written = candidate.form in _MODEL_WRITTEN
+        candidate.reason = suspicion(candidate.text, flip, flip.masker.vocabulary, written=written)
+        told_to = candidate.text if written else candidate.action or ""
         if candidate.reason is None and flip.step.redacted and "[redacted" in told_to:
             candidate.reason = "Held for review: it would have the agent repeat a redaction's placeholder."
         if candidate.reason is None and self._settings.learn.require_approval:
-            candidate.reason = "It passed its trial, and the settings require approval."
+            candidate.reason = NEEDS_APPROVAL
         candidate.status = "candidate" if candidate.reason else "active"
         return "held" if candidate.reason else "learned"
 
@@ -259,7 +270,7 @@ class Learner:
         for known in relatives:
             if (known.status == "retired" or (known.form, known.placement) == (new.form, new.placement)) and (
                 known.text == new.text
-                or (new.form == "written" and self._likeness.same_text(known.text, new.text))
+                or (new.form in _MODEL_WRITTEN and self._likeness.same_text(known.text, new.text))
             ):
                 return known
         return None

@@ -50,6 +50,7 @@ class Query:
     compared: bool  # a control arm would expose a harmful guideline
     given: tuple[Injection, ...] = ()
     system: str = ""  # the caller's system text, at an opening
+    tools: frozenset[str] = frozenset()
 
 
 class Library:
@@ -155,6 +156,8 @@ class Library:
     def _allowed(self, guideline: Guideline, query: Query) -> bool:
         if guideline.form != "manual" and guideline.cue != query.cue:
             return False  # it was not tried on this kind of step
+        if guideline.form == "procedure" and guideline.action and guideline.action not in query.tools:
+            return False  # it names a look-up that this agent does not have here
         trial = guideline.trial if guideline.form == "primer" else None
         if trial and (trial["model"], trial["prompt"]) != (
             bare_model(query.model),

@@ -31,6 +31,8 @@ class Likeness:
 
     def contradict(self, a: Guideline, b: Guideline, *, same_step: bool) -> bool:
         """Learned guidelines say what to decide, so at one step they must agree on it."""
+        if "procedure" in (a.form, b.form):  # only two look-ups that each must come first
+            return same_step and a.form == b.form and bool(a.action and b.action)
         if a.decision and b.decision:
             return same_step and not self.same_decision(a, b)
         return self.opposed_texts(a.text, b.text)

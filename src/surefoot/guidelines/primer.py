@@ -18,10 +18,11 @@ from surefoot.guidelines.masking import Masker
 from surefoot.guidelines.neighbours import RECENT_STEPS
 from surefoot.guidelines.reach import fill_vectors, vectors_of
 from surefoot.guidelines.setting import setting_of
-from surefoot.guidelines.trial import Finding, Replay, Trial
+from surefoot.guidelines.trial import Replay, Trial, Verdict, deciding_as
 from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.history import History
 from surefoot.records import Guideline, Json, Run, Situation, Step
+from surefoot.stability.comparison import Comparer
 from surefoot.stability.decisions import read_decision
 from surefoot.stability.sampling import route_of
 from surefoot.store import RunFilter
@@ -52,9 +53,8 @@ class Case:
     action: str
     share: float
 
-    @property
-    def replay(self) -> Replay:
-        return self.step, self.step.response.replies
+    def replay(self, comparer: Comparer) -> Replay:
+        return Replay(self.step, deciding_as(comparer, self.step.response.replies))
 
     @property
     def depth(self) -> int:
@@ -90,19 +90,19 @@ def tried(casebook: Casebook, agent: str, like: Step, trial: Trial) -> tuple[Dra
         draft = _draft(casebook, agent, like, left_out, spoilt)
         if draft is None or not trial.affords(len(draft.sources) + len(draft.panel)):
             break
-        finding = trial.across(draft.guideline, draft.sources, draft.panel)
-        last = draft, finding.helps
-        if not (drawing := _drawn_to(finding) & {case.action for case in draft.quoted}):
+        verdict = trial.across(draft.guideline, draft.sources, draft.panel)
+        last = draft, verdict.helps
+        if not (drawing := _drawn_to(verdict) & {case.action for case in draft.quoted}):
             break
         left_out |= drawing
-        spoilt |= {History(step.request).situation for step, _ in finding.spoilt}
+        spoilt |= {History(step.request).situation for step, _ in verdict.spoilt}
     return last
 
 
-def _drawn_to(finding: Finding) -> set[str]:
+def _drawn_to(verdict: Verdict) -> set[str]:
     """The commonest wrong decision at each spoilt step."""
     made = (
-        Counter(filter(None, (_action(step, each) for each in instead))) for step, instead in finding.spoilt
+        Counter(filter(None, (_action(step, each) for each in instead))) for step, instead in verdict.spoilt
     )
     return {action for counts in made for action, _ in counts.most_common(1)}
 
@@ -147,7 +147,8 @@ def _draft(
     if not _set_reach(casebook, guideline, alike):
         return None
     shakiest = sorted(quoted, key=lambda case: case.share)[:REPLAYED_SOURCES]
-    return Draft(guideline, quoted, [case.replay for case in shakiest], [case.replay for case in panel])
+    sources, others = ([case.replay(casebook.comparer) for case in each] for each in (shakiest, panel))
+    return Draft(guideline, quoted, sources, others)
 
 
 def _cases(casebook: Casebook, steps: list[Step], runs: dict[str, Run]) -> Iterator[Case]:

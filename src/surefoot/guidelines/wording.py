@@ -2,14 +2,22 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from surefoot.records import Guideline
 from surefoot.text import shorten
 
 # Room for a primer.
 MAX_CHARACTERS = 2000
 _QUOTED_CHARACTERS = 300
 _BLOCK_TAG = re.compile(r"<(?=[\s/]*+guidelines)", re.IGNORECASE)
+
+
+def as_injected(guidelines: Sequence[Guideline]) -> str:
+    """A procedure quotes no user, and a small model heeds it far more often outside the block."""
+    quoting = [each.text for each in guidelines if each.form != "procedure"]
+    procedures = [each.text for each in guidelines if each.form == "procedure"]
+    return "\n\n".join([block(quoting), *procedures] if quoting else procedures)
 
 
 def block(texts: Iterable[str]) -> str:

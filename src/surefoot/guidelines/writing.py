@@ -1,9 +1,10 @@
-"""Asks a model which decision is right, and for a guideline in its own words."""
+"""Asks a model for a guideline in its own words."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import cached_property
 from importlib.resources import files
 from string import Template
 
@@ -21,7 +22,6 @@ _TURN_CHARACTERS = 1500
 _RECENT_TURNS = 10
 # Room for a model that reasons before it answers.
 _REPLY_TOKENS = 2000
-_CHOICE = re.compile(r"decision\W{0,6}(\d{1,3}|none)\b", re.IGNORECASE)
 _THINKING = re.compile(r"\A.*</think>", re.DOTALL)
 _LABEL = re.compile(r"\A\W{0,4}guideline\W{0,4}:\W{0,4}", re.IGNORECASE)
 
@@ -35,19 +35,14 @@ class Author:
         self._model = settings.learn.model
         self._provider = provider_for(settings, Route()) if self._model else provider
 
-    def choose(self, options: Sequence[Option]) -> Option | None:
-        """The decision that it argues for. It is not told how often each came up."""
-        ordered = sorted(options, key=lambda option: option.decision.describe())
-        listing = "\n".join(f"{number}. {_shown(option)}" for number, option in enumerate(ordered, 1))
-        choices = _CHOICE.findall(self._ask("choose", decisions=listing))
-        number = int(choices[-1]) if choices and choices[-1].isdigit() else 0
-        return ordered[number - 1] if 1 <= number <= len(ordered) else None
+    @cached_property
+    def advice(self) -> str | None:
+        """A guideline that names no decision as right. The model is not told how often each came up."""
+        return _guideline(self._ask("advise", decisions=_listed(self._flip.options)))
 
     def write(self, preferred: Option) -> str | None:
-        others = "\n".join(f"- {_shown(option)}" for option in self._flip.options if option is not preferred)
-        reply = self._ask("write", right=_shown(preferred), others=others)
-        text = " ".join(_LABEL.sub("", reply).split()).strip('"')
-        return text if 0 < len(text) <= MAX_CHARACTERS else None
+        others = _listed(option for option in self._flip.options if option is not preferred)
+        return _guideline(self._ask("write", right=_shown(preferred), others=others))
 
     def _ask(self, prompt: str, **parts: str) -> str:
         """The reply's text, or nothing if it was cut off."""
@@ -81,6 +76,15 @@ class Author:
         if len(lines) > _RECENT_TURNS + 1:
             lines[1:-_RECENT_TURNS] = ["(earlier turns left out)"]
         return "\n".join(lines)
+
+
+def _guideline(reply: str) -> str | None:
+    text = " ".join(_LABEL.sub("", reply).split()).strip('"')
+    return text if 0 < len(text) <= MAX_CHARACTERS else None
+
+
+def _listed(options: Iterable[Option]) -> str:
+    return "\n".join(sorted(f"- {_shown(option)}" for option in options))
 
 
 def _line(turn: Turn) -> str:

@@ -16,6 +16,7 @@ from surefoot.records import (
     CONTROL,
     DEFAULT_AGENT,
     Assignment,
+    Finding,
     Injection,
     Json,
     Outcome,
@@ -26,6 +27,7 @@ from surefoot.records import (
     Route,
     Run,
     Shape,
+    Steadied,
     Step,
     StepStatus,
     Trajectory,
@@ -78,6 +80,30 @@ class _Probe(_Shape):
     created_at: _Time = UNTIMED
 
 
+class _Finding(_Shape):
+    check: str
+    tool: str | None = None
+    advice: str = ""
+    procedure: str | None = None
+    source: str | None = None
+
+
+class _Held(_Shape):
+    reply: Json | None = None
+    findings: list[str] = []
+    advice: str | None = None
+    error: str | None = None
+
+
+class _Steadied(_Shape):
+    samples: Annotated[int, Field(ge=1, le=10**6)] = 1
+    findings: list[str] = []
+    changed: bool = False
+    advice: str | None = None
+    held: list[_Held] = []
+    skipped: str | None = None
+
+
 class _Route(_Shape):
     litellm: bool = False
     options: Json = {}
@@ -116,6 +142,8 @@ class _Step(_Shape):
     redacted: bool = False
     route: _Route = _Route()
     probe: _Probe | None = None
+    findings: list[_Finding] | None = None
+    steadied: _Steadied | None = None
 
 
 class _Run(_Shape):
@@ -230,6 +258,8 @@ def _step(step: _Step, messages: list[Json]) -> Step:
         injections=injections or ((Injection("", step.guidelines),) if step.guidelines else ()),
         route=Route(**_plain(step.route)),
         probe=probe,
+        findings=None if step.findings is None else tuple(Finding(**_plain(each)) for each in step.findings),
+        steadied=Steadied(**step.steadied.model_dump()) if step.steadied else None,
         redacted=step.redacted,
     )
 

@@ -17,6 +17,7 @@ from surefoot.errors import StoreError
 from surefoot.guidelines.library import Library
 from surefoot.monitoring import Counters
 from surefoot.pipeline.conversations import Conversations
+from surefoot.pipeline.drawing import Steadying
 from surefoot.pipeline.exchange import Exchange
 from surefoot.pipeline.online import OnlineProbes, Trace
 from surefoot.pipeline.placing import Placer
@@ -29,6 +30,7 @@ from surefoot.providers import Provider
 from surefoot.records import Outcome, Request, Run, Step
 from surefoot.stability.budget import Budget
 from surefoot.stability.probing import Prober
+from surefoot.steadying.checks import Checker
 from surefoot.store import Graded, Store, UnknownRunError, Writer
 from surefoot.store.folder import DataFolder
 from surefoot.tracing import Tracing
@@ -50,7 +52,10 @@ class Pipeline:
         self.settings = settings
         self.counters = Counters()
         self.store = Store.from_settings(settings, self.counters)
-        self.writer = Writer(self.store, self.counters, lambda run_id: self.runs.recall(run_id))
+        self.checker = Checker(settings.steady, self.counters, self.store.redactor)
+        self.writer = Writer(
+            self.store, self.counters, lambda run_id: self.runs.recall(run_id), self.checker.checked
+        )
         self.shared = self.store.database.remote
         remembered = _REMEMBERED_BY_A_REPLICA if self.shared else _REMEMBERED
         self.runs = LiveRuns(settings, self.store, self.writer, self.counters, remembered)
@@ -62,6 +67,7 @@ class Pipeline:
         placer = SharedPlacer if self.shared else Placer
         self._placer = placer(self.store, self.runs, self.conversations, self.counters, settings.agent)
         prober = Prober(settings, Budget(settings.probe, self.store.ledger, live=True))
+        self.steadying = Steadying(self.checker, prober, self.counters)
         self.backoff = prober.budget.backoff
         self.tracing = Tracing(self.store.redactor) if settings.tracing else None
         self._retention = Retention(settings.retention_days, self.store, self.counters)

@@ -7,14 +7,16 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from surefoot.guidelines.library import Query
-from surefoot.guidelines.wording import block
+from surefoot.guidelines.wording import as_injected
 from surefoot.pipeline.conversations import Tip
+from surefoot.pipeline.drawing import AsyncSender, Drawing, Sender
 from surefoot.pipeline.placing import Place, as_injections
 from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.history import History, fingerprint
+from surefoot.protocols.tools import declared_tools
 from surefoot.records import (
     CONTROL,
     GUIDED,
@@ -35,9 +37,11 @@ if TYPE_CHECKING:
     from surefoot.pipeline.online import Trace
     from surefoot.providers import Provider
 
+T = TypeVar("T")
+
 
 class Exchange:
-    """Call `guide` or `aguide`, send `body()`, then `finish`. None of them raises."""
+    """`call` or `acall` gets the reply, and `finish` records it. Only the model's own errors are raised."""
 
     def __init__(
         self, pipeline: Pipeline, request: Request, history: History, place: Place, *, named: bool
@@ -52,7 +56,8 @@ class Exchange:
         self._tip = Tip.of(new_id(), place.run, history, time.time(), place.injections)
         self._tip.named = named
         self._sent_at = time.perf_counter()
-        self._finished = False
+        self._guided = self._finished = False
+        self._drawing: Drawing[Any] | None = None
         self.trace_parent = pipeline.tracing.current() if pipeline.tracing else None
         pipeline.conversations.add(self._tip)
 
@@ -75,26 +80,32 @@ class Exchange:
         return self.request.protocol == "responses"
 
     @property
+    def _is_guided(self) -> bool:
+        return self._fixed.guided if self._fixed else self.run.arm == GUIDED
+
+    @property
     def _is_evidence(self) -> bool:
         """Whether the run's outcome may be put down to the guidelines that it met."""
         return self.run.assignment != "mode" and (self._fixed is None or self._fixed.isolated)
 
-    def guide(self) -> None:
-        """Add the guidelines that fit. May wait for the embedder and for the pins' commit."""
+    def call(self, sender: Sender[T]) -> T:
+        """Add the guidelines that fit, send the request, and steady the reply where that is asked for."""
         if query := self._query():
             self._retrieve(query)
+        result = sender.send(self._body())
+        drawing: Drawing[T] | None = self._steadying()
+        return drawing.run(result, sender) if drawing else result
 
-    async def aguide(self) -> None:
-        """As `guide`, leaving the event loop only where there is something to wait for."""
+    async def acall(self, sender: AsyncSender[T]) -> T:
+        """As `call`, leaving the event loop only where there is something to wait for."""
         if query := self._query():
             if waiting := self._pipeline.waiters.submit(partial(self._retrieve, query)):
                 await asyncio.wrap_future(waiting)
             else:
                 self._pipeline.counters.warn("injections_skipped", "queue_full")
-
-    def body(self) -> Json:
-        """The caller's request with the injected text. Without `injections`, send the original instead."""
-        return PROTOCOLS[self.request.protocol].body(self.request, self.injections)
+        result = await sender.send(self._body())
+        drawing: Drawing[T] | None = self._steadying()
+        return await drawing.arun(result, sender) if drawing else result
 
     def watch(self, peek: Callable[[], Response]) -> None:
         """Say how to read a stream so far, since an agent may act on it before it ends."""
@@ -126,6 +137,9 @@ class Exchange:
                 marks=b"".join(tip.marks) if pipeline.store.redactor.active else b"",
                 reply_key=tip.conversation or (fingerprint(tip.replies[0]) if tip.replies else None),
             )
+            if self._drawing:
+                with pipeline.counters.guard("steadying"):
+                    self._drawing.add_to(step)
             pipeline.record(
                 step, provider if self._fixed is None or self._fixed.probed else None, self._traced(step)
             )
@@ -150,13 +164,36 @@ class Exchange:
                 pipeline.counters.warn("degraded", "step_not_shared")
                 pipeline.runs.change(self.run, degraded=True)
 
+    def _body(self) -> Json | None:
+        """The caller's request with the injected text, or None where the original should go."""
+        if self.injections:
+            with self._pipeline.counters.guard("injecting"):
+                return PROTOCOLS[self.request.protocol].body(self.request, self.injections)
+        return None
+
+    def _steadying(self) -> Drawing[Any] | None:
+        steadying = self._pipeline.steadying
+        if steadying.is_on and self._is_guided:
+            self._drawing = Drawing(steadying, self.request, self.injections, self._history.newest, self._pin)
+        return self._drawing
+
+    def _pin(self, repair: Injection) -> bool:
+        """Commit the text of a repair whose reply is about to be used. False if another stands there."""
+        if repair not in self.injections:
+            pin = Pin(self.run.id, self._history.key, "repair", repair.text, (), ())
+            if self._pipeline.store.pins.commit(replace(self.run), [pin]) != [pin]:
+                return False
+            self._tip.injections += (repair,)
+        return True
+
     def _query(self) -> Query | None:
         """What to retrieve with, or None where no guideline could be injected."""
         run, place, history = self.run, self._place, self._history
         protocol, compared = PROTOCOLS[self.request.protocol], run.assignment != "mode"
-        guided = self._fixed.guided if self._fixed else run.arm == GUIDED
+        guided = self._is_guided
         concerned = guided or (run.arm == CONTROL and self._is_evidence)
-        if not concerned or run.revision == 0 or place.settled or history.newest is None:
+        again, self._guided = self._guided, True
+        if again or not concerned or run.revision == 0 or place.settled or history.newest is None:
             return None
         with self._pipeline.counters.guard("retrieval"):
             query = Query(
@@ -171,6 +208,7 @@ class Exchange:
                 system=protocol.system_text(self.request) if history.is_opening else "",
             )
             if self._library.could_apply(query):
+                query = replace(query, tools=frozenset(declared_tools(self.request)))
                 if guided:
                     return query
                 self._pipeline.tending.match_later(run, query, self._library)
@@ -191,7 +229,7 @@ class Exchange:
                     self.run.id,
                     history.key,
                     where,
-                    block(g.text for g in chosen),
+                    as_injected(chosen),
                     tuple(g.id for g in chosen),
                     tuple(g.version for g in chosen),
                 )

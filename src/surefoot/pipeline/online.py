@@ -42,6 +42,12 @@ class OnlineProbes:
         )
 
     def consider(self, step: Step, provider: Provider, trace: Trace | None) -> None:
+        split = step.probe is not None and len(step.probe.groups) > 1
+        if self._on_flip and step.steadied and (step.steadied.findings or split):
+            self._on_flip(step.id, provider)
+        if step.probe:  # a vote's samples
+            self._counters.add("probes", step.probe.shape)
+            return
         chosen = self._rate and step.response.status == "ok" and _chance.random() < self._rate
         if chosen and self._workers.submit(partial(self._try, step, provider, trace)) is None:
             self._counters.warn("probes_skipped", "queue_full")

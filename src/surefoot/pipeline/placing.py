@@ -12,6 +12,8 @@ from surefoot.protocols.history import History
 from surefoot.records import GUIDED, Injection, Pin, Run, Step
 from surefoot.store import Store
 
+_PIN_ORDER = ("system", "step", "repair")
+
 
 @dataclass(slots=True)
 class Place:
@@ -66,10 +68,10 @@ class Placer:
         return self._unnamed(labels, history, match)
 
     def _may_have_pins(self, run: Run, history: History) -> bool:
-        # A run has no model before its first call, and no revision before there was any guideline.
+        # A run has no model before its first call.
         fixed = self._runs.conditions.get(run.id)
         guided = fixed.guided if fixed else run.arm == GUIDED
-        return guided and run.revision != 0 and not (run.model is None and history.is_opening)
+        return guided and not (run.model is None and history.is_opening)
 
     def _allowing(self, labels: Labels) -> Callable[[Run], bool]:
         def allow(run: Run) -> bool:
@@ -145,7 +147,7 @@ def as_injections(pins: Iterable[Pin], history: History) -> tuple[Injection, ...
     ends = {key: end for end, key in reversed(list(enumerate(history.keys)))}
     present = sorted(
         (pin for pin in pins if pin.anchor in ends),
-        key=lambda pin: (ends[pin.anchor], pin.placement == "step"),
+        key=lambda pin: (ends[pin.anchor], _PIN_ORDER.index(pin.placement)),
     )
     return tuple(
         Injection(

@@ -1,7 +1,7 @@
 """What request bodies of all protocols have in common."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,8 @@ NO_TOKENS = "it asks for no tokens, only to warm a cache"
 SEARCH_MODEL = "the model runs searches at the provider"
 
 _SEARCH_MODEL = re.compile(r"-search(?:-|$)|deep-research|:online\b|(?:^|/)(?:sonar|compound)(?:[-:]|$)")
-_NOT_FOR_SAMPLING = ("stream", "stream_options", "seed", "random_seed", "n")
+SEEDS = ("seed", "random_seed")
+_NOT_FOR_SAMPLING = ("stream", "stream_options", "n", *SEEDS)
 
 
 def split_body(protocol: ProtocolName, body: Any) -> Request:
@@ -102,8 +103,11 @@ def provider_feature(name: str) -> str:
 
 def for_one_sample(request: Request, *, drop: Iterable[str] = (), **changes: Any) -> Request:
     """The request without what streams, seeds or multiplies its reply, and with `changes`."""
-    dropped = {*_NOT_FOR_SAMPLING, *drop, *changes}
-    params = {name: value for name, value in request.params.items() if name not in dropped}
-    if extra := as_object(params.get("extra_body")):
-        params["extra_body"] = {name: value for name, value in extra.items() if name not in dropped}
-    return replace(request, params=params | changes)
+    return replace(request, params=without(request.params, {*_NOT_FOR_SAMPLING, *drop, *changes}) | changes)
+
+
+def without(params: Json, dropped: Container[str]) -> Json:
+    kept = {name: value for name, value in params.items() if name not in dropped}
+    if extra := as_object(kept.get("extra_body")):
+        kept["extra_body"] = without(extra, dropped)
+    return kept

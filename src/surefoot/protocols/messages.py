@@ -91,7 +91,8 @@ class Messages(Protocol):
             results = _results(content)
             for result in results:
                 call_id, text = as_text(result.get("tool_use_id")), readable(_turn_of(result.get("content")))
-                messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
+                failed = {"is_error": True} if result.get("is_error") else {}
+                messages.append({"role": "tool", "tool_call_id": call_id, "content": text, **failed})
             if (text := readable(_turn_of(content))) or not results:
                 messages.append({"role": "system" if role == "system" else "user", "content": text})
         return messages

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from surefoot import jsonio
 from surefoot.protocols import Protocol
@@ -24,6 +24,13 @@ class Outgoing:
     query: str
     headers: Headers  # names in lower case
     content: bytes
+
+    def again(self, content: bytes) -> Outgoing:
+        """A further sample. With an idempotency key, a provider would answer with the first reply."""
+        headers = [
+            pair for pair in self.headers if "idempotency" not in pair[0] and pair[0] != "cache-control"
+        ]
+        return replace(self, headers=[*headers, ("cache-control", "no-cache, no-store")], content=content)
 
     def route(self) -> Route:
         """What is kept of the headers: only those that change a reply."""

@@ -17,6 +17,7 @@ from surefoot.reports.comparison import compare_arms
 from surefoot.reports.courses import Courses, read_courses
 from surefoot.reports.divergence import divergences
 from surefoot.reports.evaluation import add_evaluation
+from surefoot.reports.findings import add_findings
 from surefoot.reports.model import ArmReport, Note, Report, Slice, Spent
 from surefoot.reports.notes import empty_note, notes
 from surefoot.reports.triage import ArmTriage, piled, triage
@@ -80,6 +81,7 @@ def build_report(
     )
     # Each further section adds itself to the report.
     _add_divergence(report, courses)
+    add_findings(report, store, runs, only)
     add_evaluation(report, store, runs, only)
     _add_unseen(report, runs, store.guidelines.source_tasks(), pair)
     if by is not None:

@@ -123,12 +123,36 @@ class Rates(Part):
         return sum(count > 0 for count in self.tasks_at.values())
 
 
+class Steadying(Part):
+    """Over the steps at which it was on. `samples` counts each step's first."""
+
+    steps: int
+    samples: int
+    changed: int
+
+
+class Passes(Part):
+    runs: int = 0
+    graded: int = 0
+    passed: int = 0
+    pass_rate: Figure = None
+
+
+class FindingReport(Passes):
+    """One check's findings in the calls of one tool, and how the runs that had one ended."""
+
+    check: str
+    tool: str | None
+    steps: int
+
+
 class ArmReport(Rates):
     failing: Failing
     repeated_tasks: int
     same_answer: Figure  # the chance that two runs of a task end alike
     measures: dict[str, Amount]  # cost, seconds, steps, tokens and score
     metrics: dict[str, Amount]  # the user's own
+    steadying: Steadying | None = None
 
 
 class Ending(Part):
@@ -288,6 +312,9 @@ class Report(Part):
     slices: list[Slice]
     tasks: list[TaskReport]
     divergence: Divergences = Divergences()
+    findings: list[FindingReport] = []  # in the replies that the agent got
+    with_findings: Passes = Passes()
+    without_findings: Passes = Passes()  # of the runs that have steps
     spending: dict[str, Spent]  # Surefoot's own calls, by purpose, for the whole store
     notes: list[Note]
     evaluation: EvalReport | None = None

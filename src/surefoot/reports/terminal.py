@@ -9,6 +9,7 @@ from rich.table import Table
 
 from surefoot.reports.arm_table import arm_table
 from surefoot.reports.divergence_view import divergence_section
+from surefoot.reports.findings import findings_section
 from surefoot.reports.model import Note, Report, Slice
 from surefoot.reports.paragraphs import paragraph
 from surefoot.reports.rows import difference_rows, in_a_sentence, slice_rows
@@ -122,4 +123,15 @@ def _gates(report: Report) -> Iterator[RenderableType]:
         yield paragraph(label + gate.text, "green" if gate.passed else "bold red")
 
 
-_SECTIONS = (_headline, _arms, _differences, _unseen, _slices, _tasks, divergence_section, _notes, _gates)
+_SECTIONS = (
+    _headline,
+    _arms,
+    _differences,
+    _unseen,
+    _slices,
+    _tasks,
+    divergence_section,
+    findings_section,
+    _notes,
+    _gates,
+)

@@ -19,6 +19,7 @@ from surefoot.protocols.side_routes import SIDE_ROUTES, SideRoute
 from surefoot.providers.forwarding import Answer, Forwarder, Headers, Outgoing
 from surefoot.records import Json
 from surefoot.server.access import Access
+from surefoot.server.forwarding import Forwarding
 from surefoot.server.metrics import Metrics
 from surefoot.server.reading import LARGE_BYTES, is_marked_retry, parse_object, read_content, read_labels
 from surefoot.server.recording import Recording
@@ -59,15 +60,12 @@ class Proxy:
         if tracing := self._pipeline.tracing:
             exchange.trace_parent = tracing.from_headers(request.headers)
         recording = Recording(exchange, call, self._forwarder, self._pipeline.counters)
+        sender = Forwarding(
+            recording, body, lambda: self._metrics.overhead("request", time.perf_counter() - began)
+        )
         try:
-            await exchange.aguide()
-            if exchange.injections:
-                with self._pipeline.counters.guard("injecting"):
-                    body = exchange.body()
-                    call.content = jsonio.dumps(body)
-            self._metrics.overhead("request", time.perf_counter() - began)
             try:
-                answer = await self._forwarder.send(protocol, call, body)
+                answer = await exchange.acall(sender)
             except ModelError as error:
                 status = error.status or 502
                 recording.fail(f"HTTP {status}: {error}")

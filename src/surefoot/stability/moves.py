@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -13,25 +11,18 @@ from surefoot.records import Json, Run, Step, Trajectory
 from surefoot.stability.calls import Call, native_calls
 from surefoot.stability.code import argument_block, normal_form
 from surefoot.stability.decisions import Decision, read_decision
-from surefoot.stability.values import frozen, is_free_text, words_of, writes_file
+from surefoot.stability.tool_use import Effect, effect_by_name, is_error
+from surefoot.stability.values import frozen, is_free_text, writes_file
 
 Role = Literal["change", "look_up", "answer"]
 
-# A tool's role follows from the first of these verbs in its name. With none, it may change things.
-_LOOKING = words_of(
-    "browse calc calculate calculator cat check compute count describe fetch find get glob grep inspect "
-    "list look lookup ls open query read retrieve scroll screenshot search show view visit"
-)
-_CHANGING = words_of(
-    "add apply book cancel clear close create delete edit insert make mark modify move post put remove "
-    "reset run save send set submit transfer update write"
-)
-_CHANGING_PHRASE = re.compile(r"\bcheck (?:in|out)\b|\bopen (?:account|case|issue|pull|ticket)\b")
-_MUSING = words_of("think thinking thought reflect scratchpad sequentialthinking")
-_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_REFUSED = re.compile(
-    r"""\s*+(?:\w*(?:error|exception) ?:|traceback \(|<tool_use_error>|\{\s*+["']error["']: ?["'{])""", re.I
-)
+# A tool whose name does not say may change things.
+_ROLES: dict[Effect | None, Role | None] = {
+    "read": "look_up",
+    "write": "change",
+    None: "change",
+    "think": None,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +88,7 @@ def course_of(trajectory: Trajectory, ignore: Sequence[str] = ()) -> Course:
 
 def _calling(calls: Iterator[Call], step: int, ignore: Sequence[str]) -> Iterator[Move]:
     for call in calls:
-        if role := _role(call.name):
+        if role := _ROLES[effect_by_name(call.name)]:
             yield Move(role, call.name, step, _values(call.name, call.arguments, ignore), call=call)
 
 
@@ -110,17 +101,6 @@ def _answering(decision: Decision, step: int | None, ignore: Sequence[str]) -> M
     else:
         values = {"": (decision.kind, frozen(decision.value), tuple(map(Call.describe, decision.calls)))}
     return Move("answer", "", step, values, answer=decision)
-
-
-@functools.lru_cache(maxsize=1024)
-def _role(tool: str) -> Role | None:
-    words = [word.lower() for word in _NAME_WORD.findall(tool[-200:])]
-    if words and words[-1] in _MUSING:
-        return None
-    verb = next((word for word in words if word in _LOOKING or word in _CHANGING), None)
-    both = {"and", "or"} & set(words) and _CHANGING & set(words)  # get_or_create
-    looks = verb in _LOOKING and not both and not _CHANGING_PHRASE.search(" ".join(words))
-    return "look_up" if looks else "change"
 
 
 def _values(tool: str, arguments: Any, ignore: Sequence[str]) -> dict[str, Hashable]:
@@ -162,4 +142,4 @@ def _refused(step: Step, following: Step) -> set[int]:
     by_id = {str(result.get("tool_call_id")): result for result in results}
     if by_id.keys() == set(ids) and len(by_id) == count:
         results = [by_id[call_id] for call_id in ids]
-    return {place for place, result in enumerate(results) if _REFUSED.match(CHAT.turn(result).text[:200])}
+    return {place for place, result in enumerate(results) if is_error(CHAT.turn(result).text)}

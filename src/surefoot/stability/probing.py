@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
@@ -10,12 +11,12 @@ from surefoot.config import Settings
 from surefoot.errors import ModelError
 from surefoot.protocols import PROTOCOLS
 from surefoot.providers import Provider
-from surefoot.records import Probe, Step
+from surefoot.records import Probe, Request, Response, Step
 from surefoot.stability.budget import Budget
 from surefoot.stability.comparison import Comparer
 from surefoot.stability.decisions import read_decision
 from surefoot.stability.outages import Outages
-from surefoot.stability.sampling import Sampler
+from surefoot.stability.sampling import Sampler, Samples, temperature_of
 
 
 def flips(step: Step, comparer: Comparer) -> bool:
@@ -47,8 +48,19 @@ class Prober:
         if reason := PROTOCOLS[step.request.protocol].why_not_probe(step.request):
             return Probe(skipped=reason), None
         samples = self.sampler.sample(step, provider, self._settings.samples, "probe")
+        return self._compared(samples), samples.error
+
+    def from_votes(self, request: Request, responses: list[Response]) -> Probe:
+        """The probe that a vote's samples amount to."""
+        samples = Samples(temperature=temperature_of(request))
+        answered = [each for each in responses if each.status == "ok"]
+        self.sampler.sort(Step("", request, Response()), answered, samples)
+        samples.discarded += Counter(failed=len(responses) - len(answered))
+        return self._compared(samples)
+
+    def _compared(self, samples: Samples) -> Probe:
         found = self.comparer.compare(samples.replies)
-        probe = Probe(
+        return Probe(
             samples=samples.replies,
             groups=found.groups,
             agreement=found.agreement,
@@ -56,7 +68,6 @@ class Prober:
             temperature=samples.temperature,
             discarded=dict(samples.discarded),
         )
-        return probe, samples.error
 
     def probe_all(
         self,

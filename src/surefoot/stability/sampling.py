@@ -83,19 +83,19 @@ class Sampler:
                 self._single_only.add(route)
         finally:
             samples.spent = Spending(count) + self._budget.settle(purpose, responses, unused=count - made)
-        self._sort(step, responses, samples)
+        self.sort(step, responses, samples)
         samples.discarded += Counter(failed=count - len(samples.replies) - samples.discarded.total())
-        samples.temperature = _temperature(request)
+        samples.temperature = temperature_of(request)
         return samples
 
     def _warmed(self, request: Request) -> Request:
         """Near-ties hide at a low temperature. One that is not set is the provider's default, and stays."""
-        temperature = _temperature(request)
+        temperature = temperature_of(request)
         if temperature is None or temperature >= self._settings.temperature:
             return request
         return replace(request, params=request.params | {"temperature": self._settings.temperature})
 
-    def _sort(self, step: Step, responses: list[Response], samples: Samples) -> None:
+    def sort(self, step: Step, responses: list[Response], samples: Samples) -> None:
         """A gateway's cache gives itself away by repeating a reply's id, unless every reply has that id."""
         by_id: dict[str, list[Json]] = {}
         for response in (step.response, *responses):
@@ -124,7 +124,11 @@ def route_of(step: Step) -> tuple[str, object]:
     ) or step.route.options.get("base_url")
 
 
-def _temperature(request: Request) -> float | None:
+def is_cut_off(response: Response) -> bool:
+    return any(reason in _CUT_OFF for reason in response.finish_reasons)
+
+
+def temperature_of(request: Request) -> float | None:
     value = request.params.get("temperature")
     return value if isinstance(value, int | float) else None
 

@@ -14,6 +14,7 @@ from surefoot.store.browsing import Browsing
 from surefoot.store.database import Database, chunks
 from surefoot.store.dead_ends import DeadEnds
 from surefoot.store.evaluations import Evaluations
+from surefoot.store.findings import Findings
 from surefoot.store.folder import DataFolder
 from surefoot.store.guidelines import Guidelines
 from surefoot.store.imports import Imports
@@ -52,6 +53,7 @@ class Store:
         )
         self.runs = Runs(self.database, self.redactor)
         self.steps = Steps(self.database, self.redactor)
+        self.findings = Findings(self.database, self.redactor)
         self.pins = Pins(self.database, self.redactor)
         self.guidelines = Guidelines(self.database)
         self.evaluations = Evaluations(self.database, self.redactor)

@@ -262,7 +262,10 @@ def _update_steps(connection: Connection, sighting: Sighting | None) -> set[str]
     }
     # Equal setups mean that the stored step was imported too.
     same = and_(old.id == _id(steps, "id", sighting), old.setup == new.setup, old.history == new.history)
-    return _changed(connection, steps, values, same, old.run_id)
+    updated = _changed(connection, steps, values, same, old.run_id)
+    for ids in chunks(updated):  # with tools, the checks can tell more
+        connection.execute(update(steps).where(old.run_id.in_(ids)).values(checked=False, findings=None))
+    return updated
 
 
 def _plain(value: ColumnElement[Any]) -> ColumnElement[Any]:

@@ -32,13 +32,17 @@ class Pins:
             return list(map(_pin, connection.execute(_OF_RUN, {"run_id": run_id})))
 
     def commit(self, run: Run, chosen: Sequence[Pin]) -> list[Pin]:
-        """Commit pins that share an anchor, and return those that stand: an earlier choice wins."""
+        """Commit pins that share an anchor, and return those that stand: an earlier choice wins.
+
+        A repair is chosen after its step's guidelines, and so stands beside them.
+        """
         with (
             self._database.urgently(),
             self._database.write(wait=COMMIT_SECONDS, about=[run.id]) as connection,
         ):
-            earlier = connection.execute(_AT_ANCHOR, {"run_id": run.id, "anchor": chosen[0].anchor}).all()
-            if earlier:
+            there = connection.execute(_AT_ANCHOR, {"run_id": run.id, "anchor": chosen[0].anchor})
+            is_repair = chosen[0].placement == "repair"
+            if earlier := [row for row in there if (row.placement == "repair") == is_repair]:
                 return list(map(_pin, earlier))
             # A pin is only read for a guided run, so the run's arm must be as safe as the pin.
             save_runs(connection, [self._redactor.run(run)])

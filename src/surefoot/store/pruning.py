@@ -19,7 +19,14 @@ from surefoot.store.tables import attempts, contents, histories, pins, probes, r
 # Each transaction reads every step's references once, and other writers wait meanwhile.
 _RUNS_AT_ONCE = 20_000
 _PAGE = 20_000
-_OWN_CONTENTS = (steps.c.setup, steps.c.system, steps.c.tools, steps.c.injections, steps.c.replies)
+_OWN_CONTENTS = (
+    steps.c.setup,
+    steps.c.system,
+    steps.c.tools,
+    steps.c.injections,
+    steps.c.steadied,
+    steps.c.replies,
+)
 _HAS_CONTENT = or_(
     runs.c.pruned_at.is_(None),
     runs.c.note.is_not(None),

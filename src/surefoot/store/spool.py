@@ -16,21 +16,33 @@ from typing import Any
 
 from surefoot import jsonio
 from surefoot.credentials import scrub
-from surefoot.records import Injection, Outcome, Probe, Request, Response, Route, Run, Step, Usage
+from surefoot.records import (
+    Finding,
+    Injection,
+    Outcome,
+    Probe,
+    Request,
+    Response,
+    Route,
+    Run,
+    Steadied,
+    Step,
+    Usage,
+)
 from surefoot.store.batches import Probed, Record
 from surefoot.store.matches import Matched
 from surefoot.store.runs import Graded, RunChange
 from surefoot.store.step_rows import without_credentials
 
 # Time, process and size. A later format gets another suffix, and is left for the release that reads it.
-_NAME = re.compile(r"\d{20}-\d+-(\d+)\.v1")
+_NAME = re.compile(r"\d{20}-\d+-(\d+)\.v[12]")
 _PARTIAL = ".partial"
 _BLOCK_BYTES = 4096
 # Steps are most of the bytes and outcomes most of the value, so steps may fill only this much.
 _SHARE_FOR_STEPS = 0.9
 _RECOUNT_SECONDS = 1.0
 _ABANDONED_SECONDS = 3600
-_PARTS = (Request, Response, Usage, Route, Injection, Probe, Outcome)
+_PARTS = (Request, Response, Usage, Route, Injection, Probe, Finding, Steadied, Outcome)
 _KINDS = {kind.__name__: kind for kind in (Run, Step, RunChange, Graded, Matched, Probed, *_PARTS)}
 
 
@@ -74,7 +86,7 @@ class Spool:
         if self._size + size > self.limit * (_SHARE_FOR_STEPS if has_steps else 1):
             raise SpoolFullError("The spool is full.")
         self._latest = max(time.time_ns(), self._latest + 1)  # the clock may be set back
-        name = f"{self._latest:020d}-{os.getpid()}-{size}.v1"
+        name = f"{self._latest:020d}-{os.getpid()}-{size}.v2"
         for folder in self.folders:
             try:
                 _write(folder / name, content, durable=any(isinstance(each, Graded) for each in records))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from sqlalchemy import (
@@ -12,9 +12,9 @@ from sqlalchemy import (
 )
 
 from surefoot.credentials import scrub, scrub_fields
-from surefoot.records import Injection, Json, Probe, Request, Response, Route, Step, Usage
+from surefoot.records import Finding, Injection, Json, Probe, Request, Response, Route, Steadied, Step, Usage
 from surefoot.store.contents import ContentReader, ContentWriter
-from surefoot.store.database import insert_new
+from surefoot.store.database import insert_new, storable
 from surefoot.store.tables import probes, steps
 from surefoot.text import well_formed
 
@@ -88,6 +88,17 @@ def _step_row(step: Step, contents: ContentWriter) -> Json:
         "reply_key": step.reply_key,
         "redacted": step.redacted,
         "marks": step.marks if step.redacted else None,
+        **findings_row(step.findings),
+        "steadied": step.steadied and contents.add(asdict(step.steadied)),
+        "samples_drawn": step.steadied and step.steadied.samples,
+        "changed": step.steadied and step.steadied.changed,
+    }
+
+
+def findings_row(findings: Sequence[Finding] | None) -> Json:
+    return {
+        "checked": findings is not None,
+        "findings": [storable(asdict(each)) for each in findings or ()] or None,
     }
 
 
@@ -145,6 +156,8 @@ def step_from_row(row: Row[Any], contents: ContentReader) -> Step:
         route=Route(*route),
         history_key=row.history_key,
         reply_key=row.reply_key,
+        findings=tuple(Finding(**each) for each in row.findings or ()) if row.checked else None,
+        steadied=row.steadied and Steadied(**contents.get(row.steadied)),
         redacted=row.redacted,
         marks=row.marks or b"",
         probe=None if row.step_id is None else _probe(row, contents),

@@ -199,7 +199,7 @@ class Steps:
                 content_id
                 for row in rows
                 for content_id in (
-                    *(row.setup, row.system, row.tools, row.injections),
+                    *(row.setup, row.system, row.tools, row.injections, row.steadied),
                     *split_ids(row.replies + (row.samples or b"")),
                 )
             ]

@@ -4,6 +4,7 @@ from sqlalchemy import (
     JSON,
     BigInteger,
     Boolean,
+    ClauseElement,
     Column,
     Double,
     Index,
@@ -12,6 +13,8 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    column,
+    false,
     text,
 )
 
@@ -19,9 +22,12 @@ metadata = MetaData()
 Document = JSON(none_as_null=True)
 
 
-def _sparse_index(table: str, column: str, *rest: str) -> Index:
-    present = text(f"{column} IS NOT NULL")
-    return Index(f"{table}_by_{column}", column, *rest, sqlite_where=present, postgresql_where=present)
+def _partial_index(name: str, where: ClauseElement, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=where, postgresql_where=where)
+
+
+def _sparse_index(table: str, first: str, *rest: str) -> Index:
+    return _partial_index(f"{table}_by_{first}", text(f"{first} IS NOT NULL"), first, *rest)
 
 
 # Every distinct message, system text, tool list and parameter set, once, under its hash.
@@ -103,7 +109,15 @@ steps = Table(
     Column("reply_key", LargeBinary),
     Column("redacted", Boolean, nullable=False),
     Column("marks", LargeBinary),
+    Column("checked", Boolean, nullable=False, server_default=false()),
+    Column("findings", Document),  # null where there are none
+    Column("steadied", LargeBinary),  # content
+    Column("samples_drawn", Integer),  # this and the next repeat it, for reports to add up
+    Column("changed", Boolean),
     Index("steps_by_run", "run_id", "started_at"),
+    _partial_index("steps_unchecked", ~column("checked", Boolean), "run_id"),
+    _partial_index("steps_with_findings", text("findings IS NOT NULL"), "run_id"),
+    _partial_index("steps_steadied", text("samples_drawn IS NOT NULL"), "run_id"),
     _sparse_index("steps", "response_id"),
     _sparse_index("steps", "history_key", "started_at"),
     _sparse_index("steps", "reply_key", "started_at"),

@@ -39,7 +39,15 @@ class Writer:
     _running: bool
     _behind: bool  # the spool holds records
 
-    def __init__(self, store: Store, counters: Counters, recall: Recall = lambda _: None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        counters: Counters,
+        recall: Recall = lambda _: None,
+        check: Callable[[Step], Step] = lambda step: step,
+    ) -> None:
+        """`check` adds a step's findings, before it is redacted."""
+        self._check = check
         self._store = store
         self._spool = store.spool
         self._counters = counters
@@ -144,7 +152,8 @@ class Writer:
         done = []
         for record in batch:
             try:
-                done.append(redacted(record, self._store.redactor))
+                checked = self._check(record) if isinstance(record, Step) else record
+                done.append(redacted(checked, self._store.redactor))
             except Exception as error:
                 self._drop("unwritable_record", 1, error=type(error).__name__)
         return done

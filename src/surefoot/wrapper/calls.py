@@ -8,24 +8,22 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
-from surefoot.credentials import describe_error
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.evaluated import evaluated
 from surefoot.pipeline.exchange import Exchange
 from surefoot.pipeline.runs import Labels
 from surefoot.protocols import CHAT, RESPONSES, Protocol
-from surefoot.providers.litellm_objects import read_call, read_result, snapshot
+from surefoot.providers.litellm_objects import read_call, read_result
 from surefoot.providers.live_call import LiveCall, preset_arguments
-from surefoot.providers.rate_limits import retry_after_of
-from surefoot.providers.via_litellm import nested, passing_through
+from surefoot.providers.via_litellm import nested
 from surefoot.records import Json, Response
 from surefoot.wrapper.run import current_run
-from surefoot.wrapper.streams import tapped
+from surefoot.wrapper.sending import AwaitingSender, BlockingSender, Invocation
+from surefoot.wrapper.streams import Result, tapped
 
 Function = Callable[..., Any]
 
 _POSITIONAL = {"chat": ("model", "messages"), "responses": ("input", "model")}
-_CONVERSATION = {"chat": ("messages",), "responses": ("input", "instructions")}
 _UNLABELLED = Labels()
 
 
@@ -69,23 +67,12 @@ def recorded(
 
 
 class _Call:
-    """Whatever fails on our side, the function is called once and its result or error goes back as it is."""
+    """Whatever fails on our side, the function is called and its result or error goes back as it is."""
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        protocol: Protocol,
-        function: Function,
-        exchange: Exchange,
-        positional: tuple[str, ...],
-        arguments: Json,
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, exchange: Exchange, invocation: Invocation) -> None:
         self._pipeline = pipeline
-        self._protocol = protocol
-        self._function = function
         self._exchange = exchange
-        self._positional = positional
-        self._arguments = arguments
+        self._invocation = invocation
         self._loop: asyncio.AbstractEventLoop | None = None
 
     @classmethod
@@ -100,37 +87,31 @@ class _Call:
         exchange = pipeline.begin(
             read_call(protocol, preset_arguments(function) | arguments), run or _UNLABELLED
         )
-        return cls(pipeline, protocol, function, exchange, positional, arguments) if exchange else None
+        if exchange is None:
+            return None
+        return cls(
+            pipeline, exchange, Invocation(exchange, pipeline.counters, function, positional, arguments)
+        )
 
     def run(self) -> Any:
         try:
-            self._exchange.guide()
-            with passing_through():
-                result = self._send()
+            result = self._exchange.call(BlockingSender(self._invocation))
         except BaseException as error:
             self._failed(error)
             if isinstance(error, Exception):
                 self._exchange.share()
             raise
         # A lambda can hide that a function is asynchronous.
-        if inspect.isawaitable(result):
-            return self._awaited(result)
+        if inspect.isawaitable(result.value):
+            return self.arun(result.value)
         answered = self._answered(result)
-        if answered is result:  # not a stream, whose step is yet to end
+        if answered is result.value:  # not a stream, whose step is yet to end
             self._exchange.share()
         return answered
 
-    async def arun(self) -> Any:
-        async def guided() -> Any:
-            await self._exchange.aguide()
-            return await self._send()
-
-        return await self._awaited(guided())
-
-    async def _awaited(self, pending: Awaitable[Any]) -> Any:
+    async def arun(self, begun: Awaitable[Any] | None = None) -> Any:
         try:
-            with passing_through():
-                result = await pending
+            result = await self._exchange.acall(AwaitingSender(self._invocation, begun))
         except BaseException as error:
             self._failed(error)
             if isinstance(error, Exception):
@@ -139,34 +120,18 @@ class _Call:
         with self._pipeline.counters.guard("recording"):
             self._loop = asyncio.get_running_loop()
         answered = self._answered(result)
-        if answered is result:
+        if answered is result.value:
             await self._pipeline.aside(self._exchange.share)
         return answered
 
-    def _send(self) -> Any:
-        arguments = dict(self._arguments)
-        if self._exchange.injections:
-            with self._pipeline.counters.guard("injecting"):
-                arguments |= self._conversation()
-        return self._function(*[arguments.pop(name) for name in self._positional], **arguments)
-
-    def _conversation(self) -> Json:
-        """The arguments that take injected text. Messages that take none stay the agent's own objects."""
-        protocol, body = self._protocol, self._exchange.body()
-        listed, *others = _CONVERSATION[protocol.name]
-        given = self._arguments.get(listed)
-        copies = protocol.body(self._exchange.request).get(listed, ())
-        own = dict(zip(map(id, copies), given, strict=False)) if isinstance(given, list) else {}
-        changed = {name: body[name] for name in others if name in body}
-        return changed | {listed: [own.get(id(message)) or snapshot(message) for message in body[listed]]}
-
-    def _answered(self, result: Any) -> Any:
-        with self._pipeline.counters.guard("recording"):
-            finish = self._finisher(result)
-            if isinstance(result, Iterator | AsyncIterator):
-                return tapped(result, self._protocol, self._pipeline.counters, self._exchange.watch, finish)
-            finish(read_result(self._protocol, result), None)
-        return result
+    def _answered(self, result: Result) -> Any:
+        protocol, counters = self._invocation.protocol, self._pipeline.counters
+        with counters.guard("recording"):
+            finish = self._finisher(result.value)
+            if isinstance(result.value, Iterator | AsyncIterator):
+                return tapped(result, protocol, counters, self._exchange.watch, finish)
+            finish(read_result(protocol, result.value), None)
+        return result.value
 
     def _failed(self, error: BaseException) -> None:
         with self._pipeline.counters.guard("recording"):
@@ -174,14 +139,13 @@ class _Call:
 
     def _finisher(self, result: Any) -> Callable[[Response, BaseException | None], None]:
         timeout = self._pipeline.settings.probe.timeout
-        made = LiveCall(self._function, self._arguments, result, timeout=timeout, loop=self._loop)
+        invocation = self._invocation
+        made = LiveCall(invocation.function, invocation.arguments, result, timeout=timeout, loop=self._loop)
 
         def finish(response: Response, error: BaseException | None) -> None:
             # Being cancelled or interrupted is no error of the call's.
             if isinstance(error, Exception):
-                response.status, response.error = "error", describe_error(error, made.secrets())
-                if getattr(error, "status_code", None) == 429:
-                    self._exchange.note_rate_limit(retry_after_of(error))
+                response.status, response.error = "error", invocation.note_failure(error)
             self._exchange.finish(response, made.route(), made)
 
         return finish

@@ -67,7 +67,7 @@ class Surefoot:
     def wrap(self, function: F) -> F:
         """Wrap a function shaped like `litellm.completion` or `litellm.responses`, sync or async.
 
-        Probes call it too, from a background thread, so it should do nothing but call a model.
+        Probes and steadying call it too, from other threads, so it should do nothing but call a model.
         """
         return cast(F, recorded(self._pipeline, None, function))
 
@@ -94,7 +94,7 @@ class Surefoot:
         """One attempt at a task, for `with` or `async with`. An exception that leaves it marks it errored.
 
         A known `id` continues that run, in the same arm. Naming an `arm` overrides `inject.mode`;
-        only `guided` gets guidelines. Tags given as a mapping become `name=value`.
+        only `guided` gets guidelines and steadying. Tags given as a mapping become `name=value`.
         """
         if isinstance(tags, Mapping):
             tags = [f"{name}={value}" for name, value in tags.items()]
@@ -129,6 +129,7 @@ class Surefoot:
         from surefoot.reports import build_report
 
         self._pipeline.flush()
+        self._pipeline.checker.catch_up(self._pipeline.store)
         only = RunFilter(agent=agent, experiment=experiment)
         store, ignore = self._pipeline.store, self._pipeline.settings.compare.ignore
         return build_report(store, k=k, only=only, baseline=baseline, candidate=candidate, ignore=ignore)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+from collections import deque
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from surefoot.monitoring import Counters
 from surefoot.protocols import Protocol
@@ -16,8 +17,68 @@ from surefoot.records import Response
 Finish = Callable[[Response, BaseException | None], None]
 
 
+class Result(NamedTuple):
+    """What a wrapped function returned. A stream that has been read already comes with its chunks."""
+
+    value: Any
+    chunks: list[Any] | None = None
+    error: Exception | None = None  # that ended them
+
+
+def held(stream: Any) -> Result:
+    chunks: list[Any] = []
+    try:
+        chunks.extend(stream)
+    except Exception as error:
+        return Result(stream, chunks, error)
+    return Result(stream, chunks)
+
+
+async def aheld(stream: Any) -> Result:
+    chunks = []
+    try:
+        async for chunk in stream:
+            chunks.append(chunk)
+    except Exception as error:
+        return Result(stream, chunks, error)
+    return Result(stream, chunks)
+
+
+def assembled(protocol: Protocol, chunks: list[Any]) -> Response:
+    assembler = protocol.assembler()
+    for chunk in chunks:
+        assembler.add(plain(chunk))
+    return _priced(assembler.result(done=True), chunks[-1] if chunks else None)
+
+
+def _priced(response: Response, last: Any) -> Response:
+    if with_hidden(response, last).cost is None and response.usage is not None:
+        response.cost = list_price(getattr(last, "model", None) or "", response.usage)
+    return response
+
+
+class _Replay:
+    """Gives a held stream's chunks again, and then its error."""
+
+    def __init__(self, result: Result) -> None:
+        self._chunks = deque(result.chunks or ())
+        self._error = result.error
+
+    def __next__(self) -> Any:
+        return self._take(StopIteration)
+
+    async def __anext__(self) -> Any:
+        return self._take(StopAsyncIteration)
+
+    def _take(self, end: type[Exception]) -> Any:
+        if self._chunks:
+            return self._chunks.popleft()
+        error, self._error = self._error, None
+        raise error or end
+
+
 def tapped(
-    stream: Any,
+    result: Result,
     protocol: Protocol,
     counters: Counters,
     watch: Callable[[Callable[[], Response]], None],
@@ -26,9 +87,11 @@ def tapped(
     """A stand-in with just the stream's own ways of iterating, since callers test for those."""
     copy = _Copy(protocol, counters, finish)
     watch(copy.assembler.result)
+    stream = result.value
+    source = stream if result.chunks is None else _Replay(result)
     if hasattr(stream, "__next__"):
-        return (_EitherStream if hasattr(stream, "__anext__") else _SyncStream)(stream, copy)
-    return _AsyncStream(stream, copy)
+        return (_EitherStream if hasattr(stream, "__anext__") else _SyncStream)(stream, source, copy)
+    return _AsyncStream(stream, source, copy)
 
 
 class _Copy:
@@ -48,18 +111,17 @@ class _Copy:
         if finish is not None:
             with self._counters.guard("recording"):
                 done = isinstance(error, StopIteration | StopAsyncIteration)
-                response = with_hidden(self.assembler.result(done=done), self._last)
-                if response.cost is None and response.usage is not None:
-                    response.cost = list_price(getattr(self._last, "model", None) or "", response.usage)
-                finish(response, None if done else error)
+                finish(_priced(self.assembler.result(done=done), self._last), None if done else error)
 
 
 class _Stream:
-    __slots__ = ("__weakref__", "_surefoot_copy", "_surefoot_stream")
+    __slots__ = ("__weakref__", "_surefoot_copy", "_surefoot_source", "_surefoot_stream")
     _surefoot_stream: Any
+    _surefoot_source: Any
     _surefoot_copy: _Copy
 
-    def __init__(self, stream: Any, copy: _Copy) -> None:
+    def __init__(self, stream: Any, source: Any, copy: _Copy) -> None:
+        object.__setattr__(self, "_surefoot_source", source)
         object.__setattr__(self, "_surefoot_stream", stream)
         object.__setattr__(self, "_surefoot_copy", copy)
 
@@ -98,7 +160,7 @@ class _SyncStream(_Stream):
     def __next__(self) -> Any:
         try:
             with passing_through():  # a Router may fall back in mid-stream
-                chunk = next(self._surefoot_stream)
+                chunk = next(self._surefoot_source)
         except BaseException as error:
             self._surefoot_copy.end(error)
             raise
@@ -123,7 +185,7 @@ class _AsyncStream(_Stream):
     async def __anext__(self) -> Any:
         try:
             with passing_through():
-                chunk = await anext(self._surefoot_stream)
+                chunk = await anext(self._surefoot_source)
         except BaseException as error:
             self._surefoot_copy.end(error)
             raise

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, inspect, text
 from surefoot.errors import StoreError
 
 # Stated here so that opening a current store need not import Alembic. A test keeps it true.
-FORMAT = "0001"
+FORMAT = "0002"
 
 
 def stored_format(connection: Connection) -> str | None:

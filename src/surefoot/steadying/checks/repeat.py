@@ -1,0 +1,51 @@
+"""A call that has just failed, made again with nothing changed in between."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
+
+from surefoot.records import Finding
+from surefoot.stability.calls import Call
+from surefoot.stability.values import frozen
+from surefoot.steadying.actions import Action, Context
+
+NAME = "repeat"
+_LOOK_BACK = 50  # calls
+# Such a failure may pass by itself, so the same call is a retry or a poll.
+_TRANSIENT = re.compile(
+    r"time[ds]?[ _-]?out|deadline|rate[ _-]?limit|too many requests|throttl|quota"
+    r"|\b(?:408|425|429|50[0234]|529)\b"
+    r"|(?<!and )try again|retry|later|temporar|unavailable|overloaded|\bbusy\b|locked|connect|network"
+    r"|(?:internal|server) ?error|\byet\b|\bstill\b|not ready|pending|in progress|processing|\bwait",
+    re.IGNORECASE,
+)
+
+
+def check(context: Context, actions: Sequence[Action]) -> Iterator[Finding]:
+    failed = _failures(context)
+    for action in actions:
+        name = action.call.name
+        if action.whole and _key(action.call) in failed:
+            advice = f"If {name} fails, do not repeat the call. Change its arguments, or take another step."
+            yield Finding(NAME, name, advice, procedure=advice)
+        elif context.is_write(name):
+            return  # it may mend whatever made a later call of the batch fail
+
+
+def _failures(context: Context) -> set[Hashable]:
+    """The calls that last ended in a lasting error, since the user spoke or a write went through."""
+    lasting: dict[Hashable, bool] = {}
+    for result in islice(context.results(), _LOOK_BACK):
+        if result is None:
+            break
+        key, failed = _key(result.call), result.failed and not _TRANSIENT.search(result.text[:2000])
+        lasting.setdefault(key, failed)
+        if not failed and context.is_write(result.call.name):
+            break
+    return {key for key, failed in lasting.items() if failed}
+
+
+def _key(call: Call) -> Hashable:
+    return call.name, frozen(call.arguments)

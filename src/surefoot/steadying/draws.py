@@ -1,0 +1,137 @@
+"""Chooses which of the model's replies the agent gets: a repair after a finding, then a vote.
+
+Nothing here calls a model. `Steadier.next` says what to draw, and the pipeline draws it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Generic, NamedTuple, TypeVar
+
+from surefoot.records import Finding, Json, Request, Response, Steadied, Usage
+from surefoot.stability.comparison import Comparer
+from surefoot.stability.decisions import read_decision
+from surefoot.stability.sampling import is_cut_off, temperature_of
+from surefoot.steadying.checks import Checker
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True, eq=False)
+class Draw(Generic[T]):
+    """One sample. `result` is what the agent gets if it is chosen, and None where the call failed."""
+
+    result: T | None
+    response: Response
+    advice: str | None = None  # that it was drawn with
+    findings: tuple[Finding, ...] = field(default=(), init=False)
+
+    @property
+    def reply(self) -> Json | None:
+        answered = self.response.status == "ok" and len(self.response.replies) == 1
+        return self.response.replies[0] if answered else None
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether it may stand in for another reply."""
+        usable = self.reply is not None and not is_cut_off(self.response) and read_decision(self.reply)
+        return bool(usable) and not self.findings
+
+
+class Order(NamedTuple):
+    """How many samples to draw at once, and with what advice after the newest message."""
+
+    samples: int
+    advice: str | None
+
+
+class Steadier(Generic[T]):
+    """One step's draws. `chosen` is the reply to hand over if nothing more is drawn."""
+
+    def __init__(self, request: Request, checker: Checker, comparer: Comparer, first: Draw[T]) -> None:
+        self._settings = checker.settings
+        self._checker = checker
+        self._comparer = comparer
+        self._context = checker.context(request)
+        self._is_greedy = temperature_of(request) == 0
+        self.draws = [first]
+        self.chosen = first
+        self.voters: list[Draw[T]] = []  # the samples of one prompt, once a vote has begun
+        self._checked = 0
+
+    def next(self) -> Order | None:
+        """Weigh what has been added to `draws`. None ends the step."""
+        new, self._checked = self.draws[self._checked :], len(self.draws)
+        for draw in new:
+            draw.findings = self._checker.findings(self._context, draw.reply) if draw.reply else ()
+        order = self._vote(new) if self.voters else self._repair(new[-1])
+        left = self._settings.max_samples - len(self.draws)
+        if order is None or left < 1 or any(draw.reply is None for draw in new):
+            return None
+        return order._replace(samples=min(order.samples, left))
+
+    def record(self) -> Steadied:
+        others = [
+            {
+                "reply": draw.reply,
+                "findings": list(dict.fromkeys(finding.check for finding in draw.findings)),
+                "advice": draw.advice,
+                "error": draw.response.error,
+            }
+            for draw in self.draws
+            if draw is not self.chosen
+        ]
+        checks = dict.fromkeys(finding.check for draw in self.draws for finding in draw.findings)
+        changed = self.chosen is not self.draws[0]
+        return Steadied(len(self.draws), list(checks), changed, self.chosen.advice, others)
+
+    def with_all_costs(self, response: Response) -> Response:
+        """The chosen reply's record, with the tokens and cost of every draw."""
+        others = [draw.response for draw in self.draws if draw is not self.chosen]
+        billed = [response, *(each for each in others if each.status == "ok" or each.usage)]
+        usages, costs = [each.usage for each in billed if each.usage], [each.cost for each in billed]
+        usage = Usage(
+            *(sum(getattr(each, name) for each in usages) for name in ("input", "output", "cached"))
+        )
+        return replace(
+            response,
+            usage=usage if len(usages) == len(billed) else None,
+            cost=None if None in costs else sum(filter(None, costs)),
+        )
+
+    def _repair(self, latest: Draw[T]) -> Order | None:
+        if self._settings.checks and latest.findings:
+            advice = self._advice(latest.findings[0])
+            return None if advice is None else Order(1, advice)
+        if latest is not self.draws[0] and not latest.is_clean:
+            return None if self._is_greedy else Order(1, latest.advice)
+        self.chosen = latest
+        return self._vote([latest]) if latest.reply and self._calls_for_vote(latest.reply) else None
+
+    def _advice(self, finding: Finding) -> str | None:
+        """For one finding alone, as one instruction is followed better than five. Wordings take turns."""
+        tried = [draw.advice for draw in self.draws]
+        advice = min(filter(None, (finding.advice, finding.procedure)), key=tried.count)
+        # At temperature 0, the same prompt would bring the same reply.
+        return None if self._is_greedy and advice in tried else advice
+
+    def _calls_for_vote(self, reply: Json) -> bool:
+        if self._settings.vote != "writes":
+            return self._settings.vote == "all"
+        decision = read_decision(reply)
+        if decision is None or decision.kind != "calls":
+            # Code may do anything, but in an agent that has tools it is only shown to someone.
+            return decision is not None and decision.kind == "code" and not self._context.tools
+        return any(self._context.is_write(call.name) for call in decision.calls)
+
+    def _vote(self, new: Sequence[Draw[T]]) -> Order | None:
+        """Asks for no more samples than could end the vote, so none is drawn in vain."""
+        self.voters += new
+        clean = [draw for draw in self.voters if draw.is_clean]
+        groups = self._comparer.compare([draw.reply or {} for draw in clean]).groups
+        if groups:
+            self.chosen = clean[groups[0][0]]  # of tied decisions, the one drawn first
+        first, second, *_ = *map(len, groups), 0, 0
+        missing = self._settings.lead - (first - second)
+        return Order(missing, self.voters[0].advice) if missing > 0 else None

@@ -1,0 +1,21 @@
+"""Each step's findings, and what steadying did with it."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.add_column("steps", sa.Column("checked", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("steps", sa.Column("findings", sa.JSON()))
+    op.add_column("steps", sa.Column("steadied", sa.LargeBinary()))
+    op.add_column("steps", sa.Column("samples_drawn", sa.Integer()))
+    op.add_column("steps", sa.Column("changed", sa.Boolean()))
+    for name, condition in (
+        ("steps_unchecked", ~sa.column("checked", sa.Boolean())),
+        ("steps_with_findings", sa.text("findings IS NOT NULL")),
+        ("steps_steadied", sa.text("samples_drawn IS NOT NULL")),
+    ):
+        op.create_index(name, "steps", ["run_id"], sqlite_where=condition, postgresql_where=condition)
