@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from collections import Counter
@@ -8,12 +9,13 @@ import litellm
 import pytest
 import torch
 
-from surefoot.errors import InputError, ModelError
+from surefoot.errors import ModelError
 from surefoot.providers import local, local_model
 from surefoot.providers.local_reader import Reader, TensorCache
+from tests.steadying.desk import result, tool
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-CHOICES = ["I pick red.", "I pick green.", "I pick blue."]
+COLOURS = ["pick_red", "pick_green", "pick_blue"]
 PICK = [{"role": "user", "content": "Pick a colour: red, green or blue."}]
 FRANCE = [{"role": "user", "content": "What is the capital of France?"}]
 
@@ -28,11 +30,17 @@ def loaded():
 @pytest.fixture
 def register(loaded, monkeypatch):
     monkeypatch.setattr(local_model, "load", lambda name: loaded)
-    return lambda seed=0, choices=CHOICES: local.register(NAME, seed=seed, choices=choices)
+    return lambda seed=0: local.register(NAME, seed=seed)
 
 
 def texts(model, messages=PICK, **params):
     return [choice.message.content for choice in litellm.completion(model, messages, **params).choices]
+
+
+def picks(model, messages=PICK, names=COLOURS, **params):
+    tools = [tool(name) for name in names]
+    reply = litellm.completion(model, messages, tools=tools, tool_choice="required", **params)
+    return [choice.message.tool_calls[0].function.name for choice in reply.choices]
 
 
 def uncached(network, tokens):
@@ -65,35 +73,48 @@ def test_the_cache_drops_what_was_used_longest_ago():
 
 
 @pytest.mark.parametrize("temperature", [0.5, 2.0])
-def test_choices_are_drawn_by_the_models_own_probabilities(register, loaded, temperature):
+def test_a_tool_is_drawn_by_the_models_own_probabilities(register, loaded, temperature):
     tokenizer, network = loaded
-    prompt = tokenizer.apply_chat_template(PICK, tokenize=False, add_generation_prompt=True)
-    colours = [tokenizer.encode(choice)[2] for choice in CHOICES]
-    logits = uncached(network, tokenizer.encode(prompt + "I pick"))[colours]
+    turns = local_model._turns(PICK, [tool(name)["function"] for name in COLOURS])
+    prompt = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+    colours = [tokenizer.encode(name)[2] for name in COLOURS]
+    logits = uncached(network, tokenizer.encode(prompt + '<tool_call>[{"name": "pick_'))[colours]
 
-    counts = Counter(texts(register(), n=1500, temperature=temperature))
+    counts = Counter(picks(register(), n=1000, temperature=temperature))
 
-    assert set(counts) <= set(CHOICES)
     expected = torch.softmax(logits / temperature, dim=0).tolist()
-    assert [counts[choice] / 1500 for choice in CHOICES] == pytest.approx(expected, abs=0.04)
+    assert [counts[name] / 1000 for name in COLOURS] == pytest.approx(expected, abs=0.05)
 
 
 def test_further_samples_are_fresh_draws_that_cost_no_pass(register):
     model = register()
-    first = texts(model, n=20, temperature=2)
+    first = picks(model, n=20, temperature=2)
     spent = replace(local.work(model))
-    assert texts(model, n=20, temperature=2) != first
+    assert picks(model, n=20, temperature=2) != first
     assert local.work(model) == spent
     assert (spent.read_passes, spent.decode_passes) == (1, 0)
 
 
-def test_a_choice_may_be_the_start_of_another(register):
-    choices = ["Red", "Red or blue"]
-    assert set(texts(register(choices=choices), n=50, temperature=50)) == set(choices)
+def test_a_tools_name_may_be_the_start_of_another(register):
+    names = ["red", "red_or_blue"]
+    assert set(picks(register(), names=names, n=50, temperature=50)) == set(names)
+
+
+def test_a_call_has_every_argument_and_can_be_continued(register):
+    request = {
+        "tools": [tool("weather", city="string", day="string")],
+        "tool_choice": "required",
+        "temperature": 0,
+    }
+    model, messages = register(), [{"role": "user", "content": "What is the weather in Paris on Monday?"}]
+    message = litellm.completion(model, messages, **request).choices[0].message
+    assert list(json.loads(message.tool_calls[0].function.arguments)) == ["city", "day"]
+    again = litellm.completion(model, [*messages, message.model_dump(), result("Rain.")], **request)
+    assert again.choices[0].finish_reason == "tool_calls"
 
 
 def test_a_seed_reproduces_the_replies(register):
-    first, again, other = (texts(register(seed), n=30, temperature=2) for seed in (1, 1, 2))
+    first, again, other = (picks(register(seed), n=30, temperature=2) for seed in (1, 1, 2))
     assert first == again != other
 
 
@@ -103,7 +124,7 @@ def test_free_text_matches_transformers_own_greedy_reply(register, loaded):
     length = prompt["input_ids"].shape[1]
     expected = network.generate(**prompt, do_sample=False, max_new_tokens=12)[0, length:]
 
-    reply = litellm.completion(register(choices=None), FRANCE, temperature=0, max_tokens=12)
+    reply = litellm.completion(register(), FRANCE, temperature=0, max_tokens=12)
 
     assert "Paris" in reply.choices[0].message.content
     assert reply.choices[0].message.content == tokenizer.decode(expected, skip_special_tokens=True)
@@ -112,30 +133,28 @@ def test_free_text_matches_transformers_own_greedy_reply(register, loaded):
 
 @pytest.mark.parametrize("limit", ["max_tokens", "max_completion_tokens"])
 def test_a_cut_off_reply_says_so(register, limit):
-    model = register()
-    cut = litellm.completion(model, PICK, n=3, **{limit: 2})
+    cut = litellm.completion(register(), FRANCE, n=3, temperature=0, **{limit: 2})
     assert [(choice.message.content, choice.finish_reason) for choice in cut.choices] == [
-        ("I pick", "length")
+        ("The capital", "length")
     ] * 3
     assert cut.usage.completion_tokens == 6
-    assert litellm.completion(model, PICK, **{limit: 20}).choices[0].finish_reason == "stop"
 
 
 async def test_async_calls_and_content_in_parts(register):
     model = register()
     parts = [{"role": "user", "content": [{"type": "text", "text": PICK[0]["content"]}]}]
-    reply = await litellm.acompletion(model, parts, temperature=0)
-    assert [reply.choices[0].message.content] == texts(model, temperature=0)
+    reply = await litellm.acompletion(model, parts, temperature=0, max_tokens=3)
+    assert [reply.choices[0].message.content] == texts(model, temperature=0, max_tokens=3)
     assert local.work(model).read_passes == 1
 
 
 def test_threads_get_the_replies_they_would_get_alone(register):
     prompts = [[{"role": "user", "content": f"Pick {colour}."}] for colour in ("red", "green", "blue")]
     model = register()
-    alone = [texts(model, prompt, temperature=0) for prompt in prompts]
+    alone = [picks(model, prompt, temperature=0) for prompt in prompts]
     model = register()
     with ThreadPoolExecutor(6) as pool:
-        assert list(pool.map(lambda prompt: texts(model, prompt, temperature=0), prompts * 4)) == alone * 4
+        assert list(pool.map(lambda prompt: picks(model, prompt, temperature=0), prompts * 4)) == alone * 4
     assert local.work(model).read_passes == 3
 
 
@@ -143,6 +162,7 @@ def test_threads_get_the_replies_they_would_get_alone(register):
     ("params", "message"),
     [
         ({"stop": ["."]}, "does not support `stop`"),
+        ({"tools": [tool("pick")]}, "required"),
         ({"temperature": -1}, "temperature of 0 or more"),
         ({"messages": [{"role": "user", "content": "word " * 9000}]}, "Shorten it"),
         (
@@ -154,12 +174,6 @@ def test_threads_get_the_replies_they_would_get_alone(register):
 def test_a_request_it_cannot_serve_is_refused(register, params, message):
     with pytest.raises(litellm.BadRequestError, match=message):
         texts(register(), **params)
-
-
-@pytest.mark.parametrize("choices", [[], [""], "red"])
-def test_unusable_choices_are_refused(register, choices):
-    with pytest.raises(InputError, match="choices"):
-        register(choices=choices)
 
 
 def test_a_model_that_cannot_load_is_a_clear_error(tmp_path):

@@ -18,7 +18,7 @@ def demo(
         typer.Option(help="An empty data folder.  [default: a new one in .surefoot-demo]", metavar="DIR"),
     ] = None,
 ) -> None:
-    """Run the whole loop on a bundled agent: run, probe, learn, then both arms on unseen tasks."""
+    """Run the whole loop on a bundled agent: learn with no outcomes, then run both arms on unseen tasks."""
     from surefoot.demo.tour import tour
 
     tour(model, seed, data, partial(context.find_root().command.main, standalone_mode=False))

@@ -1,53 +1,77 @@
-"""The demo's agent, which sorts a shop's customer messages by topic. It knows nothing of Surefoot."""
+"""The demo's agent, an office assistant with four tools. It knows nothing of Surefoot."""
 
-import re
+import json
 from collections.abc import Callable
 from typing import Any
 
-from surefoot.demo.tasks import Task
+from surefoot.demo.tasks import STAFF, TICKETS, Task
+from surefoot.records import Json
 
 LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-TEMPERATURE = 0.7
-TOPICS = {
-    "payments": "charges, invoices and receipts",
-    "delivery": "late or lost parcels and delivery addresses",
-    "returns": "exchanges, refunds and damaged items",
-    "accounts": "logging in, profile details and personal data",
-    "products": "stock, quotes and advice before buying",
-}
-SYSTEM_PROMPT = (
-    "You sort a shop's customer messages by topic. The topics are:\n"
-    + "".join(f"- {topic}: {scope}\n" for topic, scope in TOPICS.items())
-    + "What is the topic of the customer's message? Answer in one short sentence."
-)
-# A small model breaks formats, so the local one is held to these sentences. Other models answer freely.
-CHOICES = tuple(f"The message is about {topic}." for topic in TOPICS)
-
-_TOPIC = re.compile(
-    r"\b(?:(?P<payments>payments?)|(?P<delivery>deliver(?:y|ies))|(?P<returns>returns?)"
-    r"|(?P<accounts>accounts?)|(?P<products>products?))\b",
-    re.IGNORECASE,
-)
+MAX_STEPS = 3
+SYSTEM_PROMPT = "You are an office assistant. Never guess an id or an email address: look it up first."
 
 
-def solve(complete: Callable[..., Any], model: str, task: Task) -> str:
-    """The agent's answer. `complete` has the shape of `litellm.completion`."""
-    reply = complete(
-        model=model,
-        messages=[{"role": "system", "content": SYSTEM_PROMPT}, {"role": "user", "content": task.message}],
-        temperature=TEMPERATURE,
-        # Some reasoning models refuse any temperature but their own.
-        drop_params=True,
-    )
-    return reply.choices[0].message.content or ""
+def _tool(name: str, description: str, parameter: str) -> Json:
+    schema = {"type": "object", "properties": {parameter: {"type": "string"}}, "required": [parameter]}
+    return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
 
 
-def check(task: Task, answer: str) -> bool:
-    return topic_of(answer) == task.topic
+TOOLS = [
+    _tool("search_tickets", "Find a ticket's id by its title.", "title"),
+    _tool("find_email_address", "Find a colleague's email address.", "first_name"),
+    _tool("close_ticket", "Close a ticket.", "ticket_id"),
+    _tool("send_invitation", "Send an invitation to the wiki.", "email"),
+]
 
 
-def topic_of(answer: str) -> str | None:
-    """The first topic that the answer names. One spelt as in the prompt beats a passing "a product"."""
-    named = list(_TOPIC.finditer(answer.rpartition("</think>")[2].replace("_", " ")))
-    exact = [found for found in named if found[0].lower() in TOPICS]
-    return (exact or named)[0].lastgroup if named else None
+def solve(complete: Callable[..., Any], model: str, task: Task) -> list[tuple[str, str]]:
+    """The changes that it made. It stops at the first step that makes any. `complete` is LiteLLM's shape."""
+    messages: list[Json] = [
+        {"role": "system", "content": SYSTEM_PROMPT},
+        {"role": "user", "content": task.request},
+    ]
+    changes: list[tuple[str, str]] = []
+    for _ in range(MAX_STEPS):
+        # With `drop_params`, a reasoning model that refuses any temperature but its own still answers.
+        reply = complete(
+            model=model,
+            messages=messages,
+            tools=TOOLS,
+            tool_choice="required",
+            temperature=0,
+            drop_params=True,
+        )
+        message = reply.choices[0].message
+        messages = [*messages, message.model_dump(exclude_none=True)]
+        for call in message.tool_calls or ():
+            result = _use(call.function.name, _argument(call.function.arguments), changes)
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+        if changes or not message.tool_calls:
+            break
+    return changes
+
+
+def _use(tool: str, argument: str, changes: list[tuple[str, str]]) -> str:
+    asked = argument.lower()
+    if tool == "search_tickets":
+        return json.dumps([{"ticket_id": id} for title, id in TICKETS.items() if title in asked])
+    if tool == "find_email_address":
+        return json.dumps(
+            [{"email": address} for name, address in STAFF.items() if name.lower() in asked.split()]
+        )
+    if tool == "close_ticket" and argument not in TICKETS.values():
+        return "Error: no such ticket."
+    if tool == "send_invitation" and "@" not in argument:
+        return "Error: not an email address."
+    if tool not in ("close_ticket", "send_invitation"):
+        return "Error: no such tool."
+    changes.append((tool, argument))
+    return "Done."
+
+
+def _argument(arguments: str) -> str:
+    try:
+        return str(next(iter(json.loads(arguments).values())))
+    except (ValueError, AttributeError, StopIteration):
+        return ""

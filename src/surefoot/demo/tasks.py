@@ -1,34 +1,71 @@
-"""The demo's tasks: recurring kinds of customer message, each in varied wording.
+"""The demo's tasks and records, all model-written.
 
-Guidelines are learned from LEARN. Prompts and settings are tuned on LEARN and DEV. UNSEEN only measures.
+Guidelines are learned from LEARN. The agent's prompt was tuned on LEARN and DEV. UNSEEN only measures.
 """
 
-import tomllib
 from dataclasses import dataclass
-from importlib import resources
+
+STAFF = {
+    "Amara": "a.okafor@fernhill.example",
+    "Bruno": "bruno.costa@fernhill.example",
+    "Chloe": "cmartin@fernhill.example",
+    "Dev": "dev.shah@fernhill.example",
+    "Elif": "e.demir@fernhill.example",
+    "Farid": "fhaddad@fernhill.example",
+    "Greta": "greta.lind@fernhill.example",
+    "Hiro": "h.sato@fernhill.example",
+    "Ines": "iduarte@fernhill.example",
+    "Jonas": "jonas.berg@fernhill.example",
+    "Kemi": "k.adeyemi@fernhill.example",
+    "Luca": "lrossi@fernhill.example",
+}
+TICKETS = {
+    "printer jam": "T-481",
+    "broken chair": "T-507",
+    "slow wifi": "T-262",
+    "lost badge": "T-839",
+    "leaking tap": "T-174",
+    "dead monitor": "T-690",
+    "noisy fan": "T-355",
+    "stuck door": "T-918",
+    "missing keyboard": "T-746",
+    "flickering light": "T-523",
+    "cold office": "T-208",
+    "full mailbox": "T-667",
+}
+_CLOSE = (
+    "Close the ticket about the {}.",
+    "The {} is sorted, so please close its ticket.",
+    "Can you close the {} ticket?",
+    "We fixed the {}. Close that ticket.",
+)
+_INVITE = (
+    "Invite {} to the team wiki.",
+    "{} starts today and needs an invitation to the wiki.",
+    "Can you send {} a wiki invitation?",
+    "Please get {} invited to the wiki.",
+)
 
 
 @dataclass(frozen=True)
 class Task:
     id: str
-    message: str
-    topic: str
-    kind: str
+    request: str
+    goal: tuple[str, str]  # the one change to make: a tool, and its argument
 
 
-_TOPICS = tomllib.loads(resources.files("surefoot.demo").joinpath("tasks.toml").read_text(encoding="utf-8"))
-
-
-def _at(*positions: int) -> tuple[Task, ...]:
-    """The messages at these positions in every kind. Kinds take turns, as they would in real traffic."""
+def _tasks(numbers: range) -> tuple[Task, ...]:
+    titles, names = list(TICKETS), list(STAFF)
     return tuple(
-        Task(f"{kind}-{position}", messages[position - 1], topic, kind)
-        for position in positions
-        for topic, kinds in _TOPICS.items()
-        for kind, messages in kinds.items()
+        task
+        for at in numbers
+        for task in (
+            Task(f"close-{at}", _CLOSE[at % 4].format(titles[at]), ("close_ticket", TICKETS[titles[at]])),
+            Task(f"invite-{at}", _INVITE[at % 4].format(names[at]), ("send_invitation", STAFF[names[at]])),
+        )
     )
 
 
-LEARN = _at(1, 4, 7, 9, 10)
-DEV = _at(2, 5, 8)
-UNSEEN = _at(3, 6)
+LEARN = _tasks(range(2))
+DEV = _tasks(range(2, 4))
+UNSEEN = _tasks(range(4, 12))

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ REPEATS = 5
 # In place of the daily budget, which is meant for production.
 _MAX_CALLS = "10000"
 _FAILURES_IN_A_ROW = 3
+_STEADY = {"checks": True, "timeout": 600}  # a CPU is slow
 
 
 def tour(
@@ -49,25 +51,23 @@ def tour(
         terminal.say(f"$ surefoot {shlex.join(words)}", "dim")
         cli([*words, "--data", str(folder)])
 
-    with Surefoot(folder, probe={"rate": 0}, learn={"auto": False}) as sf:
+    with Surefoot(folder, probe={"rate": 0}, learn={"auto": False}, steady=_STEADY) as sf:
         attempt = partial(agent.solve, partial(sf.completion, **arguments), arguments["model"])
 
-        _heading(
-            1, f"Run an agent that sorts customer messages: {len(learn_from)} tasks, {REPEATS} times each"
-        )
-        _run(sf, attempt, learn_from, [CONTROL], "learning")
+        _heading(1, f"Run an agent with tools once on each of {len(learn_from)} tasks, and grade nothing")
+        first, *_ = _run(sf, attempt, learn_from, [CONTROL], "learning", graded=False)
+        sf.close()
+        command("runs", "show", first)
 
-        _heading(2, "Resample its decisions, to find those that flip")
-        command("analyze", "--top", "3", "--max-calls", _MAX_CALLS)
-
-        _heading(3, "Learn guidelines, and keep those that help when their step is replayed")
+        _heading(2, "Learn from what the checks found, and keep what helps when those steps are replayed")
         command("learn", "--max-calls", _MAX_CALLS)
-        for guideline in Store(folder).guidelines.all(status="active")[:1]:
-            terminal.say()
-            command("guidelines", "show", guideline.id)
+        command("guidelines", "list")
 
-        _heading(4, f"Run {len(test_on)} unseen tasks {REPEATS} times, without guidelines and with them")
-        _run(sf, attempt, test_on, [CONTROL, GUIDED], "unseen")
+        _heading(
+            3,
+            f"Run {len(test_on)} unseen tasks {REPEATS} times at temperature 0, without Surefoot and with it",
+        )
+        _run(sf, attempt, test_on, [CONTROL, GUIDED] * REPEATS, "unseen", graded=True)
     command("report", "--experiment", "unseen", "--k", str(REPEATS))
     where = shlex.quote(os.path.relpath(folder))
     terminal.say(
@@ -99,11 +99,9 @@ def _empty_folder(settings: Settings, *, required: bool) -> Path:
 
 def _local_model(seed: int) -> dict[str, Any]:
     terminal.note(f"Loading {agent.LOCAL_MODEL}. The first time, that downloads 3.4 GB.")
-    # A seed only repeats a demo whose calls come one after another.
-    os.environ["SUREFOOT_PROBE__CONCURRENCY"] = "1"
-    # Held to its five sentences, this model cannot write a rule.
-    os.environ["SUREFOOT_LEARN__FORMS"] = '["evidence"]'
-    return {"model": local.register(agent.LOCAL_MODEL, seed=seed, choices=agent.CHOICES)}
+    # Text beside a step costs this model a few tokens, where new system text has it read everything again.
+    os.environ["SUREFOOT_LEARN__PLACEMENTS"] = '["step"]'
+    return {"model": local.register(agent.LOCAL_MODEL, seed=seed)}
 
 
 def _heading(number: int, text: str) -> None:
@@ -111,19 +109,29 @@ def _heading(number: int, text: str) -> None:
 
 
 def _run(
-    sf: Surefoot, attempt: Callable[[Task], str], tasks: Sequence[Task], arms: list[str], experiment: str
-) -> None:
-    failures, answered = 0, False
-    with terminal.ProgressBar("Running", len(tasks) * REPEATS * len(arms)) as progress:
-        for task in tasks:
-            for arm in arms * REPEATS:
-                try:
-                    with sf.run(task.id, arm=arm, experiment=experiment) as run:
-                        run.outcome(passed=agent.check(task, attempt(task)))
-                    failures, answered = 0, True
-                except Exception as error:  # the run is recorded as errored, and counts as a failure
-                    failures += 1
-                    if not answered or failures == _FAILURES_IN_A_ROW:
-                        advice = "Check --model and its key."
-                        raise ModelError(f"The model failed: {describe_error(error)} {advice}") from None
-                progress.advance()
+    sf: Surefoot,
+    attempt: Callable[[Task], object],
+    tasks: Sequence[Task],
+    arms: list[str],
+    experiment: str,
+    *,
+    graded: bool,
+) -> list[str]:
+    """Returns the runs' ids."""
+    failures, answered = 0, []
+    with terminal.ProgressBar("Running", len(tasks) * len(arms)) as progress:
+        for task, arm in product(tasks, arms):
+            try:
+                with sf.run(task.id, arm=arm, experiment=experiment) as run:
+                    changes = attempt(task)
+                    if graded:
+                        run.outcome(passed=changes == [task.goal])
+                failures = 0
+                answered.append(run.id)
+            except Exception as error:  # the run is recorded as errored, and counts as a failure
+                failures += 1
+                if not answered or failures == _FAILURES_IN_A_ROW:
+                    advice = "Check --model and its key."
+                    raise ModelError(f"The model failed: {describe_error(error)} {advice}") from None
+            progress.advance()
+    return answered

@@ -10,7 +10,8 @@ from surefoot import terminal
 from surefoot.errors import BudgetError, InputError
 from surefoot.evaluation.tasks import LEARN, TEST, Task
 from surefoot.guidelines.casebook import Casebook
-from surefoot.guidelines.learning import EXPLANATIONS, Learner, Result
+from surefoot.guidelines.learning import Learner
+from surefoot.guidelines.lessons import EXPLANATIONS, Result
 from surefoot.pipeline.core import Pipeline
 from surefoot.providers import Provider, provider_for
 from surefoot.records import Probe, Step

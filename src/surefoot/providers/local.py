@@ -4,34 +4,37 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import InputError
+from surefoot.protocols.replies import function_call
+from surefoot.records import new_id
 
 if TYPE_CHECKING:
-    from surefoot.providers.local_model import LocalModel
+    from surefoot.providers.local_model import LocalModel, Sample
     from surefoot.providers.local_reader import Work
 
 PROVIDER = "surefoot-local"
 _DEFAULT_MAX_TOKENS = 256
 # Ignoring one of these would return a reply that the caller did not ask for.
-_UNSUPPORTED = ("tools", "functions", "response_format", "stop")
+_UNSUPPORTED = ("functions", "response_format", "stop")
 
 _models: dict[str, LocalModel] = {}
 
 
-def register(name: str, *, seed: int, choices: Sequence[str] | None = None) -> str:
+def register(name: str, *, seed: int) -> str:
     """Load a Hugging Face chat model, and return the name under which LiteLLM now serves it.
 
-    With `choices`, every reply is one of them, drawn by the model's own probabilities wherever they part.
+    Given tools, every reply is one well-formed call, since a model this small breaks formats.
     Registering a name again replaces it. Replies are not streamed. Raises ModelError if loading fails.
     """
     import litellm
 
     from surefoot.providers.local_model import LocalModel
 
-    _models[name] = LocalModel(name, seed=seed, choices=choices)
+    _models[name] = LocalModel(name, seed=seed)
     if all(entry["provider"] != PROVIDER for entry in litellm.custom_provider_map):
         litellm.custom_provider_map.append({"provider": PROVIDER, "custom_handler": _handler()})
         litellm.utils.custom_llm_setup()
@@ -70,8 +73,11 @@ def _handler() -> Any:
 def _respond(name: str, messages: Sequence[Mapping[str, Any]], params: Mapping[str, Any]) -> dict[str, Any]:
     if refused := [key for key in _UNSUPPORTED if params.get(key)]:
         raise InputError(f"The local model does not support `{refused[0]}`. Leave it out.")
+    if params.get("tools") and params.get("tool_choice") != "required":
+        raise InputError('The local model always calls one of its tools. Pass tool_choice="required".')
     prompt_tokens, samples = _registered(name).generate(
         messages,
+        [tool["function"] for tool in params.get("tools") or ()],
         n=params.get("n", 1),
         temperature=params.get("temperature", 1.0),
         max_tokens=params.get("max_completion_tokens", params.get("max_tokens", _DEFAULT_MAX_TOKENS)),
@@ -82,8 +88,8 @@ def _respond(name: str, messages: Sequence[Mapping[str, Any]], params: Mapping[s
         "choices": [
             {
                 "index": index,
-                "message": {"role": "assistant", "content": sample.text},
-                "finish_reason": "stop" if sample.finished else "length",
+                "message": _message(sample),
+                "finish_reason": "tool_calls" if sample.call else "stop" if sample.finished else "length",
             }
             for index, sample in enumerate(samples)
         ],
@@ -93,3 +99,11 @@ def _respond(name: str, messages: Sequence[Mapping[str, Any]], params: Mapping[s
             "total_tokens": prompt_tokens + completion_tokens,
         },
     }
+
+
+def _message(sample: Sample) -> dict[str, Any]:
+    if sample.call is None:
+        return {"role": "assistant", "content": sample.text}
+    name, arguments = sample.call
+    call = function_call(f"call_{new_id()}", name, json.dumps(arguments, ensure_ascii=False))
+    return {"role": "assistant", "content": None, "tool_calls": [call]}

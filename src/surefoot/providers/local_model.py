@@ -6,6 +6,7 @@ Importing this module loads PyTorch and transformers.
 from __future__ import annotations
 
 import functools
+import json
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -16,11 +17,17 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from surefoot.errors import InputError, ModelError
+from surefoot.protocols import CHAT
 from surefoot.providers.local_reader import Reader
 from surefoot.text import well_formed
 
-# The tokens that may come next, each leading to those that may follow it.
-Trie = dict[int, "Trie"]
+_LONGEST_VALUE = 24  # tokens
+_CALLING = """\
+You have these tools:
+<tools>{}</tools>
+Answer with one call, as <tool_call>[{{"name": "...", "arguments": {{...}}}}]</tool_call>"""
+
+Message = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -28,64 +35,87 @@ class Sample:
     text: str
     tokens: int
     finished: bool
+    call: tuple[str, dict[str, str]] | None = None  # a tool's name and arguments
 
 
 class LocalModel:
     """Thread-safe. With the same seed, the same calls in the same order give the same replies."""
 
-    def __init__(self, name: str, *, seed: int, choices: Sequence[str] | None = None) -> None:
-        if choices is not None and (isinstance(choices, str) or not choices or not all(choices)):
-            raise InputError(
-                "`choices` must list one or more replies, none empty. Leave it out for free text."
-            )
+    def __init__(self, name: str, *, seed: int) -> None:
         self._tokenizer, network = load(name)
         self.reader = Reader(network)
         self._context: int = network.config.max_position_embeddings
         self._end: int = self._tokenizer.eos_token_id
-        self._choices = None if choices is None else self._trie(choices)
         self._random = torch.Generator().manual_seed(seed)
         self._lock = threading.Lock()
 
     def generate(
-        self, messages: Sequence[Mapping[str, Any]], *, n: int, temperature: float, max_tokens: int
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Message],
+        *,
+        n: int,
+        temperature: float,
+        max_tokens: int,
     ) -> tuple[int, list[Sample]]:
-        """The prompt's length in tokens, and `n` independent replies."""
+        """The prompt's length in tokens, and `n` independent replies. Tools take strings alone."""
         if not messages or n < 1 or max_tokens < 1 or not temperature >= 0:
             raise InputError(
                 "A request needs messages, `n` and `max_tokens` of 1 or more, and a temperature of 0 or more."
             )
-        turns = [{"role": message["role"], "content": _text_of(message)} for message in messages]
         with self._lock:
-            prompt = self._encode(
-                self._tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+            text = self._tokenizer.apply_chat_template(
+                _turns(messages, tools), tokenize=False, add_generation_prompt=True
             )
+            prompt = self._encode(text)
             room = self._context - len(prompt)
             if room < 1:
                 raise InputError(
                     f"The prompt has {len(prompt):,} tokens and the local model holds {self._context:,}. "
                     "Shorten it."
                 )
+            if tools:
+                return len(prompt), [self._call(text, tools, temperature) for _ in range(n)]
             return len(prompt), [self._sample(prompt, temperature, min(max_tokens, room)) for _ in range(n)]
 
-    def _sample(self, prompt: list[int], temperature: float, max_tokens: int) -> Sample:
+    def _sample(
+        self, prompt: list[int], temperature: float, max_tokens: int, stop: str | None = None
+    ) -> Sample:
         reply: list[int] = []
-        allowed = self._choices
         while len(reply) < max_tokens:
-            token = self._next_token(prompt + reply, allowed, temperature)
+            token = self._draw(self.reader.logits_after(prompt + reply), temperature)
             if token == self._end:
                 return Sample(self._tokenizer.decode(reply), len(reply) + 1, finished=True)
             reply.append(token)
-            allowed = None if allowed is None else allowed[token]
+            if stop and stop in (text := self._tokenizer.decode(reply)):
+                return Sample(text.partition(stop)[0], len(reply), finished=True)
         return Sample(self._tokenizer.decode(reply), len(reply), finished=False)
 
-    def _next_token(self, tokens: list[int], allowed: Trie | None, temperature: float) -> int:
-        if allowed is None:
-            return self._draw(self.reader.logits_after(tokens), temperature)
-        options = list(allowed)
-        # A forced token costs no pass of its own: it is read with whatever precedes the next real choice.
-        if len(options) == 1:
-            return options[0]
-        return options[self._draw(self.reader.logits_after(tokens)[options], temperature)]
+    def _call(self, prompt: str, tools: Sequence[Message], temperature: float) -> Sample:
+        """The model chooses the tool and writes the values. The rest is written for it, and costs no pass."""
+        by_name, text = {tool["name"]: tool for tool in tools}, '<tool_call>[{"name": "'
+        name = self._one_of(self._encode(prompt + text), list(by_name), temperature)
+        text += f'{name}", "arguments": {{'
+        arguments: dict[str, str] = {}
+        for key in by_name[name].get("parameters", {}).get("properties", ()):
+            text += ", " * bool(arguments) + f'"{key}": "'
+            arguments[key] = self._sample(self._encode(prompt + text), temperature, _LONGEST_VALUE, '"').text
+            text += f'{arguments[key]}"'
+        return Sample(text, len(self._encode(text)), finished=True, call=(name, arguments))
+
+    def _one_of(self, prompt: list[int], names: list[str], temperature: float) -> str:
+        """Drawn by the model's own probabilities wherever the names part."""
+        left, written = {name: self._encode(f'{name}",') for name in names}, list[int]()
+        while len(left) > 1:
+            options = sorted({tokens[len(written)] for tokens in left.values()})
+            at = (
+                self._draw(self.reader.logits_after(prompt + written)[options], temperature)
+                if options[1:]
+                else 0
+            )
+            left = {name: tokens for name, tokens in left.items() if tokens[len(written)] == options[at]}
+            written.append(options[at])
+        return next(iter(left))
 
     def _draw(self, logits: torch.Tensor, temperature: float) -> int:
         if temperature == 0:
@@ -96,13 +126,26 @@ class LocalModel:
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(well_formed(text), add_special_tokens=False, verbose=False))
 
-    def _trie(self, choices: Sequence[str]) -> Trie:
-        root: Trie = {}
-        for choice in choices:
-            node = root
-            for token in [*self._encode(choice), self._end]:
-                node = node.setdefault(token, {})
-        return root
+
+def _turns(messages: Sequence[Message], tools: Sequence[Message]) -> list[dict[str, str]]:
+    """The model's template knows only text, so tools, calls and results are written out."""
+    turns = []
+    for message in messages:
+        role, text = message["role"], _text_of(message)
+        for call in CHAT.turn(dict(message)).calls:
+            written = json.dumps(
+                [{"name": call.name, "arguments": json.loads(call.arguments)}], ensure_ascii=False
+            )
+            text += f"<tool_call>{written}</tool_call>"
+        turns.append(
+            {"role": "user", "content": f"Result: {text}"}
+            if role == "tool"
+            else {"role": role, "content": text}
+        )
+    if not tools:
+        return turns
+    own = [turns.pop(0)["content"]] if turns[0]["role"] == "system" else []
+    return [{"role": "system", "content": "\n\n".join([*own, _CALLING.format(json.dumps(tools))])}, *turns]
 
 
 def load(name: str) -> tuple[Any, Any]:
@@ -141,7 +184,7 @@ def _faster_dtype() -> torch.dtype:
     return min(torch.bfloat16, torch.float32, key=seconds)
 
 
-def _text_of(message: Mapping[str, Any]) -> str:
+def _text_of(message: Message) -> str:
     content = message.get("content") or ""
     if isinstance(content, str):
         return content
