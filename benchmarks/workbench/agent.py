@@ -20,7 +20,7 @@ Decide = Callable[[Json], Json]  # from a chat request without its model, to the
 
 
 def attempt(decide: Decide, task: Task, data: Path) -> tuple[bool, list[Json]]:
-    """Whether a run made just the right change, and its messages. It ends with the step that changes anything."""
+    """Whether a run made just the right change, and its messages. It ends at its first change."""
     app = task.app(data)
     messages: list[Json] = [
         {"role": "system", "content": SYSTEM.format(title=app.title, today=TODAY)},
