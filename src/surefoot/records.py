@@ -105,8 +105,13 @@ class Finding:
     check: str
     tool: str | None
     advice: str  # what to do instead, at this step
-    procedure: str | None = None  # the same as a rule for any run; None from a user's check
+    procedure: str | None = None  # the same as a rule for any run; None where none would be safe
     source: str | None = None  # the tool that gives the missing value
+
+    @property
+    def needs_call(self) -> bool:
+        """Whether its advice is to make a call. A reply with none passes the checks too, but ignores that."""
+        return self.source is not None or self.check == "schema"
 
 
 @dataclass(slots=True)

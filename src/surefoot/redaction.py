@@ -66,7 +66,13 @@ class Redactor:
     def findings(self, found: tuple[Finding, ...] | None) -> tuple[Finding, ...] | None:
         """A user's own check may quote the conversation, and a model may call a tool anything."""
         redacted = tuple(
-            _with(each, tool=self.text(each.tool), advice=self.text(each.advice)) for each in found or ()
+            _with(
+                each,
+                tool=self.text(each.tool),
+                advice=self.text(each.advice),
+                procedure=self.text(each.procedure),
+            )
+            for each in found or ()
         )
         return redacted if found and redacted != found else found
 

@@ -157,10 +157,16 @@ def test_a_users_check_is_learned_unless_it_quotes_the_task(desk, learn, monkeyp
     monkeypatch.setenv("SUREFOOT_STEADY__FUNCTIONS", json.dumps([f"{__name__}:no_survey"]))
     desk.upstream.script = lambda body: "May I?" if "Ask" in str(body["messages"]) else SEND
     desk.run(MAIL)
-    desk.run("Quote: email the survey to bob@corp.com.")
+    assert learn()["steps"] == {"particular": 1}
+    for text in (
+        "Send the survey to bob@corp.com.",
+        "Quote the survey to bob@corp.com.",
+        "Quote bob@corp.com the survey.",
+    ):
+        desk.run(text)
     done = learn()
     assert (done["steps"], done["learned"][0]["text"]) == (
-        {"learned": 1, "particular": 1},
+        {"learned": 1, "known": 1, "particular": 2},
         "Ask before you send.",
     )
 

@@ -38,6 +38,11 @@ class TestInvented:
         assert "search_customers" in found.advice
         assert "C-999" not in repr(found)
 
+    def test_just_after_the_look_up_it_does_not_ask_for_the_same_again(self):
+        [found] = findings(GUESS, ASK, SEARCH, FOUND)
+        assert "exactly as search_customers returned it" in found.advice
+        assert found.procedure is None
+
     def test_an_address_under_any_name(self):
         [found] = findings(calls("send_email", to="bob@corp.com", body="Hi"))
         assert found.source == "find_email_address"
@@ -79,8 +84,10 @@ class TestInvented:
             {"date": "2024-05-01", "amount": 1234.5, "total": "1299", "count": 12345},
             {"note": "Write to help@corp.com about ticket T-1234."},
             {"calendar_id": "primary", "timezone_id": "Europe/Paris", "tab_id": 0, "period_id": "2024-05"},
-            {"idempotency_id": "k-81723", "request_id": "r-1", "new_id": "n-17"},
+            {"idempotency_id": "k-81723", "new_id": "n-17"},
             {"path": "src/app2.py", "encoding": "utf-8", "model": "gpt-4o", "line_number": 120},
+            {"packages": ["react@18.2.0"], "src": "logo@2x.png", "text": "test@example.com"},
+            {"option_id": "3", "language_id": "en-US"},
             {"parent_id": None, "other_id": ""},
         ],
     )
@@ -94,8 +101,35 @@ class TestInvented:
     def test_values_that_the_schema_gives_or_asks_for(self, about):
         assert kinds(calls("bill", plan_id="P-100"), tools=[tool("bill", plan_id=about)]) == []
 
-    def test_the_unique_id_of_something_that_exists(self):
-        tools = [tool("bill", plan_id={"description": "The unique identifier of the plan."})]
+    def test_part_of_an_address_is_not_given(self):
+        assert kinds(calls("send_email", to="lee@corp.com", body=""), user("ann.lee@corp.com")) == [
+            "invented"
+        ]
+
+    @pytest.mark.parametrize(
+        ("answer", "found"), [("Done.", []), ("[]", ["invented"]), ("Not found", ["invented"])]
+    )
+    def test_an_id_whose_source_was_cleared_counts_if_a_call_took_it(self, answer, found):
+        assert (
+            kinds(
+                WON,
+                ASK,
+                SEARCH,
+                result("[cleared]"),
+                calls("get_customer", customer_id="C-417"),
+                result(answer),
+            )
+            == found
+        )
+
+    def test_example_code_is_no_action(self):
+        code = says("Try:\n```python\nUser.objects.get(id=42)\n```")
+        assert kinds(code, system("You help people get work done."), ASK, tools=None) == []
+
+    @pytest.mark.parametrize("article", ["The", "A"])
+    def test_the_unique_id_of_something_that_exists(self, article):
+        about = {"description": f"{article} unique identifier of the plan."}
+        tools = [tool("bill", "Generate an invoice for the given plan id.", plan_id=about)]
         assert kinds(calls("bill", plan_id="P-100"), tools=tools) == ["invented"]
 
     def test_an_id_that_the_caller_makes_up_may_be_used_afterwards(self):
@@ -117,6 +151,7 @@ class TestInvented:
         picture = user([{"type": "image_url", "image_url": {"url": "https://example.com/receipt.png"}}])
         assert kinds(GUESS, picture) == []
         assert check(GUESS, RESPONSES.read_request({"input": "Go on.", "previous_response_id": "r"})) == ()
+        assert check(GUESS, RESPONSES.read_request({"input": [{"type": "compaction"}, ASK]})) == ()
 
     @pytest.mark.parametrize(
         "text",
@@ -172,13 +207,28 @@ class TestSchema:
     def test_each_protocols_way_to_declare_tools(self):
         declared, wrong = TOOLS[0]["function"], calls("search_customers")
         anthropic = {"name": declared["name"], "input_schema": declared["parameters"]}
-        spaced = {"type": "namespace", "name": "crm", "tools": [{"type": "function", **declared}]}
         for request in (
             MESSAGES.read_request({"messages": [ASK], "tools": [anthropic]}),
-            RESPONSES.read_request({"input": "Hi", "tools": [spaced]}),
+            RESPONSES.read_request({"input": "Hi", "tools": [{"type": "function", **declared}]}),
             CHAT.read_request({"messages": [ASK], "functions": [declared]}),
         ):
             assert [each.check for each in check(wrong, request)] == ["schema"]
+
+    def test_a_tool_in_a_namespace(self):
+        spaced = {"type": "namespace", "name": "crm", "tools": [{"type": "function", **TOOLS[0]["function"]}]}
+        call = {
+            "type": "function_call",
+            "namespace": "crm",
+            "name": "search_customers",
+            "arguments": '{"query": ""}',
+        }
+        [reply] = RESPONSES.read_response({"output": [call]}).replies
+        assert check(reply, RESPONSES.read_request({"input": "Hi", "tools": [spaced]})) == ()
+
+    def test_a_pattern_is_checked_but_cannot_stall(self):
+        tools = [tool("act", title={"pattern": r"^(a|a\s?)*$"})]
+        assert kinds(calls("act", title="b"), tools=tools) == ["schema"]
+        assert kinds(calls("act", title="a" * 200 + "!"), tools=tools) == []
 
     def test_code_is_judged_by_its_literal_arguments_alone(self):
         code = "```python\nfound = search_customers('Ann')\nupdate_customer(found[0], status={})\n```"
@@ -189,14 +239,27 @@ class TestSchema:
 class TestRepeat:
     BEFORE = (ASK, SEARCH, FOUND, WON)
 
-    @pytest.mark.parametrize("error", ["Error: the record is read-only", '{"error": "forbidden"}'])
+    @pytest.mark.parametrize(
+        "error",
+        [
+            "Error: non-pending order cannot be cancelled",
+            '{"success": false}',
+            "MCP error -32602: user is blocked",
+        ],
+    )
     def test_the_same_failed_call(self, error):
         assert kinds(WON, *self.BEFORE, result(error)) == ["repeat"]
         assert kinds(WON, *self.BEFORE, result(error), SEARCH, FOUND) == ["repeat"]
 
     @pytest.mark.parametrize(
         "text",
-        ["Done.", "Error: timed out", "Error: 429 Too Many Requests", "Error: the job has not finished yet"],
+        [
+            "Done.",
+            "Error: File has been modified since read. Read it again.",
+            "Error: timed out",
+            "Error: 429 Too Many Requests",
+            "Error: the job has not finished yet",
+        ],
     )
     def test_polling_and_retrying(self, text):
         assert kinds(WON, *self.BEFORE, result(text)) == []
@@ -207,6 +270,15 @@ class TestRepeat:
         assert kinds(WON, *failed, unlock, result("ok"), tools=None) == []
         assert kinds(batch(unlock, WON), *failed, tools=None) == []
         assert kinds(WON, *failed, unlock, result("Error: forbidden"), tools=None) == ["repeat"]
+
+    def test_a_command_that_failed_may_have_changed_something(self):
+        make, mend, failed = (
+            calls("bash", command="make"),
+            calls("bash", command="fix && lint"),
+            result("Exit code: 1"),
+        )
+        assert kinds(make, ASK, make, failed, tools=None) == ["repeat"]
+        assert kinds(make, ASK, make, failed, mend, failed, tools=None) == []
 
     def test_results_of_a_batch_are_paired_by_id(self):
         other = calls("search_customers", query="Bo")
@@ -254,6 +326,11 @@ class TestOwn:
         ("getOrder", "", {}, False),
         ("weather", "Gets the forecast.", {}, False),
         ("think", "Think, and append it to the log.", {}, False),
+        ("get_refund_status", "", {}, False),
+        *(
+            (name, "", {}, True)
+            for name in ("search_replace", "execute_query", "open_dispute", "mcp__search__wipe")
+        ),
         ("frobnicate", "", {}, True),
         ("get_or_create_user", "", {}, True),
         ("read_message", "Returns a message and marks it as read.", {}, True),

@@ -152,7 +152,9 @@ def test_the_new_reply_is_checked_too(ask):
     assert len(step.injections) == 1
 
 
-@pytest.mark.parametrize("later", [[GUESS | {"content": "Again."}] * 2, [RuntimeError("down")], ["", ""]])
+@pytest.mark.parametrize(
+    "later", [[GUESS | {"content": "Again."}] * 2, [RuntimeError("down")], ["", "Done, as you asked."]]
+)
 def test_the_agent_gets_the_first_reply_when_no_other_will_do(ask, later):
     got, step, model = ask([GUESS, *later], checks=True, max_samples=3)
     assert (got, step.injections, len(model.seen)) == (GUESS, (), 1 + len(later))
@@ -162,6 +164,21 @@ def test_the_agent_gets_the_first_reply_when_no_other_will_do(ask, later):
 def test_at_temperature_0_a_prompt_is_drawn_once(ask):
     _, step, _ = ask([GUESS] * 7, options={"temperature": 0}, checks=True)
     assert step.steadied.samples == 3
+
+
+def test_no_repair_where_the_request_forces_the_tool(ask):
+    forced = {"tool_choice": {"type": "function", "function": {"name": "update_customer"}}}
+    assert ask([GUESS], options=forced, checks=True)[1].steadied.samples == 1
+
+
+def test_a_stream_that_is_left_early_still_costs_every_draw(open_surefoot, recorded):
+    def stream(**_):
+        yield {"choices": [{"index": 0, "delta": {"content": "Yes"}, "finish_reason": "stop"}]}
+        yield {"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 1}}
+
+    sf = open_surefoot(steady={"vote": "all"})
+    sf.wrap(stream)(model="m", messages=[ASK], stream=True).close()
+    assert recorded(sf)[0].steps[0].response.usage.input == 30
 
 
 def test_a_repair_that_cannot_be_pinned_is_not_used(ask, monkeypatch):
@@ -225,6 +242,9 @@ class TestVote:
         got, step, _ = ask([LOST, WON, WON, WON, WON], LOOKED_UP, vote="writes", lead=3)
         assert (got, step.steadied.samples, step.steadied.changed) == (WON, 5, True)
         assert (step.probe.agreement, step.probe.shape) == (0.8, "split")
+
+    def test_samples_at_a_low_temperature_are_no_probe(self, ask):
+        assert ask([WON] * 3, LOOKED_UP, options={"temperature": 0}, vote="writes")[1].probe is None
 
     def test_the_first_reply_stands_if_its_decision_wins_or_ties(self, ask):
         first = WON | {"content": "First."}

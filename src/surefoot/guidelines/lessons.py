@@ -36,7 +36,7 @@ EXPLANATIONS: dict[Result, str] = {
     "only_failing": "have only decisions from failing runs to offer",
     "undecided": "got no usable answer from the writing model",
     "reads": "differ only in what they look up, and no outcome says that it matters",
-    "particular": "have a finding whose advice quotes the task",
+    "particular": "have a finding whose advice holds for that step alone",
     "unsafe": "cannot be replayed safely",
 }
 

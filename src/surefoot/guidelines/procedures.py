@@ -24,7 +24,7 @@ from surefoot.providers import Provider
 from surefoot.records import OPENING, Finding, Guideline, Json, Situation, Step
 from surefoot.stability.probing import Prober
 from surefoot.stability.sampling import route_of
-from surefoot.steadying.checks import Checker, schema
+from surefoot.steadying.checks import CHECKS, Checker
 from surefoot.store import RunFilter
 
 REPLAYED_SOURCES = 4
@@ -59,7 +59,8 @@ class Procedures:
         case, run = self._case(step), self._casebook.store.runs.get(step.run_id)
         if (finding := case.finding) is None or run is None or not case.situation.text:
             return None
-        if Masker(step.request).text(finding.advice) != finding.advice and finding.procedure is None:
+        rule = finding.procedure
+        if not rule or "[redacted" in rule or Masker(step.request).text(rule) != rule:
             return Lesson("particular")
         trial = Trial(self._prober, provider, case.step, {}, self._settings.learn.trial_samples)
         if known := self._tried(run.agent, case, finding):
@@ -69,6 +70,9 @@ class Procedures:
     def _try(self, agent: str, case: Case, finding: Finding, trial: Trial) -> Lesson:
         others = self._nearest(agent, case)
         alike = [case, *(each for each in others if each.finding and each.finding.advice == finding.advice)]
+        # A user's check may quote the conversation in plain words, but then not two of them alike.
+        if len(alike) < 2 and all(finding.check != module.NAME for module in CHECKS):
+            return Lesson("particular")
         clean = [each for each in others if each.finding is None]
         # A look-up is for the steps that make it or lack it. Advice on how to call a tool is safe anywhere.
         wanted = [each for each in clean if finding.source is None or finding.source in each.tools]
@@ -156,14 +160,14 @@ class Procedures:
         return Lesson("merged", known)
 
     def _heeding(self, case: Case, finding: Finding) -> Replay:
-        """Making no call at all would pass the checks too, so a reply must also do what it was told."""
+        """A hit passes the checks, and does what it was told."""
         context = self._checker.context(case.step.request)
 
         def heeds(reply: Json) -> bool:
             called = [action.call.name for action in context.actions(reply)]
             if finding.source and (finding.source not in called or any(map(context.is_write, called))):
                 return False
-            return bool(called or finding.check != schema.NAME) and not self._checker.findings(context, reply)
+            return bool(called or not finding.needs_call) and not self._checker.findings(context, reply)
 
         return Replay(case.step, lambda replies: list(map(heeds, replies)))
 

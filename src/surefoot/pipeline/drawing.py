@@ -168,7 +168,7 @@ class Drawing(Generic[T]):
             return order
         if failed := [draw for draw in steadier.draws[1:] if draw.reply is None]:
             self._counters.warn("draws_failed", "", len(failed), error=failed[0].response.error)
-        if len(steadier.voters) > 1:
+        if len(steadier.voters) > 1 and self._shared.prober.sampler.is_warm(self._request):
             self._probe = self._shared.prober.from_votes(
                 self._request, [each.response for each in steadier.voters]
             )

@@ -13,12 +13,13 @@ from surefoot.config import Settings
 from surefoot.errors import BudgetError
 from surefoot.monitoring import Counters
 from surefoot.providers import Provider
-from surefoot.records import Probe, Step
+from surefoot.records import Probe, Steadied, Step
 from surefoot.stability.probing import Prober, flips
 from surefoot.store import Probed, Writer
 
 # Our own generator: drawing from the global one would disturb a host that seeds it.
 _chance = random.SystemRandom()
+_SAME_REPAIR_SECONDS = 60.0
 
 Trace = Callable[[Probe, float], None]  # is given a probe, and when it began
 
@@ -37,13 +38,15 @@ class OnlineProbes:
         self._prober = prober
         self._counters = counters
         self._on_flip = on_flip
+        self._repairs: set[str | None] = set()
+        self._forget_at = 0.0
         self._workers = Workers(
             "surefoot-probe", threads=settings.probe.concurrency, waiting=settings.probe.queue
         )
 
     def consider(self, step: Step, provider: Provider, trace: Trace | None) -> None:
         split = step.probe is not None and len(step.probe.groups) > 1
-        if self._on_flip and step.steadied and (step.steadied.findings or split):
+        if self._on_flip and step.steadied and (split or self._is_news(step.steadied)):
             self._on_flip(step.id, provider)
         if step.probe:  # a vote's samples
             self._counters.add("probes", step.probe.shape)
@@ -51,6 +54,14 @@ class OnlineProbes:
         chosen = self._rate and step.response.status == "ok" and _chance.random() < self._rate
         if chosen and self._workers.submit(partial(self._try, step, provider, trace)) is None:
             self._counters.warn("probes_skipped", "queue_full")
+
+    def _is_news(self, steadied: Steadied) -> bool:
+        """Many steps may need the same repair, and learning from one reads them all."""
+        if time.monotonic() >= self._forget_at:
+            self._repairs, self._forget_at = set(), time.monotonic() + _SAME_REPAIR_SECONDS
+        is_news = steadied.advice is not None and steadied.advice not in self._repairs
+        self._repairs.add(steadied.advice)
+        return is_news
 
     def drain(self, deadline: float) -> None:
         if left := self._workers.drain(max(deadline - time.monotonic(), 0)):

@@ -101,6 +101,10 @@ class Protocol(ABC):
         """Whether earlier turns live at the provider, so that `messages` holds only the new ones."""
         return False
 
+    def hides_history(self, request: Request) -> bool:
+        """Whether the model sees earlier turns that cannot be read from the request."""
+        return self.keeps_history(request)
+
     def keeps_system_text(self, request: Request) -> bool:
         """Whether added system text joins that history, so that a chained request must not repeat it."""
         return False

@@ -129,6 +129,10 @@ class Messages(Protocol):
         params = {"max_tokens": max_tokens}
         return Request(self.name, model, messages=[{"role": "user", "content": text}], params=params)
 
+    def hides_history(self, request: Request) -> bool:
+        blocks = (block for message in request.messages for block in as_objects(message.get("content")))
+        return any(type_of(block) == "compaction" for block in blocks)
+
     def error_body(self, status: int, message: str) -> Json:
         kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
         return {"type": "error", "error": {"type": kind, "message": message}}

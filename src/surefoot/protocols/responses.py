@@ -170,6 +170,10 @@ class Responses(Protocol):
     def keeps_history(self, request: Request) -> bool:
         return bool(self.previous_response(request) or self.conversation(request))
 
+    def hides_history(self, request: Request) -> bool:
+        opaque = any(type_of(item) in ("compaction", "item_reference") for item in request.messages)
+        return opaque or self.keeps_history(request)
+
     def keeps_system_text(self, request: Request) -> bool:
         return self._system_item(request) is not None
 

@@ -18,16 +18,14 @@ class Tool(NamedTuple):
 
 def declared_tools(request: Request) -> dict[str, Tool]:
     entries = [*as_objects(all_tools(request)), *as_objects(sent_params(request).get("functions"))]
-    members = (
-        member
-        for entry in entries
-        for member in (as_objects(entry.get("tools")) if type_of(entry) == "namespace" else [entry])
-    )
-    tools: dict[str, Tool] = {}
-    for tool in map(_tool, members):
-        # Two namespaces may use one name, and then neither's schema is known to apply.
-        tools[tool.name] = Tool(tool.name) if tool.name in tools else tool
-    return tools
+    tools = []
+    for entry in entries:
+        if type_of(entry) == "namespace":  # its members are called as `namespace.name`
+            members = map(_tool, as_objects(entry.get("tools")))
+            tools += [each._replace(name=f"{as_text(entry.get('name'))}.{each.name}") for each in members]
+        else:
+            tools.append(_tool(entry))
+    return {tool.name: tool for tool in tools}
 
 
 def _tool(entry: Json) -> Tool:

@@ -88,10 +88,13 @@ class Sampler:
         samples.temperature = temperature_of(request)
         return samples
 
-    def _warmed(self, request: Request) -> Request:
+    def is_warm(self, request: Request) -> bool:
         """Near-ties hide at a low temperature. One that is not set is the provider's default, and stays."""
         temperature = temperature_of(request)
-        if temperature is None or temperature >= self._settings.temperature:
+        return temperature is None or temperature >= self._settings.temperature
+
+    def _warmed(self, request: Request) -> Request:
+        if self.is_warm(request):
             return request
         return replace(request, params=request.params | {"temperature": self._settings.temperature})
 

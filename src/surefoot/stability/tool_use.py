@@ -21,11 +21,18 @@ _WRITING = words_of(
 )
 _WRITING_PHRASE = re.compile(r"\bcheck (?:in|out)\b|\bopen (?:account|case|issue|pull|ticket)\b")
 _THINKING = words_of("think thinking thought reflect scratchpad sequentialthinking")
-_ALSO_WRITING = words_of("archive change charge consume execute lock pay refund reserve")
+_ALWAYS_WRITING = words_of("delete drop purge remove replace revoke")  # never a noun in a read's name
+_MAY_WRITE = (
+    _WRITING
+    | _ALWAYS_WRITING
+    | words_of("archive change charge consume execute lock open pay refund reserve")
+)
 _CLAUSE = re.compile(r"[.,;:\n]|\b(?:and|or|then|also)\b", re.IGNORECASE)
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ERROR = re.compile(
-    r"""\s*+(?:\w*(?:error|exception) ?:|traceback \(|<tool_use_error>|\{\s*+["']error["']: ?["'{])""", re.I
+    r"\s*+(?:\w*(?:error|exception) ?:|traceback \(|<tool_use_error>|error (?:execut|call|invok)ing|mcp error"
+    r"""|exit code:? [1-9]|\{\s*+["'](?:error["']: ?["'{]|(?:success|ok)["']: ?false))""",
+    re.IGNORECASE,
 )
 
 
@@ -56,11 +63,14 @@ def may_write(tool: Tool) -> bool:
     hints = tool.annotations or {}
     if isinstance(read_only := hints.get("readOnlyHint"), bool):
         return not read_only
-    by_name = effect_by_name(tool.name)
-    if by_name == "think":
+    name = re.split(r"__|\.", tool.name[-200:])[-1]  # without its server or namespace
+    if (by_name := effect_by_name(name)) == "think":
         return False
-    verbs = _leading_verbs(tool.description[:1000])
-    if by_name == "write" or hints.get("destructiveHint") or (_WRITING | _ALSO_WRITING).intersection(verbs):
+    words, verbs = name_words(name), _leading_verbs(tool.description[:1000])
+    first = next((word for word in words if word in _READING or word in _MAY_WRITE), None)
+    if by_name == "write" or first in _MAY_WRITE or _ALWAYS_WRITING.intersection(words):
+        return True
+    if hints.get("destructiveHint") or (_MAY_WRITE - {"open"}).intersection(verbs):
         return True
     return by_name is None and not (verbs and verbs[0] in _READING)
 

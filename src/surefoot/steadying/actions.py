@@ -17,7 +17,7 @@ from surefoot.protocols.values import as_object, json_text
 from surefoot.records import Json, Request
 from surefoot.stability.calls import Call, native_calls
 from surefoot.stability.decisions import read_decision
-from surefoot.stability.tool_use import is_error, may_write
+from surefoot.stability.tool_use import is_error, may_write, name_words
 from surefoot.stability.values import literal, parse_python
 
 _OBSERVATION = re.compile(r"\s*+(?:observation|<tool_response>|tool (?:result|output)) ?:?", re.IGNORECASE)
@@ -67,7 +67,7 @@ class Context:
     @cached_property
     def is_complete(self) -> bool:
         """False where the model knows more than the request shows: tools or turns kept by the provider."""
-        return not (self._protocol.keeps_history(self.request) or self._protocol.why_not_probe(self.request))
+        return not (self._protocol.hides_history(self.request) or self._protocol.why_not_probe(self.request))
 
     def is_write(self, name: str) -> bool:
         for patterns, verdict in ((self._settings.writes, True), (self._settings.reads, False)):
@@ -111,7 +111,9 @@ class Context:
     def _is_offered(self, name: str) -> bool:
         if self.tools:
             return name in self.tools
-        return bool(name) and re.search(rf"\b{re.escape(name)}\b", self.instructions) is not None
+        # A name that is also a plain word, such as `get`, has to stand there as a function's does.
+        listed = r"\b{0}\b" if len(name_words(name)) > 1 else r"\b{0}[(\[`\"]|^\W*{0} ?[:-]"
+        return bool(name) and bool(re.search(listed.format(re.escape(name)), self.instructions, re.MULTILINE))
 
     def _named(self, action: Action) -> Action:
         """Positional arguments take the names in the tool's schema."""

@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, TypeVar
 
+from surefoot.protocols.bodies import sent_params
+from surefoot.protocols.values import as_object
 from surefoot.records import Finding, Json, Request, Response, Steadied, Usage
 from surefoot.stability.comparison import Comparer
 from surefoot.stability.decisions import read_decision
 from surefoot.stability.sampling import is_cut_off, temperature_of
-from surefoot.steadying.checks import Checker
+from surefoot.steadying.checks import Checker, schema
 
 T = TypeVar("T")
 
@@ -36,7 +38,7 @@ class Draw(Generic[T]):
     def is_clean(self) -> bool:
         """Whether it may stand in for another reply."""
         usable = self.reply is not None and not is_cut_off(self.response) and read_decision(self.reply)
-        return bool(usable) and not self.findings
+        return bool(usable) and not self.findings and not self.response.replayed
 
 
 class Order(NamedTuple):
@@ -59,6 +61,7 @@ class Steadier(Generic[T]):
         self.chosen = first
         self.voters: list[Draw[T]] = []  # the samples of one prompt, once a vote has begun
         self._checked = 0
+        self._finding: Finding | None = None  # that a repair is under way for
 
     def next(self) -> Order | None:
         """Weigh what has been added to `draws`. None ends the step."""
@@ -67,7 +70,8 @@ class Steadier(Generic[T]):
             draw.findings = self._checker.findings(self._context, draw.reply) if draw.reply else ()
         order = self._vote(new) if self.voters else self._repair(new[-1])
         left = self._settings.max_samples - len(self.draws)
-        if order is None or left < 1 or any(draw.reply is None for draw in new):
+        cached = any(draw.response.replayed for draw in new if draw is not self.draws[0])
+        if order is None or left < 1 or cached or any(draw.reply is None for draw in new):
             return None
         return order._replace(samples=min(order.samples, left))
 
@@ -89,7 +93,9 @@ class Steadier(Generic[T]):
     def with_all_costs(self, response: Response) -> Response:
         """The chosen reply's record, with the tokens and cost of every draw."""
         others = [draw.response for draw in self.draws if draw is not self.chosen]
-        billed = [response, *(each for each in others if each.status == "ok" or each.usage)]
+        # The agent may have left before the end of a reply that was drawn whole.
+        own = response if response.usage or response.cost else self.chosen.response
+        billed = [own, *(each for each in others if each.status == "ok" or each.usage)]
         usages, costs = [each.usage for each in billed if each.usage], [each.cost for each in billed]
         usage = Usage(
             *(sum(getattr(each, name) for each in usages) for name in ("input", "output", "cached"))
@@ -102,12 +108,23 @@ class Steadier(Generic[T]):
 
     def _repair(self, latest: Draw[T]) -> Order | None:
         if self._settings.checks and latest.findings:
-            advice = self._advice(latest.findings[0])
+            self._finding = latest.findings[0]
+        if self._finding and not self._mends(latest, self._finding):
+            advice = None if self._is_hopeless(latest, self._finding) else self._advice(self._finding)
             return None if advice is None else Order(1, advice)
-        if latest is not self.draws[0] and not latest.is_clean:
-            return None if self._is_greedy else Order(1, latest.advice)
         self.chosen = latest
         return self._vote([latest]) if latest.reply and self._calls_for_vote(latest.reply) else None
+
+    def _mends(self, draw: Draw[T], finding: Finding) -> bool:
+        return draw.is_clean and bool(not finding.needs_call or self._context.actions(draw.reply or {}))
+
+    def _is_hopeless(self, draw: Draw[T], finding: Finding) -> bool:
+        """No words cure arguments that outrun the token limit, or a request that forces another tool."""
+        if finding.check == schema.NAME:
+            return is_cut_off(draw.response)
+        choice = as_object(sent_params(self._context.request).get("tool_choice"))
+        forced = (as_object(choice.get("function")) or choice).get("name")
+        return bool(finding.source and forced and forced != finding.source)
 
     def _advice(self, finding: Finding) -> str | None:
         """For one finding alone, as one instruction is followed better than five. Wordings take turns."""

@@ -45,8 +45,8 @@ class Checker:
                 found += module.check(context, actions)
         for function in self.settings.functions:
             with self._counters.guard("checks"):
-                found += self._redactor.findings(tuple(_own_check(function, context, reply, actions))) or ()
-        return tuple(dict.fromkeys(found))[:MAX_FINDINGS]
+                found += _own_check(function, context, reply, actions)
+        return self._redactor.findings(tuple(dict.fromkeys(found))[:MAX_FINDINGS]) or ()
 
     def checked(self, step: Step) -> Step:
         """The step with the findings of the replies that the agent got."""
@@ -74,4 +74,5 @@ def _own_check(
         )
     if advice and advice.strip():
         tools = {action.call.name for action in actions}
-        yield Finding(name, tools.pop() if len(tools) == 1 else None, shorten(advice, MAX_ADVICE_CHARACTERS))
+        advice = shorten(advice, MAX_ADVICE_CHARACTERS)
+        yield Finding(name, tools.pop() if len(tools) == 1 else None, advice, procedure=advice)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -18,27 +19,35 @@ from surefoot.steadying.actions import Action, Context
 from surefoot.text import composed
 
 NAME = "invented"
-_MAX_VALUES = 64  # of one call
+_MAX_VALUES = 256  # of one reply
 _LONGEST_VALUE = 200
-_ADDRESS = re.compile(r"[\w.+'-]++@[\w-]++(?:\.[\w-]++)++")
+_ADDRESS = re.compile(r"[\w.+'-]++@(?:[\w-]++\.)++(?!png|jpe?g|svg|webp)[^\W\d_]{2,}")
 _PARAMETER = re.compile(r"[A-Za-z_][\w-]{0,59}")
 _PAIR = re.compile(r'"(\w{1,60})": ?"([^"\\]{1,200})"')  # what can still be read of broken JSON
 _ESCAPES = re.compile(r'(?:\\(?:u[\da-fA-F]{4}|["\\/bfnrt]))++')
 _DATE = re.compile(r"\d{4}-\d\d(?:-\d\d(?:[T ].*)?)?")
-# Such as "me", "primary" and "Europe/Paris", which everyone knows.
-_CONSTANT = re.compile(r"[A-Z]?[a-z]++(?:/[\w/-]++)?|[A-Z]++")
+# Such as "me", "primary", "Europe/Paris" and "en-US", which everyone knows, or a position.
+_CONSTANT = re.compile(r"[A-Z]?[a-z]++(?:/[\w/-]++)?|[A-Z]++|[a-z]{2}[_-][A-Z]{2}|\d")
 _ID_WORDS = words_of("id uuid guid identifier")
 # These name an id only where the value has the looks of one.
 _CODE_WORDS = words_of("number no sku ref reference")
 _CODE = re.compile(r"(?=.*\d)(?=.*[A-Z])[A-Z\d#_-]{5,}|\d{7,}")
-_CALLERS_OWN = words_of("idempotency request correlation trace nonce new unique dedup deduplication temp")
+_CALLERS_OWN = words_of("idempotency correlation trace nonce new unique dedup deduplication temp")
 _MAKE_IT_UP = re.compile(
-    r"\b(?:generate|(?:client|caller|user)[- ](?:generated|chosen|supplied|defined|assigned)"
-    r"|ma[dk]e[ -](?:it |one )?up"
-    r"|choose|pick|invent|of your (?:own )?choice|random|arbitrary|idempoten|an? (?:new|unique|fresh)\b"
-    r"|any (?:unique|string)|must be unique|to assign)",
+    r"\b(?:generate\b|(?:client|caller|user|randomly)[- ](?:generated|chosen|supplied|defined|assigned)"
+    r"|ma[dk]e[ -](?:it |one )?up|choose|pick|invent\b|of your (?:own )?choice|random\b|arbitrary|idempoten"
+    r"|an? (?:new|fresh)\b|any (?:unique|string)|must be unique|to assign)",
     re.IGNORECASE,
 )
+_MAKE_AN_ID = re.compile(
+    r"\b(?:generate|make up|choose|pick|invent) (?:an?|the|your)(?: \w+){0,2}[ _](?:uu)?id", re.I
+)
+_UNIQUE = re.compile(r"\ban? unique\b", re.IGNORECASE)
+_NOTHING = re.compile(
+    r"\A(?:\[\]|\{\}|null|none|)\Z|not found|not exist|\bno (?:such|\w+ found)", re.IGNORECASE
+)
+# Text that is written or typed somewhere may be a test's data or a package's name.
+_CONTENT_WORDS = words_of("body code command content file filename message package path pattern string text")
 _CREATING = words_of("add create define insert new open put register save start upsert write")
 
 
@@ -49,25 +58,59 @@ class _Value(NamedTuple):
 
 
 def check(context: Context, actions: Sequence[Action]) -> Iterator[Finding]:
-    made_up: list[str] = []
-    for action in actions:
-        for value, is_made_up in _values(context, action.call):
-            if is_made_up:
-                made_up.append(value.text)
-            elif value.text not in made_up and not _is_given(context, value.text):
-                yield _finding(context, action.call.name, value)
+    given, found = _Given(context), set[tuple[str, str]]()
+    values = ((action.call.name, *each) for action in actions for each in _values(context, action.call))
+    for tool, value, is_made_up in islice(values, _MAX_VALUES):
+        if is_made_up:
+            given.made_up.add(value.text)
+        elif (tool, value.argument) not in found and not given.holds(value):
+            found.add((tool, value.argument))
+            yield _finding(context, tool, value)
+
+
+class _Given:
+    """What the model has been told. Each way to look is dearer than the last, and is prepared once."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.made_up: set[str] = set()  # by this reply, where a tool asked for that
+
+    def holds(self, value: _Value) -> bool:
+        """True also where there is no telling, as when the model may have read it in a picture."""
+        context = self._context
+        return (
+            value.text in self.made_up
+            or not context.is_complete
+            or any(_stands_in(text, value.text) for text in context.given)
+            or context.has_media
+            or _any_spelling(value).search(self._text) is not None
+            or value.text in self._accepted
+        )
+
+    @cached_property
+    def _text(self) -> str:
+        """As it stands and, since a result is often JSON, with its escapes undone."""
+        text = "\n".join(self._context.given)
+        unescaped = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
+        return composed("\n".join({text, unescaped}))
+
+    @cached_property
+    def _accepted(self) -> set[str]:
+        """Values in calls that went through. Whatever gave them may since have been cleared away."""
+        results = (each for each in self._context.results() if each and not each.failed)
+        accepted = (each.call for each in results if not _NOTHING.search(each.text[:200].strip()))
+        return {value.text for call in accepted for value, _ in _values(self._context, call)}
 
 
 def _values(context: Context, call: Call) -> Iterator[tuple[_Value, bool]]:
     """The call's ids and addresses, each with whether the tool leaves it to the caller to choose."""
     tool = context.tools.get(call.name) or Tool(call.name)
     arguments = dict(_PAIR.findall(call.arguments)) if call.broken else call.arguments
-    found = (
+    return (
         (value, _is_made_up(tool, value, about))
         for argument, leaf, about in _leaves("", arguments, tool.schema or {})
         for value in _identifying(argument, leaf)
     )
-    return islice(found, _MAX_VALUES)
 
 
 def _leaves(name: str, value: Any, schema: Any) -> Iterator[tuple[str, Any, str]]:
@@ -86,14 +129,14 @@ def _leaves(name: str, value: Any, schema: Any) -> Iterator[tuple[str, Any, str]
 
 
 def _identifying(argument: str, leaf: Any) -> list[_Value]:
-    if type(leaf) is int and 10 <= leaf < 10**30:  # a smaller one is as likely a position
+    if type(leaf) is int and 0 <= leaf < 10**30:
         leaf = str(leaf)
     if not isinstance(leaf, str) or not 0 < len(text := leaf.strip()) <= _LONGEST_VALUE:
         return []
     listed = re.split(r"\s*[,;]\s*", text)
-    if all(map(_ADDRESS.fullmatch, listed)):
-        return [_Value(argument, each, is_address=True) for each in listed]
     kind = _words(argument)[-1:]
+    if all(map(_ADDRESS.fullmatch, listed)) and not _CONTENT_WORDS.intersection(kind):
+        return [_Value(argument, each, is_address=True) for each in listed]
     if _ID_WORDS.intersection(kind):
         named = [each for each in listed if not (_CONSTANT.fullmatch(each) or _DATE.fullmatch(each))]
         return [_Value(argument, each, is_address=False) for each in named if re.search(r"[^\W_]", each)]
@@ -106,47 +149,32 @@ def _is_made_up(tool: Tool, value: _Value, description: str) -> bool:
     if value.is_address:
         return False
     subject, action = _words(value.argument)[:-1], _words(tool.name)
-    told = [
-        each for each in re.split(r"(?<=[.!;])\s", tool.description[:2000]) if _ID_WORDS & set(_words(each))
-    ]
-    if _CALLERS_OWN.intersection(subject) or any(map(_MAKE_IT_UP.search, [description, *told])):
+    if _CALLERS_OWN.intersection(subject) or _MAKE_IT_UP.search(description):
         return True
+    if _MAKE_AN_ID.search(tool.description[:2000]):
+        return True
+    if not _CREATING.intersection(action) or "to" in action:
+        return False
     # create_ticket(ticket_id) names what it makes. add_comment(ticket_id) does not.
-    return bool(_CREATING.intersection(action)) and subject[-1:] in ([], action[-1:]) and "to" not in action
+    return subject[-1:] in ([], action[-1:], ["request"]) or _UNIQUE.search(description) is not None
 
 
-def _is_given(context: Context, value: str) -> bool:
-    """True also where there is no telling, as when the model may have read it in a picture."""
-    if not context.is_complete or any(_holds(text, value) for text in context.given):
-        return True
-    pattern = _any_spelling(value)
-    earlier = (each for result in context.results() if result for each in _values(context, result.call))
-    return (
-        any(pattern.search(reading) for text in context.given for reading in _readings(text))
-        or any(is_made_up and each.text == value for each, is_made_up in earlier)
-        or context.has_media
-    )
-
-
-def _holds(text: str, value: str) -> bool:
+def _stands_in(text: str, value: str) -> bool:
     """The usual case, which needs no pattern compiled."""
     start = text.find(value)
-    return start >= 0 and not any(map(str.isalnum, text[start - 1 : start] + text[start + len(value) :][:1]))
+    before, after = text[start - 1 : start], text[start + len(value) :][:1]
+    return start >= 0 and not (before.isalnum() or before == "." or after.isalnum())
 
 
-def _any_spelling(value: str) -> re.Pattern[str]:
+def _any_spelling(value: _Value) -> re.Pattern[str]:
     """In any letter case. "AB 12" gives the id "AB-12", but "Ann Lee" does not give "ann-lee"."""
-    value = composed(value)
-    spelt = re.escape(value.strip("#@"))
-    if re.search(r"\d", value):
-        spelt += "|" + r"[\W_]{0,3}".join(re.findall(r"[^\W_]", value))
+    text = composed(value.text)
+    spelt = re.escape(text.strip("#@"))
+    if value.is_address:
+        return re.compile(rf"(?<![^\W_])(?<!\w\.){spelt}(?![^\W_])", re.IGNORECASE)
+    if re.search(r"\d", text):
+        spelt += "|" + r"[\W_]{0,3}".join(re.findall(r"[^\W_]", text))
     return re.compile(rf"(?:(?<![^\W_])|(?<=[a-z])(?=\d))(?:{spelt})(?![^\W_])", re.IGNORECASE)
-
-
-def _readings(text: str) -> list[str]:
-    """As it stands and, since a result is often JSON, with its escapes undone."""
-    unescaped = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
-    return list(map(composed, {text, unescaped}))
 
 
 def _finding(context: Context, tool: str, value: _Value) -> Finding:
@@ -160,6 +188,9 @@ def _finding(context: Context, tool: str, value: _Value) -> Finding:
             f"Do not make up {what} for {tool}. Use one from the conversation, look it up, or ask for it."
         )
         return Finding(NAME, tool, advice, procedure=advice)
+    if (latest := next(context.results(), None)) and latest.call.name == source and not latest.failed:
+        advice = f"Use {what} exactly as {source} returned it. If none fits, call it with other arguments."
+        return Finding(NAME, tool, advice, source=source)  # telling every run to look again would loop
     # With a reason added, a small model often makes the second call too. An address needs one, to say whose.
     advice = f"For now, only call {source}{f', for the {argument}' * value.is_address}."
     return Finding(NAME, tool, advice, f"Before you use {what}, call {source} on its own to get it.", source)

@@ -8,7 +8,7 @@ from itertools import islice
 
 from surefoot.records import Finding
 from surefoot.stability.calls import Call
-from surefoot.stability.values import frozen
+from surefoot.stability.values import frozen, last_word
 from surefoot.steadying.actions import Action, Context
 
 NAME = "repeat"
@@ -17,8 +17,9 @@ _LOOK_BACK = 50  # calls
 _TRANSIENT = re.compile(
     r"time[ds]?[ _-]?out|deadline|rate[ _-]?limit|too many requests|throttl|quota"
     r"|\b(?:408|425|429|50[0234]|529)\b"
-    r"|(?<!and )try again|retry|later|temporar|unavailable|overloaded|\bbusy\b|locked|connect|network"
-    r"|(?:internal|server) ?error|\byet\b|\bstill\b|not ready|pending|in progress|processing|\bwait",
+    r"|(?<!and )try again|retry|later|temporar|unavailable|overloaded|\bbusy\b|\blocked|connect|network"
+    r"|(?:internal|server) ?error|\byet\b|\bstill\b|not ready|(?<!non-)(?<!not )\bpending|in progress|processing|\bwait"
+    r"|read it|sibling|interrupted|aborted|was cancel",
     re.IGNORECASE,
 )
 
@@ -42,9 +43,15 @@ def _failures(context: Context) -> set[Hashable]:
             break
         key, failed = _key(result.call), result.failed and not _TRANSIENT.search(result.text[:2000])
         lasting.setdefault(key, failed)
-        if not failed and context.is_write(result.call.name):
+        if context.is_write(result.call.name) and (not failed or _runs_a_program(result.call)):
             break
     return {key for key, failed in lasting.items() if failed}
+
+
+def _runs_a_program(call: Call) -> bool:
+    """One that fails may have done part of its work."""
+    names = call.arguments if isinstance(call.arguments, dict) else ()
+    return any(last_word(name) in ("cmd", "code", "command", "script") for name in names)
 
 
 def _key(call: Call) -> Hashable:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 NAME = "schema"
 _ERRORS = 3
+_PATTERN_SECONDS = 0.05
 _RULE_CHARACTERS = 200
 
 
@@ -45,7 +46,7 @@ def _violations(tool: Tool, action: Action) -> list[str]:
     try:
         errors = _validator(jsonio.dumps(tool.schema)).iter_errors(call.arguments)
         return [_advice(tool, error) for error in islice((e for e in errors if _counts(e, action)), _ERRORS)]
-    except Exception:  # the schema is a provider's own dialect, or refers to one elsewhere
+    except Exception:  # the schema is a provider's own dialect, refers elsewhere, or has too slow a pattern
         return []
 
 
@@ -56,7 +57,17 @@ def _validator(schema: bytes) -> Any:
 
     parsed = jsonio.loads(schema)
     # With a registry of its own, it never fetches a `$ref`.
-    return validators.validator_for(parsed, Draft202012Validator)(parsed, registry=Registry())
+    draft = validators.validator_for(parsed, Draft202012Validator)
+    return validators.extend(draft, {"pattern": _pattern})(parsed, registry=Registry())
+
+
+def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[ValidationError]:
+    """Python's own `re` could backtrack for hours on a model's text, and stall every thread meanwhile."""
+    import regex
+    from jsonschema import ValidationError
+
+    if isinstance(instance, str) and not regex.search(pattern, instance, timeout=_PATTERN_SECONDS):
+        yield ValidationError("")
 
 
 def _counts(error: ValidationError, action: Action) -> bool:
