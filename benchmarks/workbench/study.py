@@ -145,7 +145,7 @@ class Study:
         try:
             with (
                 in_background(pipeline) as server,
-                httpx.Client(base_url=server.url, timeout=_SECONDS) as client,
+                httpx.Client(base_url=server.url, timeout=_SECONDS, limits=httpx.Limits()) as client,
             ):
                 yield pipeline, client
         finally:
@@ -169,6 +169,7 @@ class Study:
 
 
 def _voted(decide: Decide, request: Json) -> Json:
-    samples = [decide(request) for _ in range(_VOTERS)]
+    with ThreadPoolExecutor(_VOTERS) as pool:
+        samples = list(pool.map(decide, [request] * _VOTERS))
     groups = surefoot.compare(samples).groups
     return samples[groups[0][0] if groups else 0]

@@ -31,6 +31,7 @@ def step(of, reply="ok", *, agreement=None, seconds=None, started_at=None, **res
         started_at=started_at or next(_clock),
         seconds=seconds,
         probe=None if agreement is None else Probe(agreement=agreement),
+        findings=(),
     )
 
 

@@ -65,7 +65,7 @@ class Pipeline:
         self.waiters = Workers("surefoot-guide", threads=256, waiting=0)
         self._store_waiters = Workers("surefoot-share", threads=256, waiting=100_000)
         placer = SharedPlacer if self.shared else Placer
-        self._placer = placer(self.store, self.runs, self.conversations, self.counters, settings.agent)
+        self._placer = placer(self.store, self.runs, self.conversations, self.counters, settings)
         prober = Prober(settings, Budget(settings.probe, self.store.ledger, live=True))
         self.steadying = Steadying(self.checker, prober, self.counters)
         self.backoff = prober.budget.backoff

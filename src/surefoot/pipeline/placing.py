@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, replace
 
+from surefoot.config import Settings
 from surefoot.monitoring import Counters
 from surefoot.pipeline.conversations import Conversations, Match, Tip
 from surefoot.pipeline.runs import Labels, LiveRuns
@@ -25,13 +26,14 @@ class Place:
 
 class Placer:
     def __init__(
-        self, store: Store, runs: LiveRuns, conversations: Conversations, counters: Counters, agent: str
+        self, store: Store, runs: LiveRuns, conversations: Conversations, counters: Counters, settings: Settings
     ) -> None:
         self._store = store
         self._runs = runs
         self._conversations = conversations
         self._counters = counters
-        self._agent = agent
+        self._agent = settings.agent
+        self._repairs = settings.steady.checks
 
     def in_run(self, run: Run, history: History, *, marked_retry: bool) -> Place:
         """A named run may hold several conversations, each with its own pins."""
@@ -48,6 +50,9 @@ class Placer:
                 if (match := take()) is None:
                     return from_pins(run, self._store.pins.of_run(run.id), history)
             except Exception as error:
+                if not self._expects_pins(run):
+                    self._counters.failed("store", error)
+                    return Place(run)
                 self._counters.warn("degraded", "pins_unreadable", error=type(error).__name__)
                 self._runs.change(run, degraded=True)
                 return Place(run, settled=True)
@@ -72,6 +77,10 @@ class Placer:
         fixed = self._runs.conditions.get(run.id)
         guided = fixed.guided if fixed else run.arm == GUIDED
         return guided and not (run.model is None and history.is_opening)
+
+    def _expects_pins(self, run: Run) -> bool:
+        """With no guideline yet and repairs off, it could only have some from before a restart."""
+        return run.revision != 0 or self._repairs
 
     def _allowing(self, labels: Labels) -> Callable[[Run], bool]:
         def allow(run: Run) -> bool:

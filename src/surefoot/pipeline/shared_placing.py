@@ -28,7 +28,7 @@ class SharedPlacer(Placer):
             self._counters.failed("store", error)
         match = self._conversations.take(history, run.id, _any_run, marked_retry=marked_retry)
         place = from_match(match) if match else Place(run)
-        return self._degraded(place) if may_have_pins else place
+        return self._degraded(place) if may_have_pins and self._expects_pins(run) else place
 
     def by_history(self, labels: Labels, history: History, *, marked_retry: bool) -> Place:
         allow = self._allowing(labels)

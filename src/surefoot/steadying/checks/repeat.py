@@ -18,8 +18,8 @@ _TRANSIENT = re.compile(
     r"time[ds]?[ _-]?out|deadline|rate[ _-]?limit|too many requests|throttl|quota"
     r"|\b(?:408|425|429|50[0234]|529)\b"
     r"|(?<!and )try again|retry|later|temporar|unavailable|overloaded|\bbusy\b|\blocked|connect|network"
-    r"|(?:internal|server) ?error|\byet\b|\bstill\b|not ready|(?<!non-)(?<!not )\bpending|in progress|processing|\bwait"
-    r"|read it|sibling|interrupted|aborted|was cancel",
+    r"|(?:internal|server) ?error|\byet\b|\bstill\b|not ready|(?<!non-)(?<!not )\bpending"
+    r"|in progress|processing|\bwait|read it|sibling|interrupted|aborted|was cancel",
     re.IGNORECASE,
 )
 
