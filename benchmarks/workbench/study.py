@@ -140,7 +140,8 @@ class Study:
 
     @contextmanager
     def _proxy(self, store: str, *, steadying: bool = False) -> Iterator[tuple[Pipeline, httpx.Client]]:
-        settings = {"probe": {"rate": 0}, "steady": {"checks": steadying, "timeout": _SECONDS}}
+        patient = {"timeout": _SECONDS}
+        settings = {"probe": {"rate": 0}, "server": patient, "steady": {"checks": steadying, **patient}}
         pipeline = Pipeline(load_settings(data=self._folder / store, **settings, **self._route))
         try:
             with (

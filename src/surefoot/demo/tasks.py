@@ -16,8 +16,6 @@ STAFF = {
     "Hiro": "h.sato@fernhill.example",
     "Ines": "iduarte@fernhill.example",
     "Jonas": "jonas.berg@fernhill.example",
-    "Kemi": "k.adeyemi@fernhill.example",
-    "Luca": "lrossi@fernhill.example",
 }
 TICKETS = {
     "printer jam": "T-481",
@@ -30,8 +28,6 @@ TICKETS = {
     "stuck door": "T-918",
     "missing keyboard": "T-746",
     "flickering light": "T-523",
-    "cold office": "T-208",
-    "full mailbox": "T-667",
 }
 _CLOSE = (
     "Close the ticket about the {}.",
@@ -68,4 +64,4 @@ def _tasks(numbers: range) -> tuple[Task, ...]:
 
 LEARN = _tasks(range(2))
 DEV = _tasks(range(2, 4))
-UNSEEN = _tasks(range(4, 12))
+UNSEEN = _tasks(range(4, 10))

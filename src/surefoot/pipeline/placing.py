@@ -26,7 +26,12 @@ class Place:
 
 class Placer:
     def __init__(
-        self, store: Store, runs: LiveRuns, conversations: Conversations, counters: Counters, settings: Settings
+        self,
+        store: Store,
+        runs: LiveRuns,
+        conversations: Conversations,
+        counters: Counters,
+        settings: Settings,
     ) -> None:
         self._store = store
         self._runs = runs

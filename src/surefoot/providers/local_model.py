@@ -129,19 +129,23 @@ class LocalModel:
 
 def _turns(messages: Sequence[Message], tools: Sequence[Message]) -> list[dict[str, str]]:
     """The model's template knows only text, so tools, calls and results are written out."""
-    turns = []
+    turns, request = [], ""
     for message in messages:
         role, text = message["role"], _text_of(message)
         for call in CHAT.turn(dict(message)).calls:
-            written = json.dumps(
-                [{"name": call.name, "arguments": json.loads(call.arguments)}], ensure_ascii=False
+            written = [{"name": call.name, "arguments": json.loads(call.arguments)}]
+            text += f"<tool_call>{json.dumps(written, ensure_ascii=False)}</tool_call>"
+        if role == "user":
+            request = text.partition("\n\n")[0]
+        elif role == "tool":
+            # It was trained on single calls, and repeats one unless it is reminded of what was asked.
+            reminder = (
+                ""
+                if text.startswith("Error")
+                else f"\nThat call is done. Carry on with my request: {request}"
             )
-            text += f"<tool_call>{written}</tool_call>"
-        turns.append(
-            {"role": "user", "content": f"Result: {text}"}
-            if role == "tool"
-            else {"role": role, "content": text}
-        )
+            role, text = "user", f"Result: {text}{reminder}"
+        turns.append({"role": role, "content": text})
     if not tools:
         return turns
     own = [turns.pop(0)["content"]] if turns[0]["role"] == "system" else []
