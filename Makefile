@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TORCH := $(shell grep '^torch==' constraints.txt)
 ON_SERVERS := tests/store/test_store.py tests/store/test_summaries.py tests/store/test_pruning.py \
-  tests/reports/test_counting.py tests/importers/test_loading.py tests/test_export.py \
+  tests/reports/test_counting.py tests/formats/test_loading.py tests/formats/test_export.py \
   tests/dashboard/test_views.py tests/dashboard/test_changes.py tests/evaluation/test_functions.py \
   tests/cli/test_runs.py tests/cli/test_transfer.py tests/guidelines/test_files.py tests/pipeline
 

@@ -24,16 +24,16 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["surefoot.protocols", "surefoot.importers", "surefoot.files"]):
+with atheris.instrument_imports(include=["surefoot.protocols", "surefoot.formats", "surefoot.files"]):
     from surefoot import jsonio
-    from surefoot.export import run_as_json
-    from surefoot.importers.base import Options
-    from surefoot.importers.loading import import_files
+    from surefoot.formats.base import Options
+    from surefoot.formats.export import run_as_json
+    from surefoot.formats.loading import import_files
     from surefoot.protocols import CHAT
     from surefoot.store import RunFilter, Store
 
-from tests.importers import logs
-from tests.importers.test_any_input import DOCUMENTS, ODD_VALUES, changed, places
+from tests.formats import logs
+from tests.formats.test_any_input import DOCUMENTS, ODD_VALUES, changed, places
 from tests.protocols import streams
 
 HANG_SECONDS = 5

@@ -23,7 +23,7 @@ import aiohttp
 from aiohttp import web
 
 from surefoot.config import load_settings
-from surefoot.embedder import shared_embedder
+from surefoot.embeddings.embedder import shared_embedder
 from surefoot.guidelines import lifecycle
 from surefoot.records import new_id
 from surefoot.store import RunFilter, Store

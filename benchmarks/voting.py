@@ -6,10 +6,10 @@ python benchmarks/voting.py
 from itertools import product
 
 from surefoot.config import SteadySettings
+from surefoot.decisions.comparison import Comparer
 from surefoot.protocols import CHAT
 from surefoot.protocols.replies import function_call, reply
 from surefoot.records import Response
-from surefoot.stability.comparison import Comparer
 from surefoot.steadying.checks import Checker
 from surefoot.steadying.draws import Draw, Steadier
 

@@ -15,7 +15,7 @@ import orjson
 
 from proxy_parts.traffic import SITUATIONS
 from surefoot.config import load_settings
-from surefoot.embedder import shared_embedder
+from surefoot.embeddings.embedder import shared_embedder
 from surefoot.guidelines import lifecycle
 from surefoot.store import Store
 

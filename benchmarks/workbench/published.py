@@ -10,7 +10,7 @@ from functools import cache
 
 from benchmarks.workbench.agent import Decide
 from surefoot.config import load_settings
-from surefoot.embedder import Embedder, shared_embedder
+from surefoot.embeddings.embedder import Embedder, shared_embedder
 from surefoot.protocols import CHAT
 from surefoot.records import Json
 

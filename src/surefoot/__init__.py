@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from surefoot.errors import InputError, ModelError, StoreError, SurefootError
 
 if TYPE_CHECKING:
-    from surefoot.stability.comparison import compare
+    from surefoot.decisions.comparison import compare
     from surefoot.wrapper.client import Surefoot
 
 __all__ = ["InputError", "ModelError", "StoreError", "Surefoot", "SurefootError", "compare"]
 
 # Loaded on first use, so that importing the package, or any part of it, stays cheap.
-_HOMES = {"Surefoot": "surefoot.wrapper.client", "compare": "surefoot.stability.comparison"}
+_HOMES = {"Surefoot": "surefoot.wrapper.client", "compare": "surefoot.decisions.comparison"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from surefoot.records import Run
-from tests.importers import logs
-from tests.importers.logs import TABLE, TOOL, write
+from tests.formats import logs
+from tests.formats.logs import TABLE, TOOL, write
 
 
 def test_import_says_what_it_added_and_export_filters_it(cli):

@@ -6,7 +6,7 @@ import pytest
 
 from surefoot.config import load_settings
 from surefoot.dashboard import views
-from surefoot.snapshots import Snapshots
+from surefoot.reports.snapshots import Snapshots
 from tests.server.conftest import Served
 
 QUIET = (

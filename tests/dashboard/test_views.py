@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surefoot.dashboard.rivals import marked, rivals
+from surefoot.dashboard.decisions import marked, rivals
 from surefoot.records import Outcome, Probe, Request, Response, Run, Spending, Step
 from surefoot.reports import build_report
 from surefoot.store import Matched
@@ -85,7 +85,7 @@ def test_a_write_shows_on_the_next_view(view, store):
 
 
 def test_stale_figures_show_their_age(view, store, monkeypatch):
-    monkeypatch.setattr("surefoot.snapshots.QUICK_SECONDS", 0)
+    monkeypatch.setattr("surefoot.reports.snapshots.QUICK_SECONDS", 0)
     store.save(runs(["PP"]))
     assert "These figures are" not in view("")
     store.save(runs(["FF"]))

@@ -69,8 +69,8 @@ def test_workers_forked_from_a_busy_parent_record_and_get_guidelines(start, add_
     rule = add_guideline("Check the purchase date first.", "The customer wants a refund for an order")
     process = start("""
         import multiprocessing, threading
-        from surefoot.embedder import shared_embedder
-        from surefoot.guidelines import library
+        from surefoot.embeddings.embedder import shared_embedder
+        from surefoot.guidelines import retrieval as library
 
         library.DEADLINE_SECONDS = 100  # so that only a hang fails this, however busy the machine
         sf = surefoot.Surefoot()

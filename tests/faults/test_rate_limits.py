@@ -7,8 +7,8 @@ from email.utils import formatdate
 import openai
 import pytest
 
+from surefoot.probing import backoff
 from surefoot.providers.rate_limits import retry_after
-from surefoot.stability import backoff
 from tests.faults.trouble import attempt, counts
 from tests.server.clients import body_for, eventually
 from tests.server.provider import Raw

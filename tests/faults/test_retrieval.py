@@ -7,8 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from surefoot.embedder import shared_embedder
-from surefoot.guidelines import library, steady_index
+from surefoot.embeddings.embedder import shared_embedder
+from surefoot.guidelines import fallback_index as steady_index
+from surefoot.guidelines import retrieval as library
 from tests.faults.trouble import counts
 from tests.scripted import Model, asker
 from tests.server.clients import eventually

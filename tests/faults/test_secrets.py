@@ -49,7 +49,7 @@ def assert_nowhere(data, temporary, cli, caplog, recorded):
 
 @pytest.fixture(autouse=True)
 def no_key_is_known_yet():
-    from surefoot.credentials import _lately_known
+    from surefoot.privacy.credentials import _lately_known
 
     _lately_known.clear()
 

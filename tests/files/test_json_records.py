@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from surefoot.errors import InputError
 from surefoot.files import json_records, open_source
 from surefoot.files.json_records import MAX_DEPTH
-from tests.importers.logs import write
+from tests.formats.logs import write
 
 MODULE = sys.modules[json_records.__module__]
 VALUES = st.recursive(

@@ -6,7 +6,7 @@ import pytest
 
 from surefoot.errors import InputError
 from surefoot.files import open_source
-from tests.importers.logs import write
+from tests.formats.logs import write
 
 TEXT = "task,answer\na,Café – 5 €\n"
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from surefoot.errors import InputError
 from surefoot.files import open_source, read_table
-from tests.importers.logs import write
+from tests.formats.logs import write
 
 
 def read(text):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from surefoot.guidelines.wording import block, estimated_tokens
+from surefoot.guidelines.prompt import block, estimated_tokens
 from surefoot.records import Outcome
 from tests.scripted import Model, asker
 from tests.upstream import Refuse, says, system, user

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from surefoot.guidelines.masking import Masker
+from surefoot.decisions.decision import read_decision
+from surefoot.learning.masking import Masker
 from surefoot.records import Request
-from surefoot.stability.decisions import read_decision
 from tests.guidelines.conftest import LATE, RIGHT, WRONG
 from tests.scripted import Model, asker
 from tests.upstream import calls, says, system, user

@@ -9,8 +9,8 @@ import pytest
 from surefoot.config import load_settings
 from surefoot.errors import InputError
 from surefoot.guidelines import shared_index
-from surefoot.monitoring import Counters
 from surefoot.records import Situation, new_id
+from surefoot.telemetry.monitoring import Counters
 from tests.conftest import CHROMA, needed
 from tests.replicas.servers import Chroma
 from tests.scripted import Model, asker

@@ -1,7 +1,8 @@
 import subprocess
 import sys
 
-from surefoot.reports import build_report, courses
+from surefoot.reports import build_report
+from surefoot.reports import trajectories as courses
 from tests.reports.runs import acted, call, codes, run, saved
 
 REFUND, ESCALATE = call("refund", id=7), call("escalate", summary="They want their money back.")

@@ -1,6 +1,7 @@
 import pytest
 
-from surefoot.reports import build_report, endings
+from surefoot.reports import build_report
+from surefoot.reports import final_decisions as endings
 from tests.reports.runs import acted, call, codes, run, runs, saved, step
 
 

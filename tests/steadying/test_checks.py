@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surefoot.config import SteadySettings
-from surefoot.monitoring import Counters
 from surefoot.protocols import CHAT, MESSAGES, RESPONSES
 from surefoot.steadying.checks import Checker
+from surefoot.telemetry.monitoring import Counters
 from tests.steadying.desk import ASK, FOUND, GUESS, RULES, SEARCH, TOOLS, WON, batch, result, tool
 from tests.upstream import calls, says, system, user
 

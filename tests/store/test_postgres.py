@@ -12,9 +12,9 @@ import pytest
 import surefoot.store
 from surefoot.config import load_settings
 from surefoot.errors import InputError, StoreError
-from surefoot.monitoring import Counters
 from surefoot.records import Guideline, Outcome, Pin, Request, Response, Run, Situation, Step, Usage
 from surefoot.store import Graded, RunFilter, Store, Writer, leases
+from surefoot.telemetry.monitoring import Counters
 from tests.replicas.servers import PASSWORD, free_port
 from tests.upstream import says, user
 

@@ -13,7 +13,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from surefoot.errors import StoreError
-from surefoot.monitoring import Counters
 from surefoot.records import (
     Guideline,
     Injection,
@@ -27,6 +26,7 @@ from surefoot.records import (
     Usage,
 )
 from surefoot.store import Graded, RunFilter, Store, Writer, migrations, tables
+from surefoot.telemetry.monitoring import Counters
 from tests.upstream import says, system, user
 
 

@@ -12,7 +12,7 @@ import pydantic
 import pytest
 
 import surefoot
-from surefoot.guidelines.library import Library
+from surefoot.guidelines.retrieval import Library
 from tests.upstream import Refuse, calls, says, system, user
 
 TOOLS = [{"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}}]

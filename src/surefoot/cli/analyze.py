@@ -51,10 +51,10 @@ def analyze(
 ) -> None:
     """Resample recorded steps to find the decisions that flip. Run it again to resume."""
     from surefoot import terminal
+    from surefoot.probing.budget import Budget
+    from surefoot.probing.outages import Outages
+    from surefoot.probing.prober import Prober
     from surefoot.providers import provider_for
-    from surefoot.stability.budget import Budget
-    from surefoot.stability.outages import Outages
-    from surefoot.stability.probing import Prober
     from surefoot.store import RunFilter
 
     settings, store = open_store(data, probe=None if samples is None else {"samples": samples})
@@ -128,8 +128,8 @@ def _plan(steps: int, estimate: Spending, calls_left: int) -> str:
 
 
 def _shakiest(store: Store, only: RunFilter, top: int) -> list[Json]:
-    from surefoot.stability.probing import competing
-    from surefoot.stability.shakiest import described, unstable_spots
+    from surefoot.probing.prober import competing
+    from surefoot.probing.unstable import described, unstable_spots
 
     return [
         {

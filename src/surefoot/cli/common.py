@@ -41,8 +41,8 @@ _SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 def open_store(data: Path | None, **settings: Any) -> tuple[Settings, Store]:
     from surefoot.config import load_settings
-    from surefoot.monitoring import Counters
     from surefoot.store import Store, Writer
+    from surefoot.telemetry.monitoring import Counters
 
     loaded = load_settings(data=data, **settings)
     store = Store.from_settings(loaded)

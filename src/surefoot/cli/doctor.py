@@ -19,7 +19,7 @@ def doctor(
 ) -> None:
     """Check the settings, store, embedder, index and upstream. Exits 1 if one of them fails."""
     from surefoot import terminal
-    from surefoot.doctor import examine
+    from surefoot.cli.diagnostics import examine
 
     checks = []
     for name, finding in examine(data, call):

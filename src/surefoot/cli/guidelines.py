@@ -53,8 +53,8 @@ def list_guidelines(
 def show(guideline_id: Id, as_json: AsJson = False, data: Data = None) -> None:
     """Show a guideline with its reach, sources, trial, measured effect and versions."""
     from surefoot import terminal
-    from surefoot.guidelines.effects import in_words, measured_effects
     from surefoot.guidelines.files import guideline_as_json
+    from surefoot.learning.retirement import in_words, measured_effects
 
     store = open_store(data)[1]
     guideline = store.guidelines.get(guideline_id)
@@ -166,7 +166,7 @@ def _change(data: Path | None, guideline_id: str, change: Callable[[Guideline], 
 
 
 def _save(settings: Settings, store: Store, *guidelines: Guideline) -> None:
-    from surefoot.embedder import shared_embedder
+    from surefoot.embeddings.embedder import shared_embedder
     from surefoot.guidelines import lifecycle
 
     lifecycle.save(store, shared_embedder(settings.embedder), *guidelines)

@@ -29,7 +29,7 @@ from surefoot.records import Guideline, Spending
 from surefoot.text import counted
 
 if TYPE_CHECKING:
-    from surefoot.guidelines.lessons import Result
+    from surefoot.learning.results import Result
 
 
 def learn(
@@ -45,15 +45,15 @@ def learn(
 ) -> None:
     """Turn findings and unstable steps into guidelines, and try each before use. Run again to resume."""
     from surefoot import terminal
-    from surefoot.guidelines import upkeep
-    from surefoot.guidelines.casebook import Casebook
     from surefoot.guidelines.files import guideline_as_json
-    from surefoot.guidelines.learning import Learner
-    from surefoot.guidelines.lessons import Lesson
+    from surefoot.learning import upkeep
+    from surefoot.learning.loop import Learner
+    from surefoot.learning.recorded import Casebook
+    from surefoot.learning.results import Lesson
+    from surefoot.probing.budget import Budget
+    from surefoot.probing.outages import Outages
+    from surefoot.probing.prober import Prober
     from surefoot.providers import provider_for
-    from surefoot.stability.budget import Budget
-    from surefoot.stability.outages import Outages
-    from surefoot.stability.probing import Prober
     from surefoot.store import RunFilter
 
     settings, store = open_store(data)
@@ -113,7 +113,7 @@ def learn(
 
 def _print(results: Counter[Result], learned: list[Guideline], spent: Spending, policy: str) -> None:
     from surefoot import terminal
-    from surefoot.guidelines.lessons import EXPLANATIONS
+    from surefoot.learning.results import EXPLANATIONS
 
     terminal.say(f"Learned {counted(len(learned), 'guideline')}. Spent {spent_in_words(spent)}.")
     terminal.say(f"Of {counted(results.total(), 'unstable step')}:")

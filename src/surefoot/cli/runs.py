@@ -26,7 +26,7 @@ from surefoot.text import shorten
 
 if TYPE_CHECKING:
     from surefoot.protocols import Turn
-    from surefoot.transcript import Passage
+    from surefoot.reports.transcript import Passage
 
 app = typer.Typer(help="Read recorded runs.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -50,9 +50,9 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     from surefoot import terminal
-    from surefoot.export import run_as_json
+    from surefoot.formats.export import run_as_json
+    from surefoot.reports.transcript import result_of
     from surefoot.store import RunFilter
-    from surefoot.transcript import result_of
 
     settings, store = open_store(data)
     only = RunFilter((), agent, experiment, task, arm, None, tuple(tags or ()), moment(since), moment(until))
@@ -88,9 +88,9 @@ def show(
 ) -> None:
     """Show one run: its conversation, what was injected or held back, and what checks and probes found."""
     from surefoot import terminal
-    from surefoot.export import run_as_json
+    from surefoot.formats.export import run_as_json
+    from surefoot.reports.transcript import passages, result_of, step_in_words
     from surefoot.steadying.checks import Checker
-    from surefoot.transcript import passages, result_of, step_in_words
 
     settings, store = open_store(data)
     trajectory = store.trajectory(run_id)
@@ -115,9 +115,9 @@ def show(
 
 
 def _lines(passage: Passage) -> Sequence[tuple[str, str]]:
+    from surefoot.probing.prober import competing
     from surefoot.protocols import CHAT
-    from surefoot.stability.probing import competing
-    from surefoot.transcript import place_in_words, probe_in_words
+    from surefoot.reports.transcript import place_in_words, probe_in_words
 
     step = passage.step
     lines: list[tuple[str, str]] = [(turn.role, _text(turn)) for turn in passage.asked]

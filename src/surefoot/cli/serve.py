@@ -33,7 +33,7 @@ def serve(
     from surefoot.config import load_settings
     from surefoot.pipeline.core import Pipeline
     from surefoot.server import Server, until_signalled
-    from surefoot.tracing import export_over_otlp
+    from surefoot.telemetry.tracing import export_over_otlp
 
     address = {name: value for name, value in (("host", host), ("port", port)) if value is not None}
     given = {"server": address or None, "steady": {"checks": True} if steady else None}

@@ -16,7 +16,7 @@ from surefoot.errors import InputError
 from surefoot.text import counted, shorten
 
 if TYPE_CHECKING:
-    from surefoot.importers.loading import Imported
+    from surefoot.formats.loading import Imported
 
 
 def export(
@@ -33,7 +33,7 @@ def export(
 ) -> None:
     """Write runs to stdout as JSON Lines, oldest first."""
     from surefoot import terminal
-    from surefoot.export import run_as_json
+    from surefoot.formats.export import run_as_json
     from surefoot.store import RunFilter, UnknownRunError
 
     _, store = common.open_store(data)
@@ -117,8 +117,8 @@ def import_(
 ) -> None:
     """Read runs from logs, traces, benchmark results or tables."""
     from surefoot import terminal
-    from surefoot.importers.base import Options
-    from surefoot.importers.loading import import_files, read_tools
+    from surefoot.formats.base import Options
+    from surefoot.formats.loading import import_files, read_tools
 
     if min_score is not None and not math.isfinite(min_score):
         raise InputError("--min-score must be a finite number.")
@@ -178,9 +178,9 @@ def outcomes(
     """Grade runs from a table: all of its rows, or none. It may also have score and note."""
     from surefoot import terminal
     from surefoot.files import open_source
-    from surefoot.guidelines.casebook import Casebook
-    from surefoot.guidelines.upkeep import after_outcomes
-    from surefoot.importers.outcomes import import_outcomes
+    from surefoot.formats.outcomes import import_outcomes
+    from surefoot.learning.recorded import Casebook
+    from surefoot.learning.upkeep import after_outcomes
 
     settings, store = common.open_store(data)
     try:

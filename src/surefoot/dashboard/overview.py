@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from surefoot.dashboard.survey import DAY, Survey
+from surefoot.dashboard.summary import DAY, Survey
 from surefoot.records import Json
 from surefoot.reports import Report
 from surefoot.reports.arm_table import arm_rows

@@ -14,11 +14,10 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from surefoot import transcript
+from surefoot.dashboard.decisions import probe_rivals, shown_call
 from surefoot.dashboard.query import SCOPE
-from surefoot.dashboard.rivals import probe_rivals, shown_call
-from surefoot.dashboard.survey import PILES
-from surefoot.reports import wording
+from surefoot.dashboard.summary import PILES
+from surefoot.reports import transcript, wording
 from surefoot.reports.rows import side_record
 from surefoot.text import counted, printable, shorten
 

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from surefoot.dashboard.overview import overview_of
 from surefoot.dashboard.query import Query, Scope
 from surefoot.dashboard.rendering import FONT, SCRIPTS, STYLES, asset, digest, moment, render
-from surefoot.dashboard.survey import openings, survey_of
+from surefoot.dashboard.summary import openings, survey_of
 from surefoot.errors import InputError
 from surefoot.reports import Report
 from surefoot.store import RunFilter, Store

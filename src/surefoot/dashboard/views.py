@@ -6,26 +6,26 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
+from surefoot.dashboard.decisions import marked, rivals
 from surefoot.dashboard.overview import overview_of
 from surefoot.dashboard.query import NotFoundError, Query, Scope
 from surefoot.dashboard.rendering import render
-from surefoot.dashboard.rivals import marked, rivals
-from surefoot.dashboard.survey import PILES, SORTS, openings, report_for, survey
+from surefoot.dashboard.summary import PILES, SORTS, openings, report_for, survey
 from surefoot.errors import InputError
-from surefoot.guidelines.effects import in_words, measured_effects
 from surefoot.guidelines.lifecycle import MAX_SITUATION_CHARACTERS
-from surefoot.guidelines.wording import MAX_CHARACTERS
+from surefoot.guidelines.prompt import MAX_CHARACTERS
+from surefoot.learning.retirement import in_words, measured_effects
+from surefoot.probing.unstable import Spot, described, mean_agreement, unstable_spots
 from surefoot.protocols.history import History
 from surefoot.records import Guideline, GuidelineStatus, Json
 from surefoot.reports import Report
 from surefoot.reports.model import TaskDivergence
-from surefoot.snapshots import Snapshot, Snapshots
-from surefoot.stability.shakiest import Spot, described, mean_agreement, unstable_spots
+from surefoot.reports.snapshots import Snapshot, Snapshots
+from surefoot.reports.transcript import passages
 from surefoot.stats.harm import Effect
 from surefoot.store import RunFilter, Store, UnknownRunError
 from surefoot.store.summaries import RunSummary
 from surefoot.text import shorten
-from surefoot.transcript import passages
 
 ROWS = 50
 CARDS = 25

@@ -14,9 +14,9 @@ from typing import Any
 
 from surefoot import InputError, ModelError, Surefoot, terminal
 from surefoot.config import Settings, load_settings
-from surefoot.credentials import describe_error
 from surefoot.demo import agent
 from surefoot.demo.tasks import LEARN, UNSEEN, Task
+from surefoot.privacy.credentials import describe_error
 from surefoot.providers import local
 from surefoot.providers.via_litellm import arguments_for
 from surefoot.records import CONTROL, GUIDED

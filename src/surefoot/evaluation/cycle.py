@@ -9,15 +9,15 @@ from hashlib import sha256
 from surefoot import terminal
 from surefoot.errors import BudgetError, InputError
 from surefoot.evaluation.tasks import LEARN, TEST, Task
-from surefoot.guidelines.casebook import Casebook
-from surefoot.guidelines.learning import Learner
-from surefoot.guidelines.lessons import EXPLANATIONS, Result
+from surefoot.learning.loop import Learner
+from surefoot.learning.recorded import Casebook
+from surefoot.learning.results import EXPLANATIONS, Result
 from surefoot.pipeline.core import Pipeline
+from surefoot.probing.budget import Budget
+from surefoot.probing.outages import Outages
+from surefoot.probing.prober import Prober
 from surefoot.providers import Provider, provider_for
 from surefoot.records import Probe, Step
-from surefoot.stability.budget import Budget
-from surefoot.stability.outages import Outages
-from surefoot.stability.probing import Prober
 from surefoot.store import RunFilter
 from surefoot.text import composed, counted, shorten
 

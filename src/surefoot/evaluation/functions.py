@@ -19,8 +19,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from surefoot.credentials import describe_error
 from surefoot.evaluation.process import StoppedError, timed_out
+from surefoot.privacy.credentials import describe_error
 
 Function = Callable[..., Any]
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from surefoot.credentials import is_secret_name, scrub
+from surefoot.privacy.credentials import is_secret_name, scrub
 from surefoot.text import shorten
 
 MAX_OUTPUT = 10 * 2**20

@@ -19,7 +19,7 @@ from surefoot.evaluation.grading import Answer, GraderError, Services
 from surefoot.evaluation.pool import run_jobs
 from surefoot.evaluation.tasks import Task
 from surefoot.evaluation.workspace import Workspace
-from surefoot.guidelines.library import FIRST_LOAD_SECONDS, Library
+from surefoot.guidelines.retrieval import FIRST_LOAD_SECONDS, Library
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.runs import Conditions, Labels
 from surefoot.records import Run, new_id

@@ -1,1 +1,1 @@
-"""Guidelines: learning them, trying them, and choosing which to inject."""
+"""Keeping guidelines, and retrieving those that apply to a step."""

@@ -11,12 +11,12 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Protocol
 
 from surefoot.config import Settings
-from surefoot.guidelines.reach import vectors_of
-from surefoot.monitoring import Counters
+from surefoot.guidelines.matching import vectors_of
 from surefoot.records import Situation
+from surefoot.telemetry.monitoring import Counters
 
 if TYPE_CHECKING:
-    from surefoot.embedder import Vectors
+    from surefoot.embeddings.embedder import Vectors
 
 
 class Index(Protocol):

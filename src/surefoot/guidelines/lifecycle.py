@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from surefoot.embedder import Embedder
+from surefoot.embeddings.embedder import Embedder
 from surefoot.errors import InputError, ModelError
-from surefoot.guidelines.reach import fill_vectors
-from surefoot.guidelines.wording import MAX_CHARACTERS
-from surefoot.monitoring import log
+from surefoot.guidelines.matching import fill_vectors
+from surefoot.guidelines.prompt import MAX_CHARACTERS
 from surefoot.records import ANY_STEP, OPENING, Guideline, Placement, Situation
 from surefoot.store import Store
+from surefoot.telemetry.monitoring import log
 
 MAX_SITUATION_CHARACTERS = 2000
 

@@ -14,12 +14,12 @@ import httpx
 
 from surefoot.background import Workers
 from surefoot.errors import StoreError
-from surefoot.guidelines.reach import vectors_of
-from surefoot.monitoring import Counters
+from surefoot.guidelines.matching import vectors_of
 from surefoot.records import Json, Situation
+from surefoot.telemetry.monitoring import Counters
 
 if TYPE_CHECKING:
-    from surefoot.embedder import Vectors
+    from surefoot.embeddings.embedder import Vectors
 
 _COLLECTIONS = "api/v2/tenants/default_tenant/databases/default_database/collections"
 _BATCH = 200

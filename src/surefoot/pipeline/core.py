@@ -12,28 +12,28 @@ from typing import TypeVar
 
 from surefoot.background import Workers
 from surefoot.config import Settings
-from surefoot.embedder import shared_embedder
+from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import StoreError
-from surefoot.guidelines.library import Library
-from surefoot.monitoring import Counters
+from surefoot.guidelines.retrieval import Library
+from surefoot.learning.background import Tending
 from surefoot.pipeline.conversations import Conversations
 from surefoot.pipeline.drawing import Steadying
 from surefoot.pipeline.exchange import Exchange
-from surefoot.pipeline.online import OnlineProbes, Trace
-from surefoot.pipeline.placing import Placer
 from surefoot.pipeline.retention import Retention
 from surefoot.pipeline.runs import Labels, LiveRuns
-from surefoot.pipeline.shared_placing import SharedPlacer
-from surefoot.pipeline.tending import Tending
+from surefoot.pipeline.shared_tracking import SharedPlacer
+from surefoot.pipeline.tracking import Placer
+from surefoot.probing.background import OnlineProbes, Trace
+from surefoot.probing.budget import Budget
+from surefoot.probing.prober import Prober
 from surefoot.protocols.history import History
 from surefoot.providers import Provider
 from surefoot.records import Outcome, Request, Run, Step
-from surefoot.stability.budget import Budget
-from surefoot.stability.probing import Prober
 from surefoot.steadying.checks import Checker
 from surefoot.store import Graded, Store, UnknownRunError, Writer
 from surefoot.store.folder import DataFolder
-from surefoot.tracing import Tracing
+from surefoot.telemetry.monitoring import Counters
+from surefoot.telemetry.tracing import Tracing
 
 T = TypeVar("T")
 

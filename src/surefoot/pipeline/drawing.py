@@ -12,13 +12,13 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from surefoot.background import Workers
-from surefoot.monitoring import Counters
+from surefoot.probing.prober import Prober
 from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.bodies import SEEDS, sent_params, without
 from surefoot.records import Injection, Json, Probe, Request, Response, Steadied, Step
-from surefoot.stability.probing import Prober
 from surefoot.steadying.checks import Checker
 from surefoot.steadying.draws import Draw, Order, Steadier
+from surefoot.telemetry.monitoring import Counters
 
 T = TypeVar("T")
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from surefoot.guidelines.library import Query
-from surefoot.guidelines.wording import as_injected
+from surefoot.guidelines.prompt import as_injected
+from surefoot.guidelines.retrieval import Query
 from surefoot.pipeline.conversations import Tip
 from surefoot.pipeline.drawing import AsyncSender, Drawing, Sender
-from surefoot.pipeline.placing import Place, as_injections
+from surefoot.pipeline.tracking import Place, as_injections
 from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.history import History, fingerprint
 from surefoot.protocols.tools import declared_tools
@@ -34,7 +34,7 @@ from surefoot.records import (
 
 if TYPE_CHECKING:
     from surefoot.pipeline.core import Pipeline
-    from surefoot.pipeline.online import Trace
+    from surefoot.probing.background import Trace
     from surefoot.providers import Provider
 
 T = TypeVar("T")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 
 from surefoot.background import Workers
-from surefoot.monitoring import Counters
 from surefoot.store import Store
+from surefoot.telemetry.monitoring import Counters
 
 _EVERY_SECONDS = 3600.0
 

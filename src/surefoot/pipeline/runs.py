@@ -10,10 +10,10 @@ from hashlib import sha256
 from surefoot import forks
 from surefoot.config import Settings
 from surefoot.errors import InputError, StoreError
-from surefoot.guidelines.library import Library
-from surefoot.monitoring import Counters
+from surefoot.guidelines.retrieval import Library
 from surefoot.records import CONTROL, GUIDED, Request, Run, Switch, new_id
 from surefoot.store import RunChange, Store, Writer
+from surefoot.telemetry.monitoring import Counters
 from surefoot.text import composed, well_formed
 
 MAX_LABEL = 1000

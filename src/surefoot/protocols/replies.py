@@ -3,7 +3,7 @@
 from typing import Any
 
 from surefoot import jsonio
-from surefoot.credentials import scrub
+from surefoot.privacy.credentials import scrub
 from surefoot.protocols.values import arguments_text, as_object, as_text, json_text
 from surefoot.records import Json, Response
 from surefoot.text import shorten

@@ -3,8 +3,8 @@
 import os
 
 from surefoot.config import Settings
-from surefoot.credentials import describe_error, scrub, secrets_among
 from surefoot.errors import ModelError
+from surefoot.privacy.credentials import describe_error, scrub, secrets_among
 from surefoot.providers.keys import key_headers
 from surefoot.providers.upstream import login_unless_authorized
 

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from surefoot import jsonio
-from surefoot.credentials import is_secret_name
+from surefoot.privacy.credentials import is_secret_name
 from surefoot.protocols import Protocol
 from surefoot.records import Json, Request, Response
 

@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl
 
 from surefoot import jsonio
 from surefoot.config import ModelEntry, Settings
-from surefoot.credentials import describe_error
 from surefoot.errors import InputError, ModelError
+from surefoot.privacy.credentials import describe_error
 from surefoot.protocols import CHAT, MESSAGES, RESPONSES, Protocol, fields, side_routes, sse
 from surefoot.providers.base import Provider
 from surefoot.providers.forwarding import Answer, Forwarder, Headers, Outgoing

@@ -11,8 +11,8 @@ import aiohttp
 from yarl import URL
 
 from surefoot.config import Settings
-from surefoot.credentials import describe_error, secrets_among
 from surefoot.errors import ModelError
+from surefoot.privacy.credentials import describe_error, secrets_among
 from surefoot.protocols import Protocol
 from surefoot.protocols.compression import ENCODINGS
 from surefoot.providers.base import Provider

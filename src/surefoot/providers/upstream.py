@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot import jsonio
 from surefoot.config import Settings
-from surefoot.credentials import describe_error, scrub, secrets_among
 from surefoot.errors import ModelError
+from surefoot.privacy.credentials import describe_error, scrub, secrets_among
 from surefoot.protocols import PROTOCOLS
 from surefoot.providers.base import Provider
 from surefoot.providers.keys import holds_key, key_headers

@@ -12,8 +12,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from surefoot.config import ModelEntry, Settings
-from surefoot.credentials import describe_error, secrets_among
 from surefoot.errors import ModelError
+from surefoot.privacy.credentials import describe_error, secrets_among
 from surefoot.protocols import PROTOCOLS, Protocol
 from surefoot.providers import loops
 from surefoot.providers.base import Provider

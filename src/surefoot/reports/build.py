@@ -14,12 +14,12 @@ from surefoot.errors import InputError
 from surefoot.records import CONTROL, GUIDED
 from surefoot.reports.arms import MEASURES, Runs, amount, column, grouped, own_metrics, rates
 from surefoot.reports.comparison import compare_arms
-from surefoot.reports.courses import Courses, read_courses
 from surefoot.reports.divergence import divergences
 from surefoot.reports.evaluation import add_evaluation
 from surefoot.reports.findings import add_findings
 from surefoot.reports.model import ArmReport, Note, Report, Slice, Spent
 from surefoot.reports.notes import empty_note, notes
+from surefoot.reports.trajectories import Courses, read_courses
 from surefoot.reports.triage import ArmTriage, piled, triage
 from surefoot.store import RunFilter, Store
 from surefoot.store.summaries import RunSummary

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Mapping
 
-from surefoot.reports.courses import Courses, TaskKey
+from surefoot.divergence.analysis import MAX_RUNS, STRONG, Divergence, divergence_of
 from surefoot.reports.model import Contrast, Divergences, Note, Place, Side, TaskDivergence
-from surefoot.stability.divergence import MAX_RUNS, STRONG, Divergence, divergence_of
+from surefoot.reports.trajectories import Courses, TaskKey
 from surefoot.text import counted, shorten
 
 _DECISION_WIDTH = 600

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel
 
-from surefoot.stability.sides import Kind
+from surefoot.divergence.groups import Kind
 from surefoot.stats.triage import Pattern, Pile
 
 

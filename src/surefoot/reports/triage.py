@@ -7,9 +7,9 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from surefoot.reports.arms import Runs, grouped, task_of
-from surefoot.reports.courses import Courses, key_of
-from surefoot.reports.endings import MAX_READ, Ended, Endings, by_changes
+from surefoot.reports.final_decisions import MAX_READ, Ended, Endings, by_changes
 from surefoot.reports.model import Ending, Failing, Note, TaskReport
+from surefoot.reports.trajectories import Courses, key_of
 from surefoot.stats.triage import Pattern, Pile, pattern, pile
 from surefoot.store import Store
 from surefoot.text import counted

@@ -10,16 +10,16 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from surefoot.errors import InputError
-from surefoot.export import run_as_json
+from surefoot.formats.export import run_as_json
 from surefoot.outcomes import checked_outcome
 from surefoot.pipeline.core import Pipeline
 from surefoot.records import Json, Outcome
 from surefoot.reports import build_report
+from surefoot.reports.snapshots import Snapshots
 from surefoot.server.metrics import Metrics
 from surefoot.server.reading import parse_object, read_content
 from surefoot.server.refusals import json_response
 from surefoot.server.worker import Worker
-from surefoot.snapshots import Snapshots
 from surefoot.store import RunFilter
 from surefoot.text import shorten, suggestion
 

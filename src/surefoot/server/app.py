@@ -11,10 +11,9 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from surefoot.credentials import scrub
 from surefoot.errors import InputError, SurefootError
-from surefoot.monitoring import Counters
 from surefoot.pipeline.core import Pipeline
+from surefoot.privacy.credentials import scrub
 from surefoot.providers.forwarding import Forwarder
 from surefoot.providers.model_list import NO_MODEL, ModelList
 from surefoot.providers.prices import price_table
@@ -26,6 +25,7 @@ from surefoot.server.pages import Pages
 from surefoot.server.proxy import Proxy
 from surefoot.server.refusals import classify, error_response, json_response
 from surefoot.server.worker import Worker
+from surefoot.telemetry.monitoring import Counters
 from surefoot.text import counted, shorten
 
 # Calls wait in these for guidelines and commits, so there must be one for each of many.

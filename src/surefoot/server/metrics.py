@@ -15,8 +15,8 @@ from prometheus_client.registry import Collector
 from surefoot.pipeline.core import Pipeline
 from surefoot.records import CONTROL, GUIDED
 from surefoot.reports.arms import grouped, rates
+from surefoot.reports.snapshots import Snapshots
 from surefoot.server.worker import Worker
-from surefoot.snapshots import Snapshots
 from surefoot.store import RunFilter, Store
 
 K = 5

@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 
 from surefoot.dashboard import rendering, views
 from surefoot.dashboard.query import Query, address
-from surefoot.embedder import shared_embedder
+from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import InputError
 from surefoot.guidelines import lifecycle
 from surefoot.pipeline.core import Pipeline

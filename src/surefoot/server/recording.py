@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from surefoot.credentials import scrub, secrets_among
 from surefoot.errors import InputError
-from surefoot.monitoring import Counters
 from surefoot.pipeline.exchange import Exchange
+from surefoot.privacy.credentials import scrub, secrets_among
 from surefoot.protocols import PROTOCOLS, Protocol
 from surefoot.protocols.compression import Decoder
 from surefoot.protocols.sse import MAX_STREAM_BYTES, StreamRecorder
 from surefoot.providers.forwarding import Answer, Forwarder, Outgoing
 from surefoot.providers.rate_limits import retry_after
 from surefoot.records import Response
+from surefoot.telemetry.monitoring import Counters
 
 
 class Reader:

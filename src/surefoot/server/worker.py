@@ -16,9 +16,9 @@ from contextlib import suppress
 from typing import IO, Any, TypeVar
 
 from surefoot.config import RedactSettings, Settings
-from surefoot.credentials import describe_error
 from surefoot.errors import InputError, StoreError, SurefootError
-from surefoot.snapshots import Snapshots
+from surefoot.privacy.credentials import describe_error
+from surefoot.reports.snapshots import Snapshots
 
 T = TypeVar("T")
 

@@ -10,15 +10,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from surefoot.config import SteadySettings
+from surefoot.decisions.calls import Call, native_calls
+from surefoot.decisions.decision import read_decision
+from surefoot.decisions.tool_use import is_error, may_write, name_words
+from surefoot.decisions.values import literal, parse_python
 from surefoot.protocols import CHAT, PROTOCOLS
 from surefoot.protocols.content import text_of
 from surefoot.protocols.tools import Tool, declared_tools
 from surefoot.protocols.values import as_object, json_text
 from surefoot.records import Json, Request
-from surefoot.stability.calls import Call, native_calls
-from surefoot.stability.decisions import read_decision
-from surefoot.stability.tool_use import is_error, may_write, name_words
-from surefoot.stability.values import literal, parse_python
 
 _OBSERVATION = re.compile(r"\s*+(?:observation|<tool_response>|tool (?:result|output)) ?:?", re.IGNORECASE)
 

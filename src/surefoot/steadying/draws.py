@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, TypeVar
 
+from surefoot.decisions.comparison import Comparer
+from surefoot.decisions.decision import read_decision
+from surefoot.probing.sampling import is_cut_off, temperature_of
 from surefoot.protocols.bodies import sent_params
 from surefoot.protocols.values import as_object
 from surefoot.records import Finding, Json, Request, Response, Steadied, Usage
-from surefoot.stability.comparison import Comparer
-from surefoot.stability.decisions import read_decision
-from surefoot.stability.sampling import is_cut_off, temperature_of
 from surefoot.steadying.checks import Checker, schema
 
 T = TypeVar("T")

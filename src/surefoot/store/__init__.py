@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from surefoot.config import Settings
-from surefoot.monitoring import Counters
+from surefoot.privacy.redaction import Redactor
 from surefoot.records import Run, Trajectory
-from surefoot.redaction import Redactor
 from surefoot.store.batches import Batch, Probed, Recall, Record, redacted
 from surefoot.store.browsing import Browsing
 from surefoot.store.database import Database, chunks
-from surefoot.store.dead_ends import DeadEnds
 from surefoot.store.evaluations import Evaluations
+from surefoot.store.failed_attempts import DeadEnds
 from surefoot.store.findings import Findings
 from surefoot.store.folder import DataFolder
 from surefoot.store.guidelines import Guidelines
@@ -36,6 +35,7 @@ from surefoot.store.steps import Steps
 from surefoot.store.summaries import Summaries
 from surefoot.store.switch import Switchboard
 from surefoot.store.writer import Writer
+from surefoot.telemetry.monitoring import Counters
 
 __all__ = ["Graded", "Matched", "Probed", "RunChange", "RunFilter", "Store", "UnknownRunError", "Writer"]
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import BindParameter, Connection, bindparam, select
 
+from surefoot.privacy.redaction import Redactor
 from surefoot.records import Probe, Run, Step
-from surefoot.redaction import Redactor
 from surefoot.store.database import chunks
 from surefoot.store.matches import Matched, save_matches
 from surefoot.store.runs import Graded, RunChange, save_change, save_outcome, save_runs

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, delete, exists, func, insert, select, update
 
-from surefoot.credentials import scrub
 from surefoot.errors import InputError
+from surefoot.privacy.credentials import scrub
+from surefoot.privacy.redaction import Redactor
 from surefoot.records import Guideline, Json, Situation
-from surefoot.redaction import Redactor
 from surefoot.store.database import Database, chunks, upsert
 from surefoot.store.runs import RunFilter
 from surefoot.store.tables import attempts, evaluations, matches, pins, probes, runs, steps

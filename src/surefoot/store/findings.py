@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Select, bindparam, case, func, select, update
 
+from surefoot.privacy.redaction import Redactor
 from surefoot.records import Step
-from surefoot.redaction import Redactor
 from surefoot.store.database import Database, chunks
 from surefoot.store.runs import RunFilter
 from surefoot.store.step_rows import findings_row

@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, select
 
+from surefoot.privacy.redaction import Redactor
 from surefoot.records import Pin, Run
-from surefoot.redaction import Redactor
 from surefoot.store.database import Database, insert_new
 from surefoot.store.runs import save_runs
 from surefoot.store.tables import pins

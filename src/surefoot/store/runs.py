@@ -8,10 +8,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, exists, func, select, tuple_, update
 
-from surefoot.credentials import scrub
 from surefoot.errors import InputError
+from surefoot.privacy.credentials import scrub
+from surefoot.privacy.redaction import Redactor
 from surefoot.records import Json, Outcome, Run
-from surefoot.redaction import Redactor
 from surefoot.store.database import Database, chunks, json_texts, storable, upsert
 from surefoot.store.tables import runs, steps
 from surefoot.text import counted, shorten, well_formed

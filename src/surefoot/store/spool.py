@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from surefoot import jsonio
-from surefoot.credentials import scrub
+from surefoot.privacy.credentials import scrub
 from surefoot.records import (
     Finding,
     Injection,

@@ -11,7 +11,7 @@ from sqlalchemy import (
     Row,
 )
 
-from surefoot.credentials import scrub, scrub_fields
+from surefoot.privacy.credentials import scrub, scrub_fields
 from surefoot.records import Finding, Injection, Json, Probe, Request, Response, Route, Steadied, Step, Usage
 from surefoot.store.contents import ContentReader, ContentWriter
 from surefoot.store.database import insert_new, storable

@@ -18,8 +18,8 @@ from sqlalchemy import (
     union_all,
 )
 
+from surefoot.privacy.redaction import Redactor
 from surefoot.records import Json, Probe, Spending, Step
-from surefoot.redaction import Redactor
 from surefoot.store.contents import ContentReader, ContentWriter, split_ids
 from surefoot.store.database import Database, chunks, upsert
 from surefoot.store.runs import RunFilter

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from surefoot.errors import StoreError
-from surefoot.monitoring import Counters
 from surefoot.records import Run, Step
 from surefoot.store.batches import Probed, Recall, Record, redacted
 from surefoot.store.spool import SpoolFullError
+from surefoot.telemetry.monitoring import Counters
 
 if TYPE_CHECKING:
     from surefoot.store import Store

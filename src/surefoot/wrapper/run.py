@@ -9,11 +9,11 @@ from contextvars import ContextVar
 from types import TracebackType
 from typing import Self
 
-from surefoot.credentials import describe_error
 from surefoot.outcomes import checked_outcome
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.evaluated import evaluated
 from surefoot.pipeline.runs import Labels
+from surefoot.privacy.credentials import describe_error
 from surefoot.providers.loops import running_loop
 from surefoot.records import Run
 

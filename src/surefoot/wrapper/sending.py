@@ -7,10 +7,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from surefoot.credentials import describe_error
-from surefoot.monitoring import Counters
 from surefoot.pipeline.drawing import AsyncSender, Sender
 from surefoot.pipeline.exchange import Exchange
+from surefoot.privacy.credentials import describe_error
 from surefoot.protocols import PROTOCOLS, Protocol
 from surefoot.protocols.bodies import SEEDS, without
 from surefoot.providers.litellm_objects import read_result, snapshot
@@ -18,6 +17,7 @@ from surefoot.providers.live_call import LiveCall, preset_arguments
 from surefoot.providers.rate_limits import retry_after_of
 from surefoot.providers.via_litellm import SAMPLING, passing_through
 from surefoot.records import Json, Response
+from surefoot.telemetry.monitoring import Counters
 from surefoot.wrapper.streams import Result, aheld, assembled, held
 
 _CONVERSATION = {"chat": ("messages",), "responses": ("input", "instructions")}

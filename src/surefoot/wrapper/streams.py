@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
-from surefoot.monitoring import Counters
 from surefoot.protocols import Protocol
 from surefoot.providers.litellm_objects import plain, with_hidden
 from surefoot.providers.prices import list_price
 from surefoot.providers.via_litellm import passing_through
 from surefoot.records import Response
+from surefoot.telemetry.monitoring import Counters
 
 Finish = Callable[[Response, BaseException | None], None]
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from surefoot import jsonio
 from surefoot.config import SteadySettings
-from surefoot.monitoring import Counters
+from surefoot.privacy.redaction import Redactor
 from surefoot.records import Finding, Json, Request, Step
-from surefoot.redaction import Redactor
 from surefoot.steadying.actions import Action, Context
 from surefoot.steadying.checks import invented, repeat, schema
 from surefoot.store import Store
+from surefoot.telemetry.monitoring import Counters
 from surefoot.text import shorten
 
 CHECKS = (invented, schema, repeat)  # a repair is for the first finding

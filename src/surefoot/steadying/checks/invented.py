@@ -9,12 +9,12 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
+from surefoot.decisions.calls import Call
+from surefoot.decisions.tool_use import name_words, singular
+from surefoot.decisions.values import words_of
 from surefoot.protocols.tools import Tool
 from surefoot.protocols.values import as_object, as_text
 from surefoot.records import Finding
-from surefoot.stability.calls import Call
-from surefoot.stability.tool_use import name_words, singular
-from surefoot.stability.values import words_of
 from surefoot.steadying.actions import Action, Context
 from surefoot.text import composed
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
 
+from surefoot.decisions.calls import Call
+from surefoot.decisions.values import frozen, last_word
 from surefoot.records import Finding
-from surefoot.stability.calls import Call
-from surefoot.stability.values import frozen, last_word
 from surefoot.steadying.actions import Action, Context
 
 NAME = "repeat"

@@ -1,0 +1,1 @@
+"""What a reply does, and whether two replies do the same."""

@@ -1,0 +1,1 @@
+"""Where a task's passing and failing runs part."""

@@ -1,0 +1,108 @@
+"""One run as JSON, as it is exported and served. `own.py` reads it back."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import Any
+
+from surefoot import jsonio
+from surefoot.records import Json, Step, Trajectory
+
+FORMAT_VERSION = 1
+# Every step repeats the conversation so far, so a run's size grows with the square of its length.
+# Past this many bytes of messages, its remaining steps refer to earlier ones instead.
+FULL_MESSAGE_BYTES = 16_000_000
+# How far back a step looks for the conversation that it continues, since sub-agents interleave.
+_LOOK_BACK = 16
+
+
+def run_as_json(trajectory: Trajectory) -> Json:
+    """The result shares the trajectory's messages, so treat it as read-only."""
+    run = trajectory.run
+    steps = trajectory.steps
+    whole = _steps_in_full(steps)
+    return {
+        "format_version": FORMAT_VERSION,
+        **_fields(run),
+        "tags": list(run.tags),
+        "outcome": run.outcome and _fields(run.outcome),
+        "steps": [
+            _step(step, steps[max(0, index - _LOOK_BACK) : index] if index >= whole else [])
+            for index, step in enumerate(steps)
+        ],
+    }
+
+
+def _step(step: Step, earlier: list[Step]) -> Json:
+    request, response, route = step.request, step.response, step.route
+    return {
+        "id": step.id,
+        "parent": step.parent,
+        "started_at": step.started_at,
+        "seconds": step.seconds,
+        "status": response.status,
+        "protocol": request.protocol,
+        "model": request.model,
+        "system": request.system,
+        **_messages(request.messages, earlier),
+        "tools": request.tools,
+        "params": request.params,
+        "guidelines": step.guidelines,
+        "injections": [
+            _fields(added) | {"guidelines": list(added.guidelines), "versions": list(added.versions)}
+            for added in step.injections
+        ],
+        "replies": response.replies,
+        "finish_reasons": response.finish_reasons,
+        "usage": response.usage and _fields(response.usage),
+        "cost": response.cost,
+        "error": response.error,
+        "response_id": response.id,
+        "replayed": response.replayed,
+        "redacted": step.redacted,
+        # Whether a route is trusted is for the store that holds it to say, never for a file.
+        "route": {name: value for name, value in _fields(route).items() if name != "imported"},
+        "probe": step.probe and _fields(step.probe),
+        "findings": None if step.findings is None else list(map(_fields, step.findings)),
+        "steadied": step.steadied and _fields(step.steadied),
+    }
+
+
+def _steps_in_full(steps: list[Step]) -> int:
+    sizes: dict[int, int] = {}  # by identity: a run's steps share their messages
+    total = 0
+    for index, step in enumerate(steps):
+        for message in step.request.messages:
+            if id(message) not in sizes:
+                sizes[id(message)] = len(jsonio.dumps(message))
+            total += sizes[id(message)]
+        if total > FULL_MESSAGE_BYTES:
+            return index
+    return len(steps)
+
+
+def _messages(messages: list[Json], earlier: list[Step]) -> Json:
+    count, source = 0, None
+    for step in reversed(earlier):
+        theirs = step.request.messages
+        if len(theirs) > count and (shared := _shared(messages, theirs)) > count:
+            count, source = shared, step.id
+    if source is None:
+        return {"messages": messages}
+    return {
+        "messages": None,
+        "earlier_messages": {"step": source, "count": count},
+        "new_messages": messages[count:],
+    }
+
+
+def _shared(ours: list[Json], theirs: list[Json]) -> int:
+    # Not ==, which ignores the order of keys and takes 1 for true.
+    for index, (one, other) in enumerate(zip(ours, theirs, strict=False)):
+        if one is not other and jsonio.dumps(one) != jsonio.dumps(other):
+            return index
+    return min(len(ours), len(theirs))
+
+
+def _fields(record: Any) -> Json:
+    return {field.name: getattr(record, field.name) for field in fields(record)}

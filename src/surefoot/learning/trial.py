@@ -1,0 +1,237 @@
+"""Replays steps with and without a guideline, to see whether it helps and what else it changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+from surefoot.decisions.comparison import Comparer
+from surefoot.errors import ModelError
+from surefoot.guidelines.prompt import as_injected
+from surefoot.guidelines.setting import setting_of
+from surefoot.probing.prober import Prober
+from surefoot.probing.sampling import route_of
+from surefoot.protocols import PROTOCOLS
+from surefoot.protocols.history import History
+from surefoot.providers import Provider
+from surefoot.records import Guideline, Injection, Json, Spending, Step
+from surefoot.stats.exact import chance_of_such_a_rise
+
+MAX_ROUNDS = 4
+# A guideline must make the preferred decision this common, and chance must be this poor a reason.
+MIN_SHARE = 0.8
+SIGNIFICANCE = 0.025
+_HOPELESS_SHARE = 0.6
+HOPELESS_SCREEN = 0.4  # lower, since it rests on fewer samples
+# A neighbour is changed if its own decision becomes this much rarer.
+_DISTURBANCE = 0.3
+# By how much a primer may lower its panel's pooled share.
+_PANEL_FALL = 0.03
+_REFUSED = (400, 413, 422)
+
+Judge = Callable[[list[Json]], list[bool]]  # which of a step's samples are hits
+
+
+class Replay(NamedTuple):
+    step: Step
+    judge: Judge
+
+
+def deciding_as(comparer: Comparer, good: Sequence[Json]) -> Judge:
+    """A hit makes the same decision as one of the replies that went well."""
+
+    def judge(replies: list[Json]) -> list[bool]:
+        groups = comparer.compare([*good, *replies]).groups
+        hits = {index - len(good) for group in groups if group[0] < len(good) for index in group}
+        return [index in hits for index in range(len(replies))]
+
+    return judge
+
+
+@dataclass(slots=True)
+class Tally:
+    """An empty or cut-off reply is a miss here: a guideline that causes them does not help."""
+
+    hits: int = 0
+    samples: int = 0
+
+    @property
+    def share(self) -> float:
+        return self.hits / self.samples
+
+
+class Verdict(NamedTuple):
+    helps: bool
+    share: float  # of hits at the sources, with the guideline
+    spoilt: list[tuple[Step, list[Json]]]  # each step, with the replies that it gave instead
+
+
+class Trial:
+    """Every sample is fresh. Those of the probe were picked for looking bad, and would flatter any text."""
+
+    def __init__(self, prober: Prober, provider: Provider, step: Step, preferred: Json, samples: int) -> None:
+        self._prober = prober
+        self._provider = provider
+        self._step = step
+        self._preferred = deciding_as(prober.comparer, [preferred])
+        self._samples = samples
+        self._few = max(samples // 2, 4)  # for each of many steps
+        self._baseline = Tally()  # shared by all the wordings tried
+        self._attempts: list[Json] = []
+        self._neighbours: list[Json] = []
+        self._spent = Spending()
+
+    def has_room(self) -> bool:
+        """Whether the step misses the preferred decision often enough for a gain to show."""
+        for _ in range(MAX_ROUNDS // 2):
+            self._draw_source(self._baseline, ())
+            if self._baseline.share < 1:
+                return True
+        return False
+
+    def helps(self, guideline: Guideline) -> bool:
+        """Sample the source step in rounds, stopping once the answer is clear."""
+        baseline, guided, helps = self._baseline, Tally(), False
+        for _ in range(MAX_ROUNDS):
+            self._draw_source(guided, injected(guideline, self._step))
+            if guided.share < _HOPELESS_SHARE:
+                break
+            if baseline.samples < guided.samples:
+                self._draw_source(baseline, ())
+            helps = guided.share >= MIN_SHARE and _is_a_rise(baseline, guided)
+            if helps or guided.share <= baseline.share:
+                break
+        self._note(guideline, helps, baseline, guided)
+        return helps
+
+    def screen(self, guideline: Guideline, replay: Replay) -> float:
+        """The share of hits in a few samples with the guideline, which says whether to try it in full."""
+        guided = Tally()
+        self._draw_guided(guided, guideline, *replay, self._few)
+        if guided.share < HOPELESS_SCREEN:
+            self._note(guideline, False, Tally(), guided)
+        return guided.share
+
+    def affords(self, steps: int) -> bool:
+        """Whether the budget has room for a round of `across`, which cannot be resumed."""
+        return self._prober.budget.calls_left() >= 2 * steps * self._few
+
+    def across(self, guideline: Guideline, sources: Sequence[Replay], panel: Sequence[Replay]) -> Verdict:
+        """Whether it raises the pooled share of the good replies, and spoils no step of the `panel`.
+
+        The panel alone could seldom show a gain, since the shakiest steps are among the sources.
+        """
+        steps = [*panel, *sources]
+        before, after = [Tally() for _ in steps], [Tally() for _ in steps]
+        rechecked: dict[int, list[Json] | None] = {}
+        for _ in range(MAX_ROUNDS):
+            # One side at a time, so that a provider's prompt cache is of use.
+            for (step, good), tally in zip(steps, before, strict=True):
+                self._draw(tally, step, good, self._few, ())
+            for (step, good), tally in zip(steps, after, strict=True):
+                self._draw_guided(tally, guideline, step, good, self._few)
+            baseline, guided = _pooled(before), _pooled(after)
+            for at, replay in enumerate(panel):
+                if at not in rechecked and before[at].share - after[at].share > _DISTURBANCE:
+                    rechecked[at] = self._spoilt(guideline, *replay)
+            spoilt = {at: instead for at, instead in rechecked.items() if instead is not None}
+            fall = _pooled(before[: len(panel)]).share - _pooled(after[: len(panel)]).share if panel else 0
+            helps = _is_a_rise(baseline, guided) and fall <= _PANEL_FALL and not spoilt
+            if helps or spoilt or guided.share <= baseline.share or not self.affords(len(steps)):
+                break
+        if guideline.form == "primer":
+            # An earlier draft quotes runs that are not among the sources, where pruning would look for them.
+            self._attempts = [each | {"text": "An earlier draft."} for each in self._attempts]
+        self._note(guideline, helps, baseline, guided)
+        self._neighbours.clear()
+        for at, (step, _) in enumerate(panel):
+            self._note_neighbour(step, at in spoilt, before[at], after[at])
+        return Verdict(
+            helps,
+            _pooled(after[len(panel) :]).share,
+            [(panel[at][0], instead) for at, instead in spoilt.items()],
+        )
+
+    def disturbs(self, guideline: Guideline, step: Step, replies: Sequence[Json]) -> bool | None:
+        """Whether it turns another step away from the replies that went well there. None if unknown."""
+        # The provider holds the source's address and key, which are not for a step that went elsewhere.
+        if route_of(step) != route_of(self._step) or PROTOCOLS[step.request.protocol].why_not_probe(
+            step.request
+        ):
+            return None
+        guided, baseline, good = Tally(), Tally(), deciding_as(self._prober.comparer, replies)
+        self._draw(guided, step, good, self._few, injected(guideline, step))
+        if guided.share < 1 - _DISTURBANCE:
+            self._draw(baseline, step, good, self._few, ())
+        changed = bool(baseline.samples) and baseline.share - guided.share > _DISTURBANCE
+        self._note_neighbour(step, changed, baseline, guided)
+        return changed
+
+    def record(self) -> Json:
+        setting = setting_of(self._step)
+        found = {"attempts": self._attempts, "neighbours": self._neighbours}
+        return {"model": setting.model, "prompt": setting.prompt, **found, **asdict(self._spent)}
+
+    def _spoilt(self, guideline: Guideline, step: Step, good: Judge) -> list[Json] | None:
+        """The replies given instead, if fresh samples confirm a fall. Among many steps, some fall by luck."""
+        baseline, guided, samples = Tally(), Tally(), MAX_ROUNDS * self._few
+        self._draw(baseline, step, good, samples, ())
+        instead = self._draw_guided(guided, guideline, step, good, samples)
+        fell = baseline.share - guided.share > _DISTURBANCE and _is_a_rise(guided, baseline)
+        return instead if fell else None
+
+    def _note(self, guideline: Guideline, helps: bool, baseline: Tally, guided: Tally) -> None:
+        wording = {"form": guideline.form, "text": guideline.text, "placement": guideline.placement}
+        self._attempts.append(
+            wording | {"helps": helps, "baseline": asdict(baseline), "guided": asdict(guided)}
+        )
+
+    def _note_neighbour(self, step: Step, changed: bool, baseline: Tally, guided: Tally) -> None:
+        tallies = {"baseline": asdict(baseline), "guided": asdict(guided)}
+        self._neighbours.append({"run": step.run_id, "step": step.id, "changed": changed, **tallies})
+
+    def _draw_source(self, tally: Tally, extra: Sequence[Injection]) -> None:
+        self._draw(tally, self._step, self._preferred, self._samples, extra)
+
+    def _draw_guided(
+        self, tally: Tally, guideline: Guideline, step: Step, good: Judge, count: int
+    ) -> list[Json]:
+        """For a step that was answered without the text. A refusal with it, as for length, is its doing."""
+        try:
+            return self._draw(tally, step, good, count, injected(guideline, step))
+        except ModelError as error:
+            if error.status not in _REFUSED:
+                raise
+            tally.samples += count
+            return []
+
+    def _draw(
+        self, tally: Tally, step: Step, good: Judge, count: int, extra: Sequence[Injection]
+    ) -> list[Json]:
+        """Returns the replies that missed.
+
+        Raises ModelError if no call gave a fresh reply, since that says nothing about the guideline.
+        """
+        drawn = self._prober.sampler.sample(step, self._provider, count, "trial", extra)
+        self._spent += drawn.spent
+        fresh = count - drawn.discarded["failed"] - drawn.discarded["replayed"]
+        if not fresh:
+            raise drawn.error or ModelError("A cache replayed every sample. Exempt Surefoot's calls from it.")
+        tally.samples += fresh
+        hits = good(drawn.replies)
+        tally.hits += sum(hits)
+        return [reply for reply, hit in zip(drawn.replies, hits, strict=True) if not hit]
+
+
+def _is_a_rise(old: Tally, new: Tally) -> bool:
+    return chance_of_such_a_rise(old.hits, old.samples, new.hits, new.samples) <= SIGNIFICANCE
+
+
+def _pooled(tallies: Sequence[Tally]) -> Tally:
+    return Tally(sum(each.hits for each in tallies), sum(each.samples for each in tallies))
+
+
+def injected(guideline: Guideline, step: Step) -> list[Injection]:
+    after = None if guideline.placement == "system" else History(step.request).newest
+    return [Injection(as_injected([guideline]), after=after)]

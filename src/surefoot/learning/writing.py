@@ -1,0 +1,96 @@
+"""Asks a model for a guideline in its own words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from importlib.resources import files
+from string import Template
+
+from surefoot.config import Settings
+from surefoot.guidelines.prompt import MAX_CHARACTERS
+from surefoot.learning.evidence import Flip, Option
+from surefoot.probing.budget import Budget
+from surefoot.protocols import PROTOCOLS, Turn
+from surefoot.providers import Provider, provider_for
+from surefoot.records import Response, Route
+from surefoot.text import shorten
+
+_INSTRUCTION_CHARACTERS = 16_000
+_TURN_CHARACTERS = 1500
+_RECENT_TURNS = 10
+# Room for a model that reasons before it answers.
+_REPLY_TOKENS = 2000
+_THINKING = re.compile(r"\A.*</think>", re.DOTALL)
+_LABEL = re.compile(r"\A\W{0,4}guideline\W{0,4}:\W{0,4}", re.IGNORECASE)
+
+
+class Author:
+    """It is shown the agent's own messages, never the text that Surefoot injected."""
+
+    def __init__(self, settings: Settings, budget: Budget, flip: Flip, provider: Provider) -> None:
+        self._budget = budget
+        self._flip = flip
+        self._model = settings.learn.model
+        self._provider = provider_for(settings, Route()) if self._model else provider
+
+    @cached_property
+    def advice(self) -> str | None:
+        """A guideline that names no decision as right. The model is not told how often each came up."""
+        return _guideline(self._ask("advise", decisions=_listed(self._flip.options)))
+
+    def write(self, preferred: Option) -> str | None:
+        others = _listed(option for option in self._flip.options if option is not preferred)
+        return _guideline(self._ask("write", right=_shown(preferred), others=others))
+
+    def _ask(self, prompt: str, **parts: str) -> str:
+        """The reply's text, or nothing if it was cut off."""
+        asked = self._flip.step.request
+        instructions = PROTOCOLS[asked.protocol].system_text(asked)[:_INSTRUCTION_CHARACTERS]
+        template = Template((files(__package__) / "prompts" / f"{prompt}.md").read_text(encoding="utf-8"))
+        text = template.substitute(
+            parts, instructions=instructions or "(none)", conversation=self._transcript()
+        )
+        # The step's own model is only known to answer in the step's own protocol.
+        protocol = PROTOCOLS["chat" if self._model else asked.protocol]
+        responses: list[Response] = []
+        self._budget.reserve("learn", 1)
+        try:
+            responses.append(
+                self._budget.backoff.send(
+                    self._provider, protocol.question(self._model or asked.model, text, _REPLY_TOKENS)
+                )
+            )
+        finally:
+            self._budget.settle("learn", responses)
+        if not responses[0].replies or "length" in responses[0].finish_reasons:
+            return ""
+        return _THINKING.sub("", PROTOCOLS["chat"].turn(responses[0].replies[0]).text).strip()
+
+    def _transcript(self) -> str:
+        turns = [
+            turn for turn in self._flip.history.turns if turn.role != "system" and (turn.text or turn.calls)
+        ]
+        lines = list(map(_line, turns))
+        if len(lines) > _RECENT_TURNS + 1:
+            lines[1:-_RECENT_TURNS] = ["(earlier turns left out)"]
+        return "\n".join(lines)
+
+
+def _guideline(reply: str) -> str | None:
+    text = " ".join(_LABEL.sub("", reply).split()).strip('"')
+    return text if 0 < len(text) <= MAX_CHARACTERS else None
+
+
+def _listed(options: Iterable[Option]) -> str:
+    return "\n".join(sorted(f"- {_shown(option)}" for option in options))
+
+
+def _line(turn: Turn) -> str:
+    calls = (f"{call.name}({call.arguments})" for call in turn.calls)
+    return f"{turn.role}: {shorten(' '.join([turn.text, *calls]), _TURN_CHARACTERS)}"
+
+
+def _shown(option: Option) -> str:
+    return shorten(option.decision.describe(), _TURN_CHARACTERS)

@@ -1,0 +1,193 @@
+"""Takes what the `redact` settings name out of records, before they are stored or spooled."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import sha256
+from itertools import takewhile
+from typing import Any, TypeVar
+
+from surefoot import jsonio
+from surefoot.config import RedactSettings
+from surefoot.privacy.credentials import REDACTED
+from surefoot.records import Finding, Json, Outcome, Probe, Request, Response, Run, Steadied, Step, Trajectory
+from surefoot.telemetry.monitoring import Counters
+
+R = TypeVar("R", Step, Request, Response, Probe, Outcome, Run, Finding, Steadied)
+
+# These hold a request together, and a replay would be refused without them.
+_STRUCTURE = frozenset(
+    {"role", "type", "name", "status", "media_type", "signature", "encrypted_content", "conversation"}
+    | {"id", "call_id", "tool_call_id", "tool_use_id", "previous_response_id"}
+)
+# An object under one of these is the application's own, where `name` or `id` may be a person's.
+_DATA = frozenset({"input", "arguments", "metadata", "variables", "action", "output", "content"})
+_PSEUDONYM = re.compile(r"#[0-9a-f]{12}\Z")
+_CACHED_MESSAGES = 4096
+
+
+class Redactor:
+    """No method changes its argument. What has nothing to remove comes back as the very same object."""
+
+    def __init__(self, settings: RedactSettings | None = None, counters: Counters | None = None) -> None:
+        self._settings = settings = settings or RedactSettings()
+        self._counters = counters or Counters()
+        self.active = bool(settings.patterns or settings.function)
+        self._changed: dict[bytes, Json | None] = {}  # by a message's hash; None where it stays as it is
+        self._last: tuple[Sequence[Json], list[Json]] = (), []
+
+    def trajectory(self, trajectory: Trajectory) -> Trajectory:
+        return Trajectory(self.run(trajectory.run), list(map(self.step, trajectory.steps)))
+
+    def step(self, step: Step) -> Step:
+        """Injected text is left alone, since it must be sent again byte for byte."""
+        if not self.active:
+            return step
+        request, response = step.request, step.response
+        asked = {name: self._walk(getattr(request, name)) for name in ("system", "tools", "params")}
+        asked["messages"] = self._messages(request.messages)
+        answered = {name: self._walk(getattr(response, name)) for name in ("replies", "error")}
+        redacted = _with(
+            step,
+            request=_with(request, **asked),
+            response=_with(response, **answered),
+            probe=step.probe and self.probe(step.probe),
+            findings=self.findings(step.findings),
+            steadied=step.steadied and _with(step.steadied, held=self._walk(step.steadied.held)),
+        )
+        return step if redacted is step else replace(redacted, redacted=True)
+
+    def probe(self, probe: Probe) -> Probe:
+        return _with(probe, samples=self._walk(probe.samples)) if self.active else probe
+
+    def findings(self, found: tuple[Finding, ...] | None) -> tuple[Finding, ...] | None:
+        """A user's own check may quote the conversation, and a model may call a tool anything."""
+        redacted = tuple(
+            _with(
+                each,
+                tool=self.text(each.tool),
+                advice=self.text(each.advice),
+                procedure=self.text(each.procedure),
+            )
+            for each in found or ()
+        )
+        return redacted if found and redacted != found else found
+
+    def outcome(self, outcome: Outcome) -> Outcome:
+        return _with(outcome, note=self.text(outcome.note))
+
+    def run(self, run: Run) -> Run:
+        if not self.active:
+            return run
+        fields = self.run_fields({name: getattr(run, name) for name in ("task", "tags", "answer", "error")})
+        return _with(run, **fields, outcome=run.outcome and self.outcome(run.outcome))
+
+    def run_fields(self, values: Json) -> Json:
+        ways = {"answer": self.text, "error": self.text, "task": self.label, "tags": self._labels}
+        return {name: ways[name](value) if name in ways else value for name, value in values.items()}
+
+    def task(self, about: Json) -> Json:
+        """What an eval keeps of one of its tasks."""
+        said = about.keys() & {"input", "expected"} if self.active else ()
+        return about | {name: self._walk(about[name], data=True) for name in said}
+
+    def label(self, name: str | None) -> str | None:
+        """A changed name ends in a hash of the original, since tasks that merged would spoil Pass^k."""
+        if name is None or not self._settings.labels or _PSEUDONYM.search(name):
+            return name
+        if (redacted := self._apply(name)) == name:
+            return name
+        return f"{redacted}#{sha256(name.encode(errors='replace')).hexdigest()[:12]}"
+
+    def text(self, text: str | None) -> str | None:
+        return self._string(text) if text and self.active else text
+
+    def _labels(self, names: Sequence[str]) -> Sequence[str | None]:
+        redacted = tuple(map(self.label, names))
+        return names if redacted == tuple(names) else redacted
+
+    def _messages(self, messages: list[Json]) -> list[Json]:
+        """Every step repeats its conversation, so each message is looked at once."""
+        last, theirs = self._last
+        shared = sum(takewhile(bool, map(operator.is_, last, messages)))
+        redacted = [*theirs[:shared], *map(self._message, messages[shared:])]
+        self._last = tuple(messages), redacted
+        return messages if all(map(operator.is_, messages, redacted)) else redacted
+
+    def _message(self, message: Json) -> Json:
+        key = sha256(jsonio.dumps(message)).digest()
+        try:
+            return self._changed[key] or message
+        except KeyError:
+            if len(self._changed) >= _CACHED_MESSAGES:
+                self._changed.clear()
+            redacted: Json = self._walk(message)
+            self._changed[key] = None if redacted is message else redacted
+            return redacted
+
+    def _walk(self, value: Any, *, data: bool = False) -> Any:
+        """In `data`, such as a tool's arguments, numbers and keys count as text too."""
+        if isinstance(value, str):
+            return self._string(value)
+        if isinstance(value, list):
+            items = [self._walk(item, data=data) for item in value]
+            return value if all(map(operator.is_, value, items)) else items
+        if isinstance(value, dict):
+            return self._object(value, data=data)
+        if data and type(value) in (int, float) and (text := self._apply(str(value))) != str(value):
+            return text
+        return value
+
+    def _object(self, value: Json, *, data: bool) -> Json:
+        redacted, changed = {}, False
+        for key, item in value.items():
+            is_speaker = key == "name" and value.get("role") == "user"
+            if not data and key in _STRUCTURE and isinstance(item, str) and not is_speaker:
+                redacted[key] = item
+                continue
+            name = self._apply(key) if data and isinstance(key, str) else key
+            if name in redacted:
+                name = f"{name} {len(redacted)}"
+            redacted[name] = self._walk(item, data=data or (key in _DATA and isinstance(item, dict)))
+            changed = changed or name != key or redacted[name] is not item
+        return redacted if changed else value
+
+    def _string(self, text: str) -> str:
+        """Tool arguments and results are JSON as text, which should stay JSON and hide nothing in escapes."""
+        redacted = self._apply(text)
+        if ("\\" in text or redacted != text) and (parsed := _parsed(text)) is not None:
+            if "\\" not in text and _parsed(redacted) is not None:
+                return redacted
+            if (inner := self._walk(parsed, data=True)) is not parsed:
+                # A pattern may also span a key and its value.
+                return self._apply(jsonio.dumps(inner).decode())
+        return text if redacted == text else redacted
+
+    def _apply(self, text: str) -> str:
+        for pattern in self._settings.patterns:
+            text = pattern.sub(lambda found: found[0] and REDACTED, text)
+        if (function := self._settings.function) is None or not text:
+            return text
+        try:
+            if isinstance(result := function(text), str):
+                return result
+            problem = f"returned {type(result).__name__}"
+        except Exception as error:
+            problem = f"raised {type(error).__name__}"  # its message may quote the text
+        self._counters.warn("failures", "redaction", error=f"redact.function {problem}; the text is withheld")
+        return REDACTED
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return jsonio.loads(text) if text.lstrip().startswith(("{", "[")) else None
+    except ValueError:
+        return None
+
+
+def _with(record: R, **fields: Any) -> R:
+    same = all(value is getattr(record, name) for name, value in fields.items())
+    return record if same else replace(record, **fields)

@@ -1,0 +1,1 @@
+"""Drawing fresh samples of a step safely, within a budget."""

@@ -1,0 +1,31 @@
+"""Lets a long command go on past a model that does not answer."""
+
+from __future__ import annotations
+
+from surefoot.errors import ModelError
+from surefoot.probing.sampling import route_of
+from surefoot.records import Step
+
+# Once this many steps in a row get no reply from a model, the cause is not in the steps.
+_FAILURES_IN_A_ROW = 3
+
+
+class Outages:
+    """The routes whose latest calls failed. Their steps are left for another time."""
+
+    def __init__(self) -> None:
+        self._errors: dict[object, list[ModelError]] = {}
+
+    def given_up_on(self, step: Step) -> bool:
+        return len(self._errors.get(route_of(step), ())) >= _FAILURES_IN_A_ROW
+
+    def note(self, step: Step, error: ModelError | None) -> None:
+        if error is None:
+            self._errors.pop(route_of(step), None)
+        else:
+            self._errors.setdefault(route_of(step), []).append(error)
+
+    def raise_if_any(self) -> None:
+        if self._errors:
+            causes = " ".join(str(errors[-1]) for errors in list(self._errors.values())[:3])
+            raise ModelError(f"{causes} Check the model's name, its key, and `upstream` or `models`.")

@@ -1,0 +1,141 @@
+"""Draws fresh replies to a recorded step."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from surefoot.config import ProbeSettings
+from surefoot.decisions.decision import read_decision
+from surefoot.errors import ModelError
+from surefoot.probing.budget import Budget
+from surefoot.protocols import PROTOCOLS
+from surefoot.providers import Provider
+from surefoot.records import Injection, Json, Purpose, Request, Response, Spending, Step
+
+_REFUSED = (400, 422)
+# Some servers fall over on `n` rather than refuse it.
+_BROKEN = (500, 501)
+# The next call would end the same way, or would take capacity from the agent.
+_HOPELESS = (*_REFUSED, 401, 402, 403, 404, 429)
+_CUT_OFF = ("length", "content_filter", "pause_turn")
+
+
+@dataclass(slots=True)
+class Samples:
+    """Usable replies, and a count of the others by kind. Together they make the number asked for."""
+
+    replies: list[Json] = field(default_factory=list)
+    discarded: Counter[str] = field(default_factory=Counter)
+    temperature: float | None = None
+    error: ModelError | None = None
+    spent: Spending = field(default_factory=Spending)
+
+
+class Sampler:
+    def __init__(self, settings: ProbeSettings, budget: Budget) -> None:
+        self._settings = settings
+        self._budget = budget
+        # No table of which routes honour `n` stays true, so each is tried once and remembered.
+        self._single_only: set[tuple[str, object]] = set()
+        self._reuses_ids: set[tuple[str, object]] = set()
+
+    def sample(
+        self, step: Step, provider: Provider, count: int, purpose: Purpose, extra: Sequence[Injection] = ()
+    ) -> Samples:
+        """Resample the request as it was sent, plus any `extra` text. Raises BudgetError."""
+        if not step.request.model:
+            error = ModelError(
+                f"Run {step.run_id} names no model. If it was imported, import it with --model."
+            )
+            return Samples(discarded=Counter(failed=count), error=error)
+        own = PROTOCOLS[step.request.protocol].for_sampling(step.request)
+        request, route = self._warmed(own), route_of(step)
+        single = own.protocol != "chat" or route in self._single_only
+        samples, responses, made = Samples(), list[Response](), 0
+        refuses_n = False
+        self._budget.reserve(purpose, count)
+        try:
+            while made < count:
+                wanted = 1 if single else count - made
+                try:
+                    response = self._budget.backoff.send(
+                        provider, _asking_for(request, wanted), (*step.injections, *extra)
+                    )
+                except ModelError as error:
+                    if wanted > 1 and error.status in (*_REFUSED, *_BROKEN):
+                        single, refuses_n = True, error.status in _REFUSED
+                        continue
+                    if error.status in _REFUSED and request is not own:
+                        request = own  # the model allows no other temperature
+                        continue
+                    samples.error = error
+                    made += 1 if error.status in _HOPELESS else wanted  # one that timed out may be billed
+                    if error.status in _HOPELESS:
+                        break
+                    continue
+                responses.append(replace(response, replies=response.replies[:wanted]))
+                made += max(len(responses[-1].replies), 1)
+                if len(response.replies) < wanted:
+                    single = refuses_n = True
+            if refuses_n and responses:
+                self._single_only.add(route)
+        finally:
+            samples.spent = Spending(count) + self._budget.settle(purpose, responses, unused=count - made)
+        self.sort(step, responses, samples)
+        samples.discarded += Counter(failed=count - len(samples.replies) - samples.discarded.total())
+        samples.temperature = temperature_of(request)
+        return samples
+
+    def is_warm(self, request: Request) -> bool:
+        """Near-ties hide at a low temperature. One that is not set is the provider's default, and stays."""
+        temperature = temperature_of(request)
+        return temperature is None or temperature >= self._settings.temperature
+
+    def _warmed(self, request: Request) -> Request:
+        if self.is_warm(request):
+            return request
+        return replace(request, params=request.params | {"temperature": self._settings.temperature})
+
+    def sort(self, step: Step, responses: list[Response], samples: Samples) -> None:
+        """A gateway's cache gives itself away by repeating a reply's id, unless every reply has that id."""
+        by_id: dict[str, list[Json]] = {}
+        for response in (step.response, *responses):
+            if response.id and by_id.setdefault(response.id, response.replies) != response.replies:
+                self._reuses_ids.add(route_of(step))
+        seen = {step.response.id}
+        for response in responses:
+            repeated = bool(response.id) and response.id in seen and route_of(step) not in self._reuses_ids
+            seen.add(response.id)
+            reasons = iter(response.finish_reasons)
+            for reply in response.replies or [{}]:
+                if response.replayed or repeated:
+                    samples.discarded["replayed"] += 1
+                elif next(reasons, None) in _CUT_OFF or response.status != "ok":
+                    samples.discarded["cut_off"] += 1
+                elif read_decision(reply) is None:
+                    samples.discarded["empty"] += 1
+                else:
+                    samples.replies.append(reply)
+
+
+def route_of(step: Step) -> tuple[str, object]:
+    """Steps with one route go to the same model at the same address."""
+    return f"{step.request.protocol} {step.request.model}", step.route.options.get(
+        "api_base"
+    ) or step.route.options.get("base_url")
+
+
+def is_cut_off(response: Response) -> bool:
+    return any(reason in _CUT_OFF for reason in response.finish_reasons)
+
+
+def temperature_of(request: Request) -> float | None:
+    value = request.params.get("temperature")
+    return value if isinstance(value, int | float) else None
+
+
+def _asking_for(request: Request, choices: int) -> Request:
+    # Some models refuse any explicit `n`, even 1.
+    return request if choices == 1 else replace(request, params=request.params | {"n": choices})

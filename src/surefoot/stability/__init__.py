@@ -1,1 +1,0 @@
-"""Whether a decision holds: reading decisions, comparing them, and probing steps."""

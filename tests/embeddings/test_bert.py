@@ -1,0 +1,44 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from surefoot.config import Settings
+from surefoot.embeddings.bert import Bert
+from surefoot.embeddings.embedder import Embedder
+
+NAME = Settings.model_fields["embedder"].default
+TEXTS = [
+    "",
+    " I want a REFUND\n",
+    "Zürich 東京 🙂 [SEP] naïve",
+    '{"id": "A17", "n": 1e3}',
+    "long text " * 199,
+]
+
+
+@pytest.fixture(scope="module")
+def reference():
+    from sentence_transformers import SentenceTransformer
+
+    Embedder(NAME).embed(["downloads the model if need be"])
+    return SentenceTransformer(NAME, device="cpu", local_files_only=True)
+
+
+def test_the_vectors_are_those_of_sentence_transformers(reference):
+    embedder = Embedder(NAME)
+    assert np.abs(embedder.embed(TEXTS) - reference.encode(TEXTS, normalize_embeddings=True)).max() < 1e-5
+    assert isinstance(embedder._model, Bert)
+
+
+def test_another_kind_of_model_is_left_to_sentence_transformers(reference, tmp_path):
+    from huggingface_hub import try_to_load_from_cache
+
+    folder = shutil.copytree(Path(try_to_load_from_cache(NAME, "modules.json")).parent, tmp_path / "model")
+    pooling = folder / "1_Pooling" / "config.json"
+    changed = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
+    pooling.write_text(json.dumps(json.loads(pooling.read_text()) | changed))
+    first = reference.encode(TEXTS[1], output_value="token_embeddings")[0].numpy()
+    assert np.abs(Embedder(str(folder)).embed(TEXTS[1:2])[0] - first / np.linalg.norm(first)).max() < 1e-5
