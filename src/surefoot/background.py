@@ -1,9 +1,10 @@
-"""A bounded pool of threads for work that the agent must not wait on for long."""
+"""Keeps slow or failing work from holding the agent up: a bounded pool of threads, and a cooldown."""
 
 from __future__ import annotations
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -66,3 +67,23 @@ class Workers:
                     self._changed.notify_all()
                     return
                 job, future = self._jobs.popleft()
+
+
+class Cooldown:
+    """A time during which something that failed, or was slow, is left alone.
+
+    Circuit-breaker libraries wrap one call and raise. Our callers ask first, and then take another way.
+    """
+
+    def __init__(self) -> None:
+        self._until = 0.0
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self._until - time.monotonic(), 0.0)
+
+    def start(self, seconds: float) -> None:
+        self._until = max(self._until, time.monotonic() + seconds)
+
+    def end(self) -> None:
+        self._until = 0.0
