@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 Json = dict[str, Any]
 
-ProtocolName = Literal["chat", "responses", "messages"]
 StepStatus = Literal["ok", "error", "incomplete"]
 Shape = Literal["stable", "split", "scattered", "unknown"]
 Mode = Literal["off", "on", "ab"]
@@ -42,7 +41,7 @@ def new_id() -> str:
 class Request:
     """A model call as the agent made it, in its protocol's own form, split so that parts can be shared."""
 
-    protocol: ProtocolName
+    protocol: str  # a key of `protocols.PROTOCOLS`
     model: str
     # Chat: the leading system and developer messages. Messages: `system`. Responses: `instructions`.
     system: Any = None

@@ -3,7 +3,7 @@
 import random
 
 from surefoot.protocols import CHAT, MESSAGES, RESPONSES
-from surefoot.protocols.sse import StreamRecorder, encode_end, encode_event
+from surefoot.protocols.sse import StreamRecorder
 
 
 def assemble(protocol, events, *, done=False):
@@ -14,7 +14,7 @@ def assemble(protocol, events, *, done=False):
 
 
 def encode(protocol, events):
-    return b"".join(encode_event(protocol, event) for event in events) + encode_end(protocol)
+    return b"".join(protocol.encode_event(event) for event in events) + protocol.stream_end
 
 
 def record(protocol, chunks, **options):

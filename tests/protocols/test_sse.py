@@ -6,7 +6,6 @@ import openai
 import pytest
 
 from surefoot.protocols import CHAT, MESSAGES, RESPONSES
-from surefoot.protocols.sse import encode_error, encode_event
 from surefoot.records import Response, Usage
 from tests.protocols.streams import CALL, EVENTS, TEXT, chunk, chunkings, encode, record
 
@@ -33,7 +32,7 @@ SPELLINGS = {
 def opening(protocol):
     """A stream up to the first three characters of its text."""
     count = {CHAT: 2, RESPONSES: 3, MESSAGES: 4}[protocol]
-    return b"".join(encode_event(protocol, event) for event in EVENTS[protocol][:count])
+    return b"".join(protocol.encode_event(event) for event in EVENTS[protocol][:count])
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -56,7 +55,7 @@ def test_a_stream_cut_anywhere_before_its_end_is_incomplete(protocol):
 
 @pytest.mark.parametrize("data", [b"Too busy", b'{"message": "Too busy"}', None])
 def test_an_error_after_a_200_is_recorded_with_what_came_before(protocol, data):
-    error = b"event: error\ndata: " + data + b"\n\n" if data else encode_error(protocol, 529, "Too busy")
+    error = b"event: error\ndata: " + data + b"\n\n" if data else protocol.encode_error(529, "Too busy")
     response = record(protocol, [opening(protocol), error])
     assert (response.status, response.error) == ("error", "Too busy")
     assert response.replies[0]["content"] == TEXT[:3]
@@ -93,7 +92,7 @@ def test_recording_stops_at_the_limit(protocol):
 
 
 def test_an_event_name_cannot_forge_an_event():
-    assert encode_event(MESSAGES, {"type": "x\n\ndata: {}"}).count(b"\n") == 2
+    assert MESSAGES.encode_event({"type": "x\n\ndata: {}"}).count(b"\n") == 2
 
 
 def sdk_stream(protocol, data):
@@ -115,4 +114,4 @@ def test_the_official_sdks_read_our_events(protocol):
 
 def test_the_official_sdks_raise_on_our_errors(protocol):
     with pytest.raises((openai.APIError, anthropic.APIError), match="Too busy"):
-        list(sdk_stream(protocol, opening(protocol) + encode_error(protocol, 503, "Too busy")))
+        list(sdk_stream(protocol, opening(protocol) + protocol.encode_error(503, "Too busy")))

@@ -8,9 +8,10 @@ from typing import Any
 
 from surefoot import jsonio
 from surefoot.formats.base import UNTIMED, BadRecordError
-from surefoot.protocols import MESSAGES, RESPONSES, replies
+from surefoot.protocols import PROTOCOLS, replies
 from surefoot.protocols.bodies import leading_system
-from surefoot.protocols.content import SYSTEM_ROLES, text_of
+from surefoot.protocols.content import text_of
+from surefoot.protocols.responses import ITEM_TYPES
 from surefoot.protocols.values import as_object, as_objects, as_text, json_text, type_of
 from surefoot.records import Json, Request, Response, Step
 from surefoot.text import shorten
@@ -30,7 +31,6 @@ _NUMBERS = (
 )
 _SAMPLING = ("stop", "reasoning_effort", "response_format")
 _TOOL_USE = ("tool_choice", "parallel_tool_calls")
-_RESPONSES_ITEMS = ("function_call", "function_call_output", "reasoning", "custom_tool_call")
 _KEPT_PARTS = ("image_url", "input_audio", "file")
 
 
@@ -113,7 +113,7 @@ def role_of(message: Any) -> str | None:
 def is_message(value: Any) -> bool:
     fields = as_object(value)
     spoken = "content" in fields or "tool_calls" in fields or "function_call" in fields
-    return (role_of(fields) is not None and spoken) or type_of(fields) in _RESPONSES_ITEMS
+    return (role_of(fields) is not None and spoken) or type_of(fields) in ITEM_TYPES
 
 
 def in_chat_form(messages: Any) -> list[Any]:
@@ -123,14 +123,9 @@ def in_chat_form(messages: Any) -> list[Any]:
     objects = as_objects(messages)
     if len(objects) < len(messages):
         return messages
-    if any(type_of(message) in _RESPONSES_ITEMS for message in objects):
-        return RESPONSES.chat_messages(Request("responses", "", messages=objects))
-    blocks = (block for message in objects for block in as_objects(message.get("content")))
-    if any(type_of(block) in ("tool_use", "tool_result") for block in blocks) and all(
-        message.get("role") in ("user", "assistant", *SYSTEM_ROLES) and not message.get("tool_calls")
-        for message in objects
-    ):
-        return MESSAGES.chat_messages(Request("messages", "", messages=objects))
+    for protocol in PROTOCOLS.values():
+        if protocol.recognises(objects):
+            return protocol.chat_messages(Request(protocol.name, "", messages=objects))
     return messages
 
 

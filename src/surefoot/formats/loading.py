@@ -16,6 +16,7 @@ from surefoot.files.source import STDIN
 from surefoot.formats import chat, inspect_ai, otel, own, repeats, table, tau2, tau_bench
 from surefoot.formats.base import UNTIMED, BadRecordError, Format, Found, NoRunsError, Options
 from surefoot.formats.conversations import chat_tools
+from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.values import as_object
 from surefoot.records import Json, Run, Trajectory
 from surefoot.store import Store
@@ -220,7 +221,7 @@ class _Import:
             step.started_at = previous = max(step.started_at or run.started_at, previous)
             step.route.imported = True
             step.request.model = step.request.model or options.model or ""
-            if step.request.protocol == "chat":
+            if PROTOCOLS[step.request.protocol].takes_chat_tools:
                 step.request.tools = step.request.tools or options.tools or step.request.tools
             if step.probe:
                 step.probe.skipped = step.probe.skipped and well_formed(step.probe.skipped)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from surefoot.files import Record, Source, values
 from surefoot.formats.base import LATEST_TIME, UNTIMED, BadRecordError, Format, Found, Options
 from surefoot.formats.export import FORMAT_VERSION
-from surefoot.protocols.values import as_object, as_objects
+from surefoot.protocols import PROTOCOLS
+from surefoot.protocols.values import as_object
 from surefoot.records import (
     CONTROL,
     DEFAULT_AGENT,
@@ -21,7 +22,6 @@ from surefoot.records import (
     Json,
     Outcome,
     Probe,
-    ProtocolName,
     Request,
     Response,
     Route,
@@ -122,7 +122,7 @@ class _Step(_Shape):
     started_at: _Time = UNTIMED
     seconds: float | None = None
     status: StepStatus
-    protocol: ProtocolName = "chat"
+    protocol: Literal[*PROTOCOLS] = "chat"  # type: ignore[valid-type]
     model: str = ""
     system: Any = None
     messages: list[Any] | None = None  # not list[Json], which would copy each of them
@@ -235,8 +235,8 @@ def _step(step: _Step, messages: list[Json]) -> Step:
     probe = Probe(**_plain(step.probe)) if step.probe else None
     if probe and any(not group or max(group) >= len(probe.samples) for group in probe.groups):
         raise BadRecordError("a probe's groups refer to samples that it does not hold.")
-    if step.protocol == "chat" and step.system is not None and as_objects(step.system) != step.system:
-        raise BadRecordError("a chat step's 'system' must be a list of messages.")
+    if not PROTOCOLS[step.protocol].accepts_system(step.system):
+        raise BadRecordError(f"a {step.protocol} step's 'system' must be a list of messages.")
     injections = tuple(Injection(**_plain(added)) for added in step.injections)
     return Step(
         run_id="",

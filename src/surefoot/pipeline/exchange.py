@@ -77,7 +77,7 @@ class Exchange:
 
     @property
     def _chainable(self) -> bool:
-        return self.request.protocol == "responses"
+        return PROTOCOLS[self.request.protocol].chains_replies
 
     @property
     def _is_guided(self) -> bool:

@@ -52,7 +52,7 @@ class Sampler:
             return Samples(discarded=Counter(failed=count), error=error)
         own = PROTOCOLS[step.request.protocol].for_sampling(step.request)
         request, route = self._warmed(own), route_of(step)
-        single = own.protocol != "chat" or route in self._single_only
+        single = not PROTOCOLS[own.protocol].supports_n or route in self._single_only
         samples, responses, made = Samples(), list[Response](), 0
         refuses_n = False
         self._budget.reserve(purpose, count)

@@ -1,33 +1,19 @@
-"""What every wire format offers the rest of Surefoot."""
+"""The interface of a wire format. A new one subclasses `Protocol`, and is listed in `PROTOCOLS`."""
 
-from __future__ import annotations
-
+import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar
 
-from surefoot.records import Injection, Json, ProtocolName, Request, Response
+from surefoot import jsonio
+from surefoot.protocols import bodies, replies
+from surefoot.protocols.content import Turn
+from surefoot.protocols.values import as_object, type_of
+from surefoot.records import Injection, Json, Request, Response
 
-
-class Call(NamedTuple):
-    """A tool call. `arguments` is JSON text, or whatever the model wrote instead."""
-
-    id: str
-    name: str
-    arguments: str
-
-
-class Turn(NamedTuple):
-    """One entry of `Request.messages`, reduced to what stays the same when a client sends it again.
-
-    Cache markers, null fields, reasoning, and the choice of string or list content are left out.
-    `tool` is any entry that returns a tool's result, and `system` a late instruction.
-    """
-
-    role: Literal["user", "assistant", "tool", "system"]
-    text: str
-    calls: tuple[Call, ...] = ()
-    media: tuple[str, ...] = ()  # identifies each image, file or sound
+_EVENT_NAME = re.compile(r"[\w.-]+")
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
 class Assembler(ABC):
@@ -41,11 +27,39 @@ class Assembler(ABC):
         """The reply so far: `incomplete` unless its events ended it, or `done` says that the stream did."""
 
 
+class Fragments:
+    """An object in a stream whose text fields arrive in pieces. They are kept apart, and joined once."""
+
+    def __init__(self, fields: Json) -> None:
+        self.fields = fields
+        self.pieces: defaultdict[str, list[str]] = defaultdict(list)
+
+    def texts(self) -> dict[str, str]:
+        return {name: "".join(pieces) for name, pieces in self.pieces.items()}
+
+
 class Protocol(ABC):
     """One wire format. No method changes its arguments."""
 
-    name: ClassVar[ProtocolName]
+    name: ClassVar[str]
     path: ClassVar[str]  # below a base URL that ends in /v1
+    vendor: ClassVar[str] = "openai"  # who defined it, as OpenTelemetry names providers
+    headers: ClassVar[dict[str, str]] = {}  # that every request must carry
+    history_field: ClassVar[str] = "messages"
+    system_field: ClassVar[str | None] = None  # where system text has a field of its own
+    supports_n: ClassVar[bool] = False  # one request can ask for several replies
+    takes_chat_tools: ClassVar[bool] = False  # tools are declared as chat completions declares them
+    chains_replies: ClassVar[bool] = False  # a request can continue a reply by naming its id
+    last_events: ClassVar[tuple[str, ...]] = ()  # the types of event that end a stream
+    stream_end: ClassVar[bytes] = b""  # follows the last event of a stream that went well
+
+    # Paths below the `litellm` module. The wrapper serves the protocols that have a blocking function.
+    litellm_function: ClassVar[str | None] = None
+    litellm_async_function: ClassVar[str]
+    litellm_positional: ClassVar[tuple[str, ...]] = ("model", "messages")
+    # What a client may hand to LiteLLM, which takes hundreds of other names as its own controls.
+    litellm_fields: ClassVar[frozenset[str]]
+    litellm_required: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def read_request(self, body: Json) -> Request:
@@ -67,8 +81,8 @@ class Protocol(ABC):
         """The request's system text and messages in chat form, for people and writing models to read."""
 
     @abstractmethod
-    def read_response(self, body: Any, status: int = 200) -> Response:
-        """Read a whole reply, or an error of any shape. No input makes it raise."""
+    def _read_reply(self, body: Json) -> Response | None:
+        """Read the body of a successful call. None if it holds no reply."""
 
     @abstractmethod
     def assembler(self) -> Assembler: ...
@@ -77,17 +91,57 @@ class Protocol(ABC):
     def why_not_probe(self, request: Request) -> str | None:
         """Why resampling could have side effects or mean nothing; None where it is safe."""
 
-    @abstractmethod
+    def read_response(self, body: Any, status: int = 200) -> Response:
+        """Read a whole reply, or an error of any shape. No input makes it raise."""
+        body = replies.parsed(body)
+        response = self._read_reply(as_object(body)) if 200 <= status < 300 else None
+        return response or replies.failure(body, status)
+
     def for_sampling(self, request: Request) -> Request:
         """The request as a probe sends it: one choice, not streamed, not stored, with no seed."""
+        return bodies.for_one_sample(request)
 
-    @abstractmethod
     def question(self, model: str, text: str, max_tokens: int) -> Request:
         """A request of Surefoot's own, with one user message."""
+        params = self._question_params(model, max_tokens)
+        return Request(self.name, model, messages=[{"role": "user", "content": text}], params=params)
 
-    @abstractmethod
+    def _question_params(self, model: str, max_tokens: int) -> Json:
+        return {"max_tokens": max_tokens}
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
     def error_body(self, status: int, message: str) -> Json:
         """An error in the shape that this protocol's clients parse."""
+        kind = "server_error" if status >= 500 else _ERROR_TYPES.get(status, "invalid_request_error")
+        return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+
+    def encode_event(self, event: Json) -> bytes:
+        """One server-sent event, named by its type, since Anthropic's SDK skips any that has no name."""
+        data = b"data: " + jsonio.dumps(event) + b"\n\n"
+        name = _EVENT_NAME.fullmatch(type_of(event))
+        return b"event: " + name[0].encode() + b"\n" + data if name else data
+
+    def encode_error(self, status: int, message: str) -> bytes:
+        """An error for a stream whose status line has gone out. Send nothing after it."""
+        return self.encode_event(self.error_body(status, message))
+
+    def with_usage(self, body: Json) -> Json | None:
+        """The body with a request for token counts, or None where its reply has them anyway."""
+        return None
+
+    def without_usage(self, event: Json) -> Json | None:
+        """An event as it would be without `with_usage`: itself if it has no counts, None if nothing else."""
+        return event
+
+    def accepts_system(self, system: Any) -> bool:
+        """Whether a value read from a file can stand as `Request.system`."""
+        return True
+
+    def recognises(self, messages: list[Json]) -> bool:
+        """Whether messages of unknown origin are in this protocol's form, and not in chat's."""
+        return False
 
     def previous_response(self, request: Request) -> str | None:
         """The id of the reply that this request continues, where the provider keeps the history."""

@@ -8,19 +8,24 @@ from typing import Any
 from surefoot.errors import InputError
 from surefoot.protocols.content import SYSTEM_ROLES
 from surefoot.protocols.values import as_object
-from surefoot.records import Injection, Json, ProtocolName, Request
+from surefoot.records import Injection, Json, Request
 from surefoot.text import shorten
 
+# The fields that OpenAI's two protocols share.
+OPENAI_FIELDS = (
+    *("model", "stream", "stream_options", "temperature", "top_p", "top_logprobs", "store", "user"),
+    *("tools", "tool_choice", "parallel_tool_calls", "service_tier", "safety_identifier", "moderation"),
+    *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
+)
 NO_TOKENS = "it asks for no tokens, only to warm a cache"
-SEARCH_MODEL = "the model runs searches at the provider"
 
 _SEARCH_MODEL = re.compile(r"-search(?:-|$)|deep-research|:online\b|(?:^|/)(?:sonar|compound)(?:[-:]|$)")
 SEEDS = ("seed", "random_seed")
 _NOT_FOR_SAMPLING = ("stream", "stream_options", "n", *SEEDS)
 
 
-def split_body(protocol: ProtocolName, body: Any) -> Request:
-    """Take out the model and the tools. A null stays among the parameters, so that it is sent again."""
+def split_body(protocol: str, body: Any, system_field: str | None = None) -> Request:
+    """Take out the model, the tools and the system field. A null stays a parameter, to be sent again."""
     if not isinstance(body, dict):
         raise InputError("The request body must be a JSON object.")
     params = dict(body)
@@ -30,7 +35,8 @@ def split_body(protocol: ProtocolName, body: Any) -> Request:
     if model:
         del params["model"]
     tools = None if params.get("tools") is None else object_list(params.pop("tools"), "tools")
-    return Request(protocol, model or "", tools=tools, params=params)
+    system = params.pop(system_field) if params.get(system_field) is not None else None
+    return Request(protocol, model or "", system, tools=tools, params=params)
 
 
 def object_list(value: Any, name: str) -> list[Json]:
@@ -50,7 +56,7 @@ def leading_system(messages: list[Json]) -> int:
     return count
 
 
-def placeable(request: Request, injections: Iterable[Injection]) -> list[Injection]:
+def injectable(request: Request, injections: Iterable[Injection]) -> list[Injection]:
     """Leave out blank text, which Anthropic refuses, and text for a message that is not there."""
     return [
         injection
@@ -84,21 +90,21 @@ def all_tools(request: Request) -> list[Any]:
     return [*(request.tools or ()), *(extra if isinstance(extra, list) else ())]
 
 
-def first_set(params: Json, names: Iterable[str]) -> str | None:
-    """The first of these parameters that is switched on. An empty object switches a feature on."""
-    return next((name for name in names if params.get(name) not in (None, False, "", [])), None)
-
-
-def searches(model: str) -> bool:
-    return _SEARCH_MODEL.search(model.lower()) is not None
-
-
 def provider_tool(kind: str) -> str:
     return f"the provider may run its {shorten(kind, 60) or 'unnamed'} tool"
 
 
-def provider_feature(name: str) -> str:
-    return f"its {name!r} acts or keeps state at the provider"
+def provider_state(request: Request, features: Iterable[str]) -> str | None:
+    """Why not to probe, if one of these parameters is switched on. An empty object switches one on."""
+    params = sent_params(request)
+    for name in features:
+        if params.get(name) not in (None, False, "", []):
+            return f"its {name!r} acts or keeps state at the provider"
+    return None
+
+
+def provider_search(request: Request) -> str | None:
+    return "the model runs searches at the provider" if _SEARCH_MODEL.search(request.model.lower()) else None
 
 
 def for_one_sample(request: Request, *, drop: Iterable[str] = (), **changes: Any) -> Request:

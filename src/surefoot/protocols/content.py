@@ -1,9 +1,8 @@
 """Message content, which every protocol gives as a string or as a list of typed parts."""
 
 from hashlib import blake2b
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from surefoot.protocols.base import Turn
 from surefoot.protocols.values import as_objects, as_text, json_text, type_of
 from surefoot.records import Json
 from surefoot.text import composed
@@ -31,6 +30,27 @@ _MEDIA_PARTS = frozenset(
 )
 # Says how to treat a part, not what it holds.
 _HINTS = frozenset({"type", "cache_control", "prompt_cache_breakpoint", "detail", "citations"})
+
+
+class Call(NamedTuple):
+    """A tool call. `arguments` is JSON text, or whatever the model wrote instead."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+class Turn(NamedTuple):
+    """One entry of `Request.messages`, reduced to what stays the same when a client sends it again.
+
+    Cache markers, null fields, reasoning, and the choice of string or list content are left out.
+    `tool` is any entry that returns a tool's result, and `system` a late instruction.
+    """
+
+    role: Literal["user", "assistant", "tool", "system"]
+    text: str
+    calls: tuple[Call, ...] = ()
+    media: tuple[str, ...] = ()  # identifies each image, file or sound
 
 
 def text_of(content: Any, separator: str = "\n") -> str:

@@ -1,9 +1,7 @@
 """A request's conversation, reduced to what identifies it and to what it asks for now."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -18,9 +16,7 @@ from surefoot.text import composed
 _SITUATION_CHARACTERS = 900
 # An answer such as "yes, please" says nothing without the question.
 _FEW_WORDS = 4
-_RECENT_MESSAGES = 4096
-_RECENT_BYTES = 4096
-_recent: dict[tuple[str, bytes], tuple[Turn, bytes]] = {}
+_LARGEST_CACHED_MESSAGE = 4096  # bytes
 
 
 def _hash(data: bytes) -> bytes:
@@ -35,18 +31,18 @@ def fingerprint(turn: Turn) -> bytes:
 
 
 def read_turn(protocol: Protocol, message: Json) -> tuple[Turn, bytes]:
-    """Every request repeats its conversation's messages, so what was made of the recent ones is kept."""
+    """A message's turn and fingerprint. Cached, since every request repeats its conversation."""
     try:
-        known = protocol.name, orjson.dumps(message)
+        if len(data := orjson.dumps(message)) <= _LARGEST_CACHED_MESSAGE:
+            return _read_serialised(protocol, data)
     except TypeError:
-        return (turn := protocol.turn(message)), fingerprint(turn)
-    if (read := _recent.get(known)) is None:
-        read = (turn := protocol.turn(message)), fingerprint(turn)
-        if len(known[1]) <= _RECENT_BYTES:
-            if len(_recent) >= _RECENT_MESSAGES:
-                _recent.clear()
-            _recent[known] = read
-    return read
+        pass
+    return (turn := protocol.turn(message)), fingerprint(turn)
+
+
+@lru_cache(4096)
+def _read_serialised(protocol: Protocol, data: bytes) -> tuple[Turn, bytes]:
+    return (turn := protocol.turn(orjson.loads(data))), fingerprint(turn)
 
 
 class Echo(NamedTuple):
@@ -119,7 +115,7 @@ class History:
         """What kind of step this is. A guideline is only matched against steps of its own kind."""
         if self.is_opening:
             return OPENING
-        if not any(turn.role == "tool" for turn in self._news()):
+        if not any(turn.role == "tool" for turn in self._since_reply()):
             return "user"
         asked = next(self.echoes(), None)
         return "tool:" + ",".join(sorted({call.name for call in asked.turn.calls} if asked else ()))
@@ -127,16 +123,18 @@ class History:
     @property
     def situation(self) -> str:
         """What the model must answer now, as text to embed."""
-        news = "\n".join(turn.text.strip() for turn in self._news())
+        latest = "\n".join(turn.text.strip() for turn in self._since_reply())
         if (cue := self.cue).startswith("tool:"):
-            wish = next((turn.text for turn in reversed(self.turns) if turn.role == "user"), "")
-            return f"{_ends(wish, 1 / 3)}\n{cue.removeprefix('tool:')} returned: {_ends(news, 2 / 3)}".strip()
-        if cue == "user" and len(news.split(maxsplit=_FEW_WORDS)) <= _FEW_WORDS:
+            goal = next((turn.text for turn in reversed(self.turns) if turn.role == "user"), "")
+            return (
+                f"{_ends(goal, 1 / 3)}\n{cue.removeprefix('tool:')} returned: {_ends(latest, 2 / 3)}".strip()
+            )
+        if cue == "user" and len(latest.split(maxsplit=_FEW_WORDS)) <= _FEW_WORDS:
             question = next((echo.turn.text for echo in self.echoes()), "")
-            return f"{_ends(question, 1 / 3)}\n{_ends(news, 2 / 3)}".strip()
-        return _ends(news)
+            return f"{_ends(question, 1 / 3)}\n{_ends(latest, 2 / 3)}".strip()
+        return _ends(latest)
 
-    def _news(self) -> list[Turn]:
+    def _since_reply(self) -> list[Turn]:
         """The turns since the model last spoke."""
         start = end = 0 if self.newest is None else self.newest + 1
         while start and self.turns[start - 1].role != "assistant":

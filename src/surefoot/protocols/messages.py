@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-from surefoot.protocols import bodies, messages_reply, replies
-from surefoot.protocols.base import Assembler, Protocol, Turn
-from surefoot.protocols.chat import assistant_turn
+from surefoot.protocols import bodies, replies
+from surefoot.protocols.base import Assembler, Fragments, Protocol
 from surefoot.protocols.content import (
+    SYSTEM_ROLES,
+    Turn,
     media_of,
     readable,
     text_of,
@@ -15,9 +16,16 @@ from surefoot.protocols.content import (
     with_text_in,
     without_billing,
 )
-from surefoot.protocols.messages_stream import MessagesAssembler
-from surefoot.protocols.values import as_object, as_objects, as_text, type_of
-from surefoot.records import Injection, Json, Request, Response
+from surefoot.protocols.values import (
+    as_count,
+    as_index,
+    as_object,
+    as_objects,
+    as_text,
+    type_of,
+    without_nulls,
+)
+from surefoot.records import Injection, Json, Request, Response, Usage
 
 # A tool with no type is the caller's own. The dated ones are defined by Anthropic but run by the client.
 _CLIENT_TOOL = re.compile(r"|custom|(?:bash|computer|computer_toolset|memory|text_editor|wait)_\d{8}")
@@ -29,6 +37,11 @@ _PROVIDER_FEATURES = (
     "compaction",
     "fallback_credit_token",
 )
+_FIELDS = (
+    *("model", "messages", "system", "max_tokens", "stream", "temperature", "top_p", "top_k"),
+    *("stop_sequences", "tools", "tool_choice", "thinking", "output_config", "output_format", "speed"),
+    *("cache_control", "context_management", "container", "mcp_servers", "service_tier", "inference_geo"),
+)
 _ERROR_TYPES = {
     401: "authentication_error",
     402: "billing_error",
@@ -39,22 +52,34 @@ _ERROR_TYPES = {
     504: "timeout_error",
     529: "overloaded_error",
 }
+# The field that carries each delta, and the type of block to assume if its start was never sent.
+_DELTAS = {
+    "text_delta": ("text", "text"),
+    "thinking_delta": ("thinking", "thinking"),
+    "signature_delta": ("signature", "thinking"),
+    "input_json_delta": ("partial_json", "unknown"),
+}
 
 
-class Messages(Protocol):
+class _Messages(Protocol):
     name = "messages"
     path = "/messages"
+    vendor = "anthropic"
+    headers: ClassVar = {"anthropic-version": "2023-06-01"}
+    system_field = "system"
+    last_events = ("message_stop",)
+    litellm_async_function = "anthropic.messages.acreate"
+    litellm_fields = frozenset(_FIELDS)
+    litellm_required = ("max_tokens",)
 
     def read_request(self, body: Json) -> Request:
-        request = bodies.split_body(self.name, body)
+        request = bodies.split_body(self.name, body, self.system_field)
         request.messages = bodies.object_list(request.params.pop("messages", None), "messages")
-        if request.params.get("system") is not None:
-            request.system = request.params.pop("system")
         return request
 
     def body(self, request: Request, injections: Sequence[Injection] = ()) -> Json:
         system, messages = request.system, list(request.messages)
-        for injection in bodies.placeable(request, injections):
+        for injection in bodies.injectable(request, injections):
             if injection.after is None:
                 system = with_system_text(system, injection.text)
             else:
@@ -65,7 +90,7 @@ class Messages(Protocol):
         message = as_object(message)
         role, content = message.get("role"), message.get("content")
         if role == "assistant":
-            return assistant_turn(messages_reply.reply_of(content))
+            return replies.assistant_turn(_reply_of(content))
         if role == "system":
             return Turn("system", text_of(content))
         results = _results(content)
@@ -84,7 +109,7 @@ class Messages(Protocol):
         for message in request.messages:
             role, content = message.get("role"), message.get("content")
             if role == "assistant":
-                reply = messages_reply.reply_of(content)
+                reply = _reply_of(content)
                 reply.pop("thinking_blocks", None)
                 messages.append(reply)
                 continue
@@ -97,45 +122,44 @@ class Messages(Protocol):
                 messages.append({"role": "system" if role == "system" else "user", "content": text})
         return messages
 
-    def read_response(self, body: Any, status: int = 200) -> Response:
-        body = replies.parsed(body)
-        fields = as_object(body)
-        if (
-            200 <= status < 300
-            and isinstance(fields.get("content"), list)
-            and not replies.holds_error(fields)
-        ):
-            return messages_reply.read_message(fields)
-        return replies.failure(body, status)
+    def _read_reply(self, body: Json) -> Response | None:
+        is_reply = isinstance(body.get("content"), list) and not replies.holds_error(body)
+        return _read_message(body) if is_reply else None
 
     def assembler(self) -> Assembler:
-        return MessagesAssembler()
+        return _Assembler()
 
     def why_not_probe(self, request: Request) -> str | None:
-        params = bodies.sent_params(request)
         for tool in map(as_object, bodies.all_tools(request)):
             if not _CLIENT_TOOL.fullmatch(type_of(tool)):
                 return bodies.provider_tool(type_of(tool))
-        if feature := bodies.first_set(params, _PROVIDER_FEATURES):
-            return bodies.provider_feature(feature)
-        if bodies.searches(request.model):
-            return bodies.SEARCH_MODEL
-        return bodies.NO_TOKENS if params.get("max_tokens") == 0 else None
+        if why := bodies.provider_state(request, _PROVIDER_FEATURES) or bodies.provider_search(request):
+            return why
+        return bodies.NO_TOKENS if bodies.sent_params(request).get("max_tokens") == 0 else None
 
-    def for_sampling(self, request: Request) -> Request:
-        return bodies.for_one_sample(request)
+    def key_headers(self, key: str) -> dict[str, str]:
+        return super().key_headers(key) | {"x-api-key": key}
 
-    def question(self, model: str, text: str, max_tokens: int) -> Request:
-        params = {"max_tokens": max_tokens}
-        return Request(self.name, model, messages=[{"role": "user", "content": text}], params=params)
+    def recognises(self, messages: list[Json]) -> bool:
+        uses_tools = not {"tool_use", "tool_result"}.isdisjoint(_block_types(messages))
+        roles = ("user", "assistant", *SYSTEM_ROLES)
+        return uses_tools and all(
+            each.get("role") in roles and not each.get("tool_calls") for each in messages
+        )
 
     def hides_history(self, request: Request) -> bool:
-        blocks = (block for message in request.messages for block in as_objects(message.get("content")))
-        return any(type_of(block) == "compaction" for block in blocks)
+        return "compaction" in _block_types(request.messages)
 
     def error_body(self, status: int, message: str) -> Json:
         kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
         return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+MESSAGES: Protocol = _Messages()
+
+
+def _block_types(messages: list[Json]) -> set[str]:
+    return {type_of(block) for message in messages for block in as_objects(message.get("content"))}
 
 
 def _results(content: Any) -> list[Json]:
@@ -144,3 +168,90 @@ def _results(content: Any) -> list[Json]:
 
 def _turn_of(content: Any) -> Turn:
     return Turn("user", text_of(content), (), media_of(content))
+
+
+def _read_message(body: Json) -> Response:
+    response = replies.begin_response(body, _usage)
+    response.replies = [_reply_of(body.get("content"))]
+    response.finish_reasons = [replies.finish_reason(body.get("stop_reason"))]
+    return response
+
+
+def _reply_of(content: Any) -> Json:
+    calls, thinking = [], []
+    for block in as_objects(content):
+        kind = type_of(block)
+        if kind == "tool_use":
+            calls.append(replies.function_call(block.get("id"), block.get("name"), block.get("input") or {}))
+        elif kind in ("thinking", "redacted_thinking"):
+            thinking.append(without_nulls(block))
+    return replies.reply(text_of(content, ""), tool_calls=calls, thinking_blocks=thinking)
+
+
+def _usage(usage: Json) -> Usage | None:
+    if usage.get("input_tokens") is None and usage.get("output_tokens") is None:
+        return None
+    cached = as_count(usage.get("cache_read_input_tokens"))
+    # Anthropic's `input_tokens` leaves out what was read from the cache or written to it.
+    uncached = as_count(usage.get("input_tokens")) + as_count(usage.get("cache_creation_input_tokens"))
+    return Usage(uncached + cached, as_count(usage.get("output_tokens")), cached)
+
+
+class _Assembler(Assembler):
+    def __init__(self) -> None:
+        self._message: Json = {}
+        self._usage: Json = {}
+        self._blocks: dict[int, Fragments] = {}
+        self._stop_reason = ""
+        self._stopped = False
+        self._error: str | None = None
+
+    def add(self, event: Json) -> None:
+        event = as_object(event)
+        kind, index = type_of(event), as_index(event.get("index")) or 0
+        delta = as_object(event.get("delta"))
+        if kind == "content_block_delta" and type_of(delta) in _DELTAS:
+            name, block_type = _DELTAS[type_of(delta)]
+            if index not in self._blocks:
+                self._blocks[index] = Fragments({"type": block_type})
+            self._blocks[index].pieces[name].append(as_text(delta.get(name)))
+        elif kind == "content_block_start":
+            self._blocks[index] = Fragments(as_object(event.get("content_block")))
+        elif kind == "message_start":
+            self._message = as_object(event.get("message"))
+            self._stop_reason = as_text(self._message.get("stop_reason"))
+            self._usage.update(without_nulls(as_object(self._message.get("usage"))))
+        elif kind == "message_delta":
+            self._stop_reason = as_text(delta.get("stop_reason")) or self._stop_reason
+            self._usage.update(without_nulls(as_object(event.get("usage"))))  # running totals
+        elif kind == "message_stop":
+            self._stopped = True
+        elif replies.holds_error(event):
+            self._error = self._error or replies.error_text(event)
+
+    def result(self, *, done: bool = False) -> Response:
+        content = as_objects(self._message.get("content"))
+        content += [_whole(self._blocks[index]) for index in sorted(self._blocks)]
+        response = _read_message(
+            {**self._message, "content": content, "stop_reason": self._stop_reason, "usage": self._usage}
+        )
+        ended = done or self._stopped or bool(self._stop_reason)
+        if self._error:
+            response.status, response.error = "error", self._error
+        elif not ended:
+            response.status = "incomplete"
+        elif not (self._message or content):
+            response.status, response.error = "error", replies.EMPTY_STREAM
+        if not content and response.status != "ok":
+            response.replies, response.finish_reasons = [], []
+        return response
+
+
+def _whole(fragments: Fragments) -> Json:
+    block = dict(fragments.fields)
+    for name, text in fragments.texts().items():
+        if name != "partial_json":
+            block[name] = as_text(block.get(name)) + text
+        elif text:  # kept as text, since a stream may stop in the middle of it
+            block["input"] = text
+    return block

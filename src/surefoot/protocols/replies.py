@@ -1,16 +1,28 @@
 """The chat form in which replies and failures of all protocols are recorded."""
 
+from collections.abc import Callable
 from typing import Any
 
 from surefoot import jsonio
 from surefoot.privacy.credentials import scrub
-from surefoot.protocols.values import arguments_text, as_object, as_text, json_text
-from surefoot.records import Json, Response
+from surefoot.protocols.content import Call, Turn, text_of
+from surefoot.protocols.values import (
+    arguments_text,
+    as_amount,
+    as_object,
+    as_objects,
+    as_text,
+    canonical_arguments,
+    json_text,
+)
+from surefoot.records import Json, Response, Usage
 from surefoot.text import shorten
 
 EMPTY_STREAM = "The stream ended with no reply."
 MAX_ERROR_LENGTH = 2_000
 
+# LiteLLM lists the tools that Anthropic ran among the calls that the client is to run.
+_SERVER_CALL_PREFIX = "srvtoolu_"
 _FINISH_REASONS = {
     "end_turn": "stop",
     "eos": "stop",
@@ -39,6 +51,47 @@ def function_call(call_id: Any, name: Any, arguments: Any) -> Json:
 def custom_call(call_id: Any, name: Any, text: Any) -> Json:
     custom = {"name": as_text(name), "input": arguments_text(text)}
     return {"id": as_text(call_id), "type": "custom", "custom": custom}
+
+
+def tool_calls(message: Json) -> list[Json]:
+    """The calls that a message asks the client to run, the older `function_call` included."""
+    calls = [_call(call) for call in as_objects(message.get("tool_calls"))]
+    if not calls and (function := as_object(message.get("function_call"))):
+        return [_call({"function": function})]
+    return [call for call in calls if not call["id"].startswith(_SERVER_CALL_PREFIX)]
+
+
+def refusal(message: Json) -> str:
+    moved = as_object(message.get("provider_specific_fields"))  # where LiteLLM keeps it
+    return as_text(message.get("refusal")) or as_text(moved.get("refusal"))
+
+
+def _call(call: Json) -> Json:
+    if custom := as_object(call.get("custom")):
+        compact = custom_call(call.get("id"), custom.get("name"), custom.get("input"))
+    else:
+        function = as_object(call.get("function"))
+        compact = function_call(call.get("id"), function.get("name"), function.get("arguments"))
+    if signature := as_object(call.get("extra_content")):  # Gemini's
+        compact["extra_content"] = signature
+    return compact
+
+
+def assistant_turn(message: Json) -> Turn:
+    """The turn of an assistant message in chat form, which all protocols reduce theirs to."""
+    calls = []
+    for call in tool_calls(message):
+        fields = call[call["type"]]
+        arguments = canonical_arguments(fields.get("arguments") or fields.get("input"))
+        calls.append(Call(call["id"], fields["name"], arguments))
+    return Turn("assistant", text_of(message.get("content"), "") + refusal(message), tuple(calls))
+
+
+def begin_response(body: Json, read_usage: Callable[[Json], Usage | None]) -> Response:
+    """A record with the body's id, token counts and cost, and no reply yet."""
+    usage = as_object(body.get("usage"))
+    cost = as_amount(usage.get("cost"))
+    return Response(usage=read_usage(usage), cost=cost, id=as_text(body.get("id")) or None)
 
 
 def finish_reason(reason: Any) -> str | None:
@@ -82,9 +135,3 @@ def failure(body: Any, status: int) -> Response:
     if holds_error(as_object(first)):
         return Response("error", error=error_text(body))
     return Response("error", error="The response holds no reply.")
-
-
-def openai_error(status: int, message: str) -> Json:
-    kinds = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-    kind = "server_error" if status >= 500 else kinds.get(status, "invalid_request_error")
-    return {"error": {"message": message, "type": kind, "param": None, "code": None}}

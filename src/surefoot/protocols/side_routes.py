@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from surefoot.protocols import MESSAGES, RESPONSES, Protocol
 from surefoot.records import Json
 
 
@@ -29,6 +30,13 @@ SIDE_ROUTES = (
     *(SideRoute("conversations", method, "/conversations/{id}/items") for method in ("GET", "POST")),
     *(SideRoute("conversations", method, "/conversations/{id}/items/{item}") for method in ("GET", "DELETE")),
 )
+# What a client may hand to LiteLLM's embedding function.
+EMBEDDING_FIELDS = frozenset(("model", "input", "dimensions", "encoding_format", "user"))
+# The routes that count a request's tokens: the protocol of the request, and the rest of the answer.
+TOKEN_COUNTS: dict[str, tuple[Protocol, Json]] = {
+    "count_tokens": (MESSAGES, {}),
+    "input_tokens": (RESPONSES, {"object": "response.input_tokens"}),
+}
 
 
 def model_card(name: str) -> Json:
@@ -42,8 +50,3 @@ def model_cards(names: Iterable[str]) -> Json:
     cards = list(map(model_card, names))
     first, last = (cards[0]["id"], cards[-1]["id"]) if cards else (None, None)
     return {"object": "list", "data": cards, "has_more": False, "first_id": first, "last_id": last}
-
-
-def token_count(route: str, tokens: int) -> Json:
-    kind = {"object": "response.input_tokens"} if route == "input_tokens" else {}
-    return {**kind, "input_tokens": tokens}

@@ -1,20 +1,14 @@
-"""Server-sent events: record a reply from a copy of its bytes, and write streams of our own."""
+"""Records a streamed reply from a copy of its server-sent events."""
 
-import re
 from codecs import BOM_UTF8
 
-from surefoot import jsonio
 from surefoot.protocols import replies
 from surefoot.protocols.base import Protocol
 from surefoot.protocols.values import type_of
-from surefoot.records import Json, Response
+from surefoot.records import Response
 
 # Far above any real reply: 128,000 tokens at one event each come to about 40 MB.
 MAX_STREAM_BYTES = 128 * 2**20
-
-_DONE = b"[DONE]"
-_LAST_EVENTS = frozenset({"message_stop", "response.completed", "response.incomplete", "response.failed"})
-_EVENT_NAME = re.compile(r"[\w.-]+")
 
 
 class StreamRecorder:
@@ -91,7 +85,7 @@ class StreamRecorder:
         if not data or self._done:  # clients stop reading at [DONE]
             return
         payload = bytes(data.strip())
-        if payload == _DONE:
+        if payload == b"[DONE]":
             self._done = self.ended = True
             return
         event = replies.parsed(payload)
@@ -101,25 +95,4 @@ class StreamRecorder:
             if name and "type" not in event:
                 event["type"] = name.decode(errors="replace")
             self._assembler.add(event)
-            self.ended = self.ended or type_of(event) in _LAST_EVENTS
-
-
-def encode_event(protocol: Protocol, event: Json) -> bytes:
-    """One event. Those of Responses and Messages are named, since Anthropic's SDK skips any that is not."""
-    data = b"data: " + jsonio.dumps(event) + b"\n\n"
-    name = _EVENT_NAME.fullmatch(type_of(event))
-    return b"event: " + name[0].encode() + b"\n" + data if name and protocol.name != "chat" else data
-
-
-def encode_error(protocol: Protocol, status: int, message: str) -> bytes:
-    """An error for a stream whose status line has gone out. Send nothing after it."""
-    event = protocol.error_body(status, message)
-    if protocol.name == "responses":
-        # The flat fields are the documented event, but OpenAI's SDK raises only on an `error` object.
-        event |= {"type": "error", "code": event["error"]["type"], "message": message, "param": None}
-    return encode_event(protocol, event)
-
-
-def encode_end(protocol: Protocol) -> bytes:
-    """What follows the last event of a stream that went well. Only chat has a terminator."""
-    return b"data: " + _DONE + b"\n\n" if protocol.name == "chat" else b""
+            self.ended = self.ended or type_of(event) in self._protocol.last_events

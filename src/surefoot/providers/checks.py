@@ -5,7 +5,7 @@ import os
 from surefoot.config import Settings
 from surefoot.errors import ModelError
 from surefoot.privacy.credentials import describe_error, scrub, secrets_among
-from surefoot.providers.keys import key_headers
+from surefoot.protocols import PROTOCOLS
 from surefoot.providers.upstream import login_unless_authorized
 
 _SECONDS = 10.0
@@ -15,9 +15,11 @@ def upstream_status(settings: Settings) -> int:
     """The HTTP status of its list of models. Raises ModelError if it does not answer."""
     import httpx
 
-    url, headers = f"{settings.upstream}/models", {"anthropic-version": "2023-06-01"}
-    if settings.upstream_key:
-        headers |= key_headers(settings.upstream_key.get_secret_value(), anthropic=True)
+    url, headers = f"{settings.upstream}/models", dict[str, str]()
+    for protocol in PROTOCOLS.values():  # it may speak any of them
+        headers |= protocol.headers
+        if settings.upstream_key:
+            headers |= protocol.key_headers(settings.upstream_key.get_secret_value())
     try:
         return httpx.get(
             url, headers=headers, auth=login_unless_authorized(headers), timeout=_SECONDS

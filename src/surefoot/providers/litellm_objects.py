@@ -19,14 +19,13 @@ ROUTE_OPTIONS = (
     *("api_base", "base_url", "api_version", "custom_llm_provider", "drop_params", "allowed_openai_params"),
     *("aws_region_name", "vertex_location", "vertex_project"),
 )
-ROUTE_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
 # LiteLLM's controls that its own list of them leaves out, and the common ones in case it is not loaded.
 _CONTROLS = re.compile(
     r"(aws|azure|vertex|litellm|mock)_.*|.*(headers|timeout|retries|fallbacks|callbacks?)"
     r"|client|metadata|cache|caching|no-log|extra_query|organization|deployment_id|model_list|shared_session"
 )
 _SHARED_BYTES = 2**15
-_parsed_lately = lru_cache(512)(jsonio.loads_exactly)
+_parse_cached = lru_cache(512)(jsonio.loads_exactly)
 
 
 def read_call(protocol: Protocol, arguments: Mapping[str, Any]) -> Request:
@@ -43,22 +42,22 @@ def read_call(protocol: Protocol, arguments: Mapping[str, Any]) -> Request:
         }
     sent = {name: value for name, value in sent.items() if value is not None}
     try:
-        body = {name: _copied(name, value) for name, value in sent.items()}
+        body = {name: _copied(protocol, name, value) for name, value in sent.items()}
     except TypeError:
         body = snapshot({name: value for name, value in sent.items() if is_json(value)})
     return protocol.read_request(body)
 
 
-def _copied(name: str, value: Any) -> Any:
+def _copied(protocol: Protocol, name: str, value: Any) -> Any:
     """Each call repeats the last one's tools and messages, and parsing those again is most of a copy."""
-    if name in ("messages", "input") and isinstance(value, list):
+    if name == protocol.history_field and isinstance(value, list):
         return [_shared(message) for message in value]
     return _shared(value) if name == "tools" else snapshot(value)
 
 
 def _shared(value: Any) -> Any:
     data = jsonio.dumps(value, _as_json)
-    return (_parsed_lately if len(data) <= _SHARED_BYTES else jsonio.loads_exactly)(data)
+    return (_parse_cached if len(data) <= _SHARED_BYTES else jsonio.loads_exactly)(data)
 
 
 def is_json(value: Any) -> bool:

@@ -10,22 +10,15 @@ from typing import Any
 
 from surefoot.protocols import PROTOCOLS
 from surefoot.providers import loops
-from surefoot.providers.base import Provider
-from surefoot.providers.litellm_objects import (
-    ROUTE_HEADERS,
-    ROUTE_OPTIONS,
-    hidden_params,
-    is_control,
-    is_json,
-    snapshot,
-)
+from surefoot.providers.base import ROUTE_HEADERS, Provider
+from surefoot.providers.litellm_objects import ROUTE_OPTIONS, hidden_params, is_control, is_json, snapshot
 from surefoot.providers.via_litellm import (
     SAMPLING,
+    call_litellm,
     is_usual_address,
     own_call,
     passing_through,
     secrets_in,
-    usable,
 )
 from surefoot.records import Injection, Json, Request, Response, Route
 
@@ -93,28 +86,25 @@ class LiveCall(Provider):
         return [secret for holder in holders for secret in secrets_in(holder)]
 
     def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
-        protocol = PROTOCOLS[request.protocol]
-        body = snapshot(protocol.body(request, injections))
+        body = snapshot(PROTOCOLS[request.protocol].body(request, injections))
         controls = {
             name: dict(value) if isinstance(value, dict) else value  # LiteLLM writes into `metadata`
             for name, value in self._arguments.items()
             if (is_control(name) or not is_json(value)) and name not in _NOT_REPEATED
         }
-        sampling = SAMPLING | {"timeout": self._timeout} if self._from_litellm else {}
-        with own_call(request, self.secrets()):
-            if deployment := self._deployment():
-                # Through its Router, a probe could fall back to another model, or put this one in cooldown.
-                result = _litellm(request)(
-                    **deployment | body | controls | sampling | {"model": deployment["model"]}
-                )
-            elif self._is_litellms_own and "client" not in controls:
-                result = _litellm(request)(**body | controls | sampling)
-            else:
-                routed = {"disable_fallbacks": True} if self._hidden.get("model_id") else {}
-                result = self._through_function(body | controls | sampling | routed)
-        return usable(protocol, result)
+        if self._from_litellm:
+            controls |= SAMPLING | {"timeout": self._timeout}
+        return own_call(request, self.secrets(), lambda: self._call(request, body | controls))
 
-    def _through_function(self, arguments: Json) -> Any:
+    def _call(self, request: Request, arguments: Json) -> Any:
+        if deployment := self._deployment():
+            # Through its Router, a probe could fall back to another model, or put this one in cooldown.
+            return call_litellm(request, deployment | arguments | {"model": deployment["model"]})
+        if self._is_litellms_own and "client" not in arguments:
+            return call_litellm(request, arguments)
+        if self._hidden.get("model_id"):
+            arguments["disable_fallbacks"] = True
+
         async def call() -> Any:
             with passing_through():
                 return await self._function(**arguments)
@@ -155,14 +145,6 @@ def _unwrapped(function: Any) -> tuple[Any, Any]:
         )
         function = function.func
     return function, getattr(function, "__self__", owner)
-
-
-def _litellm(request: Request) -> Callable[..., Any]:
-    """Always the blocking function, which needs neither the agent's event loop nor its executor."""
-    import litellm
-
-    function: Callable[..., Any] = litellm.completion if request.protocol == "chat" else litellm.responses
-    return function
 
 
 def _option(value: Any) -> Any:

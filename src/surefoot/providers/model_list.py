@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import importlib
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -13,13 +13,19 @@ from surefoot import jsonio
 from surefoot.config import ModelEntry, Settings
 from surefoot.errors import InputError, ModelError
 from surefoot.privacy.credentials import describe_error
-from surefoot.protocols import CHAT, MESSAGES, RESPONSES, Protocol, fields, side_routes, sse
-from surefoot.providers.base import Provider
-from surefoot.providers.forwarding import Answer, Forwarder, Headers, Outgoing
+from surefoot.protocols import Assembler, Protocol, side_routes
+from surefoot.protocols.values import as_objects, as_text
+from surefoot.providers.base import Answer, Forwarder, Headers, Outgoing, Provider
 from surefoot.providers.litellm_objects import plain, with_hidden
-from surefoot.providers.prices import list_price
-from surefoot.providers.via_litellm import ReplayProvider, entry_arguments, passing_through, secrets_in
-from surefoot.records import Json, Response, Route, Usage
+from surefoot.providers.prices import add_list_price
+from surefoot.providers.via_litellm import (
+    ReplayProvider,
+    entry_arguments,
+    load_litellm,
+    passing_through,
+    secrets_in,
+)
+from surefoot.records import Json, Response, Route
 from surefoot.text import shorten, suggestion
 
 NO_MODEL = (
@@ -32,9 +38,6 @@ _STORED_RESPONSES = {
     "cancel_response": "acancel_responses",
     "input_items": "alist_input_items",
 }
-_COUNTS = {"count_tokens": MESSAGES, "input_tokens": RESPONSES}
-# Arguments without which LiteLLM's function cannot be called.
-_REQUIRED = {"messages": "max_tokens", "responses": "input"}
 _RETRY_HEADERS = ("retry-after", "retry-after-ms")
 
 
@@ -60,57 +63,53 @@ class ModelList(Forwarder):
 
     async def open(self) -> None:
         if self._entries:
-            self._litellm = await asyncio.to_thread(importlib.import_module, "litellm")
+            self._litellm = await asyncio.to_thread(load_litellm)
             self._litellm.suppress_debug_info = True
 
     def check(self, protocol: Protocol, body: Json) -> None:
         entry = self._entry(body.get("model"))
-        sent = fields.allowed_fields(protocol.name, body)
-        if (name := _REQUIRED.get(protocol.name)) and name not in sent and name not in entry.options:
-            raise InputError(f"The field {name!r} is required for a model from Surefoot's `models`.")
+        sent = _allowed(protocol.litellm_fields, body)
+        for name in protocol.litellm_required:
+            if name not in sent and name not in entry.options:
+                raise InputError(f"The field {name!r} is required for a model from Surefoot's `models`.")
 
     def provider(self, call: Outgoing, route: Route) -> Provider:
         return ReplayProvider(self._settings, route)
 
     async def send(self, protocol: Protocol, call: Outgoing, body: Json) -> Answer:
         entry = self._entry(body.get("model"))
-        sent = fields.allowed_fields(protocol.name, body)
+        sent = _allowed(protocol.litellm_fields, body)
         # Without the provider's own counts, LiteLLM would estimate them.
-        hide_usage = protocol is CHAT and bool(sent.get("stream")) and not fields.asks_for_usage(sent)
-        arguments = self._arguments(entry, fields.with_usage(sent) if hide_usage else sent, call)
-        functions = {"chat": self._litellm.acompletion, "responses": self._litellm.aresponses}
-        function = functions.get(protocol.name) or self._litellm.anthropic.messages.acreate
+        counted = protocol.with_usage(sent)
+        arguments = self._arguments(entry, counted or sent, call)
         with _calling(arguments):
-            result = await function(**arguments)
-        hidden = CHAT.assembler()
+            result = await attrgetter(protocol.litellm_async_function)(self._litellm)(**arguments)
+        withheld = protocol.assembler()
 
         def amend(response: Response) -> None:
-            response.usage = response.usage or hidden.result().usage
-            if with_hidden(response, result).cost is None:
-                response.cost = _price(entry, response.usage)
+            response.usage = response.usage or withheld.result().usage
+            add_list_price(with_hidden(response, result), entry.model, entry.model.partition("/")[2])
 
         if not hasattr(result, "__aiter__"):
             answer = Answer.of_json(plain(result))
         else:
-            chunks = _events(protocol, result, arguments, hidden.add if hide_usage else None)
+            chunks = _events(protocol, result, arguments, withheld if counted else None)
             answer = Answer(200, [("content-type", "text/event-stream")], chunks=chunks, is_events=True)
         answer.amend = amend
         return answer
 
-    async def send_aside(self, name: str, call: Outgoing, ids: Mapping[str, str], body: Json) -> Answer:
+    async def send_side_call(self, name: str, call: Outgoing, ids: Mapping[str, str], body: Json) -> Answer:
         if name == "models":
             return Answer.of_json(side_routes.model_cards(reversed(self._entries)))
         if name == "model":
             return Answer.of_json(side_routes.model_card(self._entry(ids["model"]).name))
-        if name in _COUNTS:
-            tokens = await asyncio.to_thread(self._count, self._entry(body.get("model")), _COUNTS[name], body)
-            return Answer.of_json(side_routes.token_count(name, tokens))
+        if name in side_routes.TOKEN_COUNTS:
+            protocol, rest = side_routes.TOKEN_COUNTS[name]
+            tokens = await asyncio.to_thread(self._count, self._entry(body.get("model")), protocol, body)
+            return Answer.of_json(rest | {"input_tokens": tokens})
         if name == "embeddings":
-            entry = self._entry(body.get("model"))
-            function, arguments = (
-                "aembedding",
-                self._arguments(entry, fields.allowed_fields(name, body), call),
-            )
+            entry, sent = self._entry(body.get("model")), _allowed(side_routes.EMBEDDING_FIELDS, body)
+            function, arguments = "aembedding", self._arguments(entry, sent, call)
         elif name in _STORED_RESPONSES:
             function, arguments = _STORED_RESPONSES[name], await self._about_response(ids["response"], call)
         else:
@@ -160,9 +159,26 @@ class ModelList(Forwarder):
             return tokens + (count(model=entry.model, text=text) if text else 0)
 
 
+def _allowed(fields: frozenset[str], body: Json) -> Json:
+    """What may be passed on to LiteLLM. Raises InputError for anything else."""
+    # Clients send `metadata` as a matter of course and it changes no reply, but to LiteLLM it is a control.
+    sent = {name: value for name, value in body.items() if value is not None and name != "metadata"}
+    for name in sent:
+        if name not in fields:
+            raise InputError(
+                f"The field {shorten(name, 80)!r} is not accepted for a model from Surefoot's `models`. "
+                "Leave it out, or put it in that entry's `options`."
+            )
+    for tool in as_objects(body.get("tools")):
+        if "litellm" in as_text(tool.get("server_url")).partition("/")[0]:
+            raise InputError("A tool's 'server_url' may not name LiteLLM's own MCP gateway.")
+    return sent
+
+
 async def _events(
-    protocol: Protocol, stream: Any, arguments: Json, hide_usage: Callable[[Json], None] | None
+    protocol: Protocol, stream: Any, arguments: Json, withheld: Assembler | None
 ) -> AsyncGenerator[bytes]:
+    """LiteLLM's stream as bytes. Token counts that the client did not ask for go to `withheld`."""
     chunks = aiter(stream)
     try:
         while True:
@@ -170,21 +186,20 @@ async def _events(
                 chunk = await anext(chunks, None)
             if chunk is None:
                 break
-            if isinstance(chunk, bytes | str):  # Messages come ready encoded
+            if isinstance(chunk, bytes | str):  # some of LiteLLM's streams come ready encoded
                 yield chunk if isinstance(chunk, bytes) else chunk.encode()
                 continue
-            event: Json | None = chunk
             if hasattr(chunk, "model_dump"):
-                event = chunk.model_dump(mode="json", exclude_none=True, warnings=False)
-            if hide_usage and event:
-                hide_usage({"usage": event.get("usage")})
-                event = fields.without_usage(event)
-            if event:
-                yield sse.encode_event(protocol, event)
+                chunk = chunk.model_dump(mode="json", exclude_none=True, warnings=False)
+            if withheld and (shown := protocol.without_usage(chunk)) is not chunk:
+                withheld.add(chunk)
+                chunk = shown
+            if chunk:
+                yield protocol.encode_event(chunk)
     except ModelError as error:
-        yield sse.encode_error(protocol, error.status or 502, str(error))
+        yield protocol.encode_error(error.status or 502, str(error))
     else:
-        yield sse.encode_end(protocol)
+        yield protocol.stream_end
     finally:
         # LiteLLM's streams differ in where they keep the connection.
         for holder in (stream, getattr(stream, "response", None)):
@@ -199,9 +214,3 @@ def _calling(arguments: Json) -> Iterator[None]:
             yield
     except Exception as error:
         raise ProviderError(error, secrets_in(arguments)) from None
-
-
-def _price(entry: ModelEntry, usage: Usage | None) -> float | None:
-    if (price := list_price(entry.model, usage)) is not None:
-        return price
-    return list_price(entry.model.partition("/")[2], usage)

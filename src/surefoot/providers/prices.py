@@ -6,18 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from surefoot import jsonio
-from surefoot.records import Usage
+from surefoot.records import Response
 
 _FIELDS = ("input_cost_per_token", "cache_read_input_token_cost", "output_cost_per_token")
 
 
-def list_price(model: str, usage: Usage | None) -> float | None:
-    """None where the model or its usage is unknown. Discounts and surcharges are not counted."""
-    prices = price_table().get(model)
-    if prices is None or usage is None:
-        return None
-    fresh, cached, output = prices
-    return (usage.input - usage.cached) * fresh + usage.cached * cached + usage.output * output
+def add_list_price(response: Response, *names: str) -> Response:
+    """Give a reply with no cost that of the first known model name. Discounts and surcharges are left out."""
+    if response.cost is not None or (usage := response.usage) is None:
+        return response
+    if prices := next(filter(None, map(price_table().get, names)), None):
+        fresh, cached, output = prices
+        response.cost = (usage.input - usage.cached) * fresh + usage.cached * cached + usage.output * output
+    return response
 
 
 @functools.cache

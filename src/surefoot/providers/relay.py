@@ -13,14 +13,12 @@ from yarl import URL
 from surefoot.config import Settings
 from surefoot.errors import ModelError
 from surefoot.privacy.credentials import describe_error, secrets_among
-from surefoot.protocols import Protocol
+from surefoot.protocols import Protocol, of_client
 from surefoot.protocols.compression import ENCODINGS
-from surefoot.providers.base import Provider
-from surefoot.providers.forwarding import Answer, Forwarder, Headers, Outgoing
-from surefoot.providers.keys import holds_key, is_blank_key, key_headers
-from surefoot.providers.prices import list_price
-from surefoot.providers.upstream import UpstreamProvider
-from surefoot.records import Json, Response, Route
+from surefoot.providers.base import Answer, Forwarder, Headers, Outgoing, Provider
+from surefoot.providers.prices import add_list_price
+from surefoot.providers.upstream import UpstreamProvider, holds_key, is_blank_key
+from surefoot.records import Json, Route
 
 CONNECT_SECONDS = 10.0
 # Below the five seconds after which common servers drop an idle connection, so that none is
@@ -72,15 +70,11 @@ class Relay(Forwarder):
         await self._session.close()
 
     async def send(self, protocol: Protocol, call: Outgoing, body: Json) -> Answer:
-        def amend(response: Response) -> None:
-            if response.cost is None:
-                response.cost = list_price(body.get("model") or "", response.usage)
-
         answer = await self._relay(call)
-        answer.amend = amend
+        answer.amend = lambda response: add_list_price(response, body.get("model") or "")
         return answer
 
-    async def send_aside(self, name: str, call: Outgoing, ids: Mapping[str, str], body: Json) -> Answer:
+    async def send_side_call(self, name: str, call: Outgoing, ids: Mapping[str, str], body: Json) -> Answer:
         return await self._relay(call)
 
     def provider(self, call: Outgoing, route: Route) -> Provider:
@@ -130,8 +124,7 @@ class Relay(Forwarder):
         if call.content and "content-type" not in given:
             headers.append(("content-type", "application/json"))
         if self._key and not holds_key(given):
-            anthropic = "anthropic-version" in given or call.path.startswith("/messages")
-            headers += key_headers(self._key, anthropic=anthropic).items()
+            headers += of_client(f"/v1{call.path}", given).key_headers(self._key).items()
         elif self._login and "authorization" not in given:
             headers.append(("authorization", self._login))
         return headers

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +12,9 @@ from surefoot import jsonio
 from surefoot.config import Settings
 from surefoot.errors import ModelError
 from surefoot.privacy.credentials import describe_error, scrub, secrets_among
-from surefoot.protocols import PROTOCOLS
+from surefoot.protocols import PROTOCOLS, Protocol
 from surefoot.providers.base import Provider
-from surefoot.providers.keys import holds_key, key_headers
-from surefoot.providers.prices import list_price
+from surefoot.providers.prices import add_list_price
 from surefoot.providers.rate_limits import retry_after
 from surefoot.records import Injection, Request, Response, Route
 
@@ -24,6 +23,9 @@ if TYPE_CHECKING:
 
 # The headers by which common gateways say that their cache answered.
 _CACHE_HEADERS = ("x-cache", "cf-aig-cache-status", "helicone-cache", "x-portkey-cache-status")
+# A fixed list. Many other headers hold secrets, such as a CSRF token or a gateway's own key, and must be
+# kept out of the store, but none of those opens the provider.
+_KEY_HEADERS = frozenset({"authorization", "x-api-key", "api-key", "x-goog-api-key"})
 
 
 class UpstreamProvider(Provider):
@@ -41,7 +43,7 @@ class UpstreamProvider(Provider):
         protocol = PROTOCOLS[request.protocol]
         if self._route.litellm:
             request = _as_litellm_sends_it(request, self._route)
-        headers = self._headers_for(request)
+        headers = self._headers_for(protocol)
         url = f"{self._settings.upstream}{protocol.path}"
         secrets = list(secrets_among({"headers": headers, "url": f"{url}?{self._query}"}))
         try:
@@ -62,17 +64,13 @@ class UpstreamProvider(Provider):
                 retry_after=retry_after(reply.headers.items()),
             )
         response.replayed = any("hit" in reply.headers.get(name, "").lower() for name in _CACHE_HEADERS)
-        if response.cost is None:
-            response.cost = list_price(request.model, response.usage)
-        return response
+        return add_list_price(response, request.model)
 
-    def _headers_for(self, request: Request) -> dict[str, str]:
+    def _headers_for(self, protocol: Protocol) -> dict[str, str]:
         headers = {"content-type": "application/json", "cache-control": "no-cache, no-store"}
-        if request.protocol == "messages":
-            headers["anthropic-version"] = "2023-06-01"
-        key = self._settings.upstream_key
-        if key is not None and not holds_key(self._headers):
-            headers |= key_headers(key.get_secret_value(), anthropic=request.protocol == "messages")
+        headers |= protocol.headers
+        if (key := self._settings.upstream_key) is not None and not holds_key(self._headers):
+            headers |= protocol.key_headers(key.get_secret_value())
         return headers | self._headers
 
 
@@ -84,6 +82,16 @@ def _as_litellm_sends_it(request: Request, route: Route) -> Request:
     params = dict(request.params)
     params |= params.pop("extra_body", None) or {}
     return replace(request, model=model, params=params)
+
+
+def holds_key(names: Iterable[str]) -> bool:
+    """Whether a caller's headers, named in lower case, take the place of `upstream_key`."""
+    return not _KEY_HEADERS.isdisjoint(names)
+
+
+def is_blank_key(name: str, value: str) -> bool:
+    """A client whose key is unset may still send the header."""
+    return name in _KEY_HEADERS and value.strip().lower() in ("", "bearer")
 
 
 def login_unless_authorized(headers: Mapping[str, str]) -> Any:

@@ -1,24 +1,24 @@
-"""Surefoot's own calls through LiteLLM."""
+"""Loads LiteLLM, and makes Surefoot's own calls through it."""
 
 from __future__ import annotations
 
 import functools
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from operator import attrgetter
 from typing import Any
 from urllib.parse import urlsplit
 
 from surefoot.config import ModelEntry, Settings
 from surefoot.errors import ModelError
 from surefoot.privacy.credentials import describe_error, secrets_among
-from surefoot.protocols import PROTOCOLS, Protocol
+from surefoot.protocols import PROTOCOLS
 from surefoot.providers import loops
 from surefoot.providers.base import Provider
 from surefoot.providers.litellm_objects import is_control, read_result
-from surefoot.providers.offline import keep_litellm_offline
 from surefoot.providers.rate_limits import retry_after_of
 from surefoot.records import Injection, Json, Request, Response, Route
 
@@ -35,8 +35,29 @@ SAMPLING = {
 }
 # Merely naming one of these can start an interactive login.
 _LOGIN_PROVIDERS = ("github_copilot/", "chatgpt/")
-_SAID = ("messages", "input")
+_HISTORY_FIELDS = {protocol.history_field for protocol in PROTOCOLS.values()}
 _USUAL_HOSTS = ("api.openai.com", "api.anthropic.com")
+
+
+def load_litellm() -> Any:
+    """Import LiteLLM without letting it fetch its price map, a list of headers and some tokenizers.
+
+    Where the host has imported it already, or has set the variable, the choice was the host's.
+    """
+    if "litellm" not in sys.modules:
+        os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
+    import litellm
+
+    return litellm
+
+
+def call_litellm(request: Request, arguments: Json) -> Any:
+    """By the blocking function where there is one, which needs neither the agent's loop nor its executor."""
+    protocol, litellm = PROTOCOLS[request.protocol], load_litellm()
+    if protocol.litellm_function:
+        return getattr(litellm, protocol.litellm_function)(**arguments)
+    function = attrgetter(protocol.litellm_async_function)(litellm)
+    return loops.run(functools.partial(function, **arguments), arguments["timeout"])
 
 
 @contextmanager
@@ -50,7 +71,8 @@ def passing_through() -> Iterator[None]:
 
 def secrets_in(arguments: Mapping[str, Any]) -> list[str]:
     """Of a call's arguments, all but the conversation is searched."""
-    return list(secrets_among({name: value for name, value in arguments.items() if name not in _SAID}))
+    searched = {name: value for name, value in arguments.items() if name not in _HISTORY_FIELDS}
+    return list(secrets_among(searched))
 
 
 class ReplayProvider(Provider):
@@ -61,32 +83,17 @@ class ReplayProvider(Provider):
         self._route = route
 
     def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
-        keep_litellm_offline()
-        import litellm
-
-        litellm.suppress_debug_info = True
-        protocol = PROTOCOLS[request.protocol]
+        load_litellm().suppress_debug_info = True
+        body = PROTOCOLS[request.protocol].body(request, injections)
         # A recorded request may have come from anywhere, and must not steer LiteLLM.
-        body = {
-            name: value for name, value in protocol.body(request, injections).items() if not is_control(name)
-        }
-        arguments = (
-            body | self._destination(request.model) | SAMPLING | {"timeout": self._settings.probe.timeout}
-        )
-        with own_call(request, secrets_in(arguments)):
-            if request.protocol == "messages":
-                create = functools.partial(litellm.anthropic.messages.acreate, **arguments)
-                result = loops.run(create, self._settings.probe.timeout)
-            else:
-                result = (litellm.completion if request.protocol == "chat" else litellm.responses)(
-                    **arguments
-                )
-        return usable(protocol, result)
+        arguments = {name: value for name, value in body.items() if not is_control(name)}
+        arguments |= self._destination(request.model) | SAMPLING | {"timeout": self._settings.probe.timeout}
+        return own_call(request, secrets_in(arguments), lambda: call_litellm(request, arguments))
 
     def _destination(self, model: str) -> Json:
         route = self._route
         headers = {"extra_headers": dict(route.headers)} if route.headers else {}
-        if entry := next((entry for entry in self._settings.models if entry.name == model), None):
+        if entry := _listed(self._settings, model):
             return entry_arguments(entry) | headers
         if route.imported:
             if model.startswith(_LOGIN_PROVIDERS):
@@ -110,8 +117,12 @@ def arguments_for(settings: Settings, model: str) -> Json:
             "api_base": settings.upstream,
             "api_key": key,
         }
-    entry = next((entry for entry in settings.models if entry.name == model), None)
+    entry = _listed(settings, model)
     return entry_arguments(entry) if entry else {"model": model}
+
+
+def _listed(settings: Settings, model: str) -> ModelEntry | None:
+    return next((entry for entry in settings.models if entry.name == model), None)
 
 
 def entry_arguments(entry: ModelEntry) -> Json:
@@ -128,39 +139,27 @@ def entry_arguments(entry: ModelEntry) -> Json:
     return arguments
 
 
-def usable(protocol: Protocol, result: Any) -> Response:
-    response = read_result(protocol, result)
-    if response.status == "error":
-        raise ModelError(response.error or "The model's reply could not be read.")
-    return response
-
-
 def is_usual_address(address: str) -> bool:
     return urlsplit(address).hostname in _USUAL_HOSTS
 
 
-@contextmanager
-def own_call(request: Request, secrets: list[str]) -> Iterator[None]:
-    """Around a call of Surefoot's own: it is not recorded, and any failure leaves as a ModelError."""
-    try:
-        with passing_through(), _keeping_host_retries():
-            yield
-    except Exception as error:
-        # A function with no `n` argument refuses it as a provider would.
-        status = 400 if isinstance(error, TypeError) else getattr(error, "status_code", None)
-        detail = describe_error(error, secrets)
-        raise ModelError(
-            f"Calling {request.model!r} failed: {detail}", status=status, retry_after=retry_after_of(error)
-        ) from None
-
-
-@contextmanager
-def _keeping_host_retries() -> Iterator[None]:
-    """A failed LiteLLM call clears the global `num_retries`, which is the host's."""
+def own_call(request: Request, secrets: list[str], call: Callable[[], Any]) -> Response:
+    """Make a call of Surefoot's own, unrecorded. Any failure leaves as a ModelError without `secrets`."""
     litellm: Any = sys.modules.get("litellm")
     retries = getattr(litellm, "num_retries", None)
     try:
-        yield
+        with passing_through():
+            result = call()
+    except Exception as error:
+        # A function with no `n` argument refuses it as a provider would.
+        status = 400 if isinstance(error, TypeError) else getattr(error, "status_code", None)
+        message = f"Calling {request.model!r} failed: {describe_error(error, secrets)}"
+        raise ModelError(message, status=status, retry_after=retry_after_of(error)) from None
     finally:
+        # A failed LiteLLM call clears the global `num_retries`, which is the host's.
         if retries is not None and litellm.num_retries is None:
             litellm.num_retries = retries
+    response = read_result(PROTOCOLS[request.protocol], result)
+    if response.status == "error":
+        raise ModelError(response.error or "The model's reply could not be read.")
+    return response

@@ -14,7 +14,7 @@ from aiohttp import web
 
 from surefoot.config import Settings
 from surefoot.errors import InputError
-from surefoot.providers.forwarding import Headers
+from surefoot.providers.base import Headers
 from surefoot.server.refusals import RefusedError
 
 # For agents whose SDK will not start without a key. It is never sent on, so `upstream_key` applies.

@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler
 from surefoot.errors import InputError, SurefootError
 from surefoot.pipeline.core import Pipeline
 from surefoot.privacy.credentials import scrub
-from surefoot.providers.forwarding import Forwarder
+from surefoot.providers.base import Forwarder
 from surefoot.providers.model_list import NO_MODEL, ModelList
 from surefoot.providers.prices import price_table
 from surefoot.providers.relay import Relay

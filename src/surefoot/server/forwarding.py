@@ -10,7 +10,7 @@ from surefoot import jsonio
 from surefoot.errors import ModelError
 from surefoot.pipeline.drawing import AsyncSender
 from surefoot.protocols.sse import MAX_STREAM_BYTES
-from surefoot.providers.forwarding import Answer
+from surefoot.providers.base import Answer
 from surefoot.records import Json, Response
 from surefoot.server.recording import Recording
 

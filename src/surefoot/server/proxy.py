@@ -16,7 +16,7 @@ from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.exchange import Exchange
 from surefoot.protocols import PROTOCOLS, Protocol
 from surefoot.protocols.side_routes import SIDE_ROUTES, SideRoute
-from surefoot.providers.forwarding import Answer, Forwarder, Headers, Outgoing
+from surefoot.providers.base import Answer, Forwarder, Headers, Outgoing
 from surefoot.records import Json
 from surefoot.server.access import Access
 from surefoot.server.forwarding import Forwarding
@@ -96,7 +96,7 @@ class Proxy:
         call = await self._outgoing(request, path)
         body = await asyncio.to_thread(parse_object, call.content) if call.content else {}
         self._pipeline.counters.add("side_calls", route.name)
-        return await self._reply(request, await self._forwarder.send_aside(route.name, call, ids, body))
+        return await self._reply(request, await self._forwarder.send_side_call(route.name, call, ids, body))
 
     async def _outgoing(self, request: web.Request, path: str) -> Outgoing:
         content = await read_content(request, self._limit)

@@ -8,7 +8,7 @@ from surefoot.privacy.credentials import scrub, secrets_among
 from surefoot.protocols import PROTOCOLS, Protocol
 from surefoot.protocols.compression import Decoder
 from surefoot.protocols.sse import MAX_STREAM_BYTES, StreamRecorder
-from surefoot.providers.forwarding import Answer, Forwarder, Outgoing
+from surefoot.providers.base import Answer, Forwarder, Outgoing
 from surefoot.providers.rate_limits import retry_after
 from surefoot.records import Response
 from surefoot.telemetry.monitoring import Counters

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from surefoot import jsonio
 from surefoot.errors import InputError, ModelError, StoreError, SurefootError
-from surefoot.protocols import CHAT, MESSAGES
+from surefoot.protocols import of_client
 from surefoot.protocols.compression import TooLargeError, UnknownEncodingError
 from surefoot.store import UnknownRunError
 
@@ -36,8 +36,7 @@ def classify(error: SurefootError) -> tuple[int, str]:
 
 
 def error_response(request: web.Request, status: int, message: str) -> web.Response:
-    is_anthropic = "/v1/messages" in request.path or "anthropic-version" in request.headers
-    return json_response((MESSAGES if is_anthropic else CHAT).error_body(status, message), status)
+    return json_response(of_client(request.path, request.headers).error_body(status, message), status)
 
 
 def json_response(value: object, status: int = 200) -> web.Response:

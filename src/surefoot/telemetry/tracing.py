@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import InputError
 from surefoot.privacy.redaction import Redactor
+from surefoot.protocols import PROTOCOLS
 from surefoot.records import Probe, Run, Step
 
 if TYPE_CHECKING:
@@ -138,7 +139,7 @@ def _provider(step: Step) -> str:
     prefix, slash, _ = step.request.model.partition("/")
     name = step.route.options.get("custom_llm_provider") or (step.route.litellm and slash and prefix)
     if not name:
-        return "anthropic" if step.request.protocol == "messages" else "openai"
+        return PROTOCOLS[step.request.protocol].vendor
     return _PROVIDERS.get(str(name), str(name))
 
 

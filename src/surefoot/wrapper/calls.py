@@ -12,7 +12,7 @@ from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.evaluated import evaluated
 from surefoot.pipeline.exchange import Exchange
 from surefoot.pipeline.runs import Labels
-from surefoot.protocols import CHAT, RESPONSES, Protocol
+from surefoot.protocols import Protocol, of_function
 from surefoot.providers.litellm_objects import read_call, read_result
 from surefoot.providers.live_call import LiveCall, preset_arguments
 from surefoot.providers.via_litellm import nested
@@ -23,7 +23,6 @@ from surefoot.wrapper.streams import Result, tapped
 
 Function = Callable[..., Any]
 
-_POSITIONAL = {"chat": ("model", "messages"), "responses": ("input", "model")}
 _UNLABELLED = Labels()
 
 
@@ -49,7 +48,11 @@ def recorded(
             with home.counters.guard("reading"):
                 target = functools.partial(function, args[0]) if method else function
                 return _Call.begin(
-                    home, protocol or _shape_of(function, kwargs), target, args[method:], kwargs
+                    home,
+                    protocol or of_function(getattr(function, "__name__", ""), kwargs),
+                    target,
+                    args[method:],
+                    kwargs,
                 )
         return None
 
@@ -158,15 +161,10 @@ def _is_async(function: Function) -> bool:
     )
 
 
-def _shape_of(function: Function, kwargs: Json) -> Protocol:
-    is_responses = "input" in kwargs or getattr(function, "__name__", "").endswith("responses")
-    return RESPONSES if is_responses and "messages" not in kwargs else CHAT
-
-
 def _positional_names(protocol: Protocol, function: Function, count: int) -> tuple[str, ...]:
     if not count:
         return ()
     parameters = inspect.signature(function).parameters.values()
     names = tuple(each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD)
-    usual = _POSITIONAL[protocol.name]
+    usual = protocol.litellm_positional
     return (names if usual[0] in names or usual[1] in names else usual)[:count]

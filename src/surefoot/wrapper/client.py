@@ -13,9 +13,9 @@ from surefoot.config import load_settings
 from surefoot.outcomes import checked_outcome
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.runs import Labels
-from surefoot.protocols import CHAT, RESPONSES, Protocol
+from surefoot.protocols import LITELLM_FUNCTIONS
 from surefoot.providers.loops import blocking_this_thread
-from surefoot.providers.offline import keep_litellm_offline
+from surefoot.providers.via_litellm import load_litellm
 from surefoot.store import RunFilter
 from surefoot.wrapper.calls import Function, recorded
 from surefoot.wrapper.instrument import Instrumentation
@@ -50,19 +50,19 @@ class Surefoot:
 
     def completion(self, *args: Any, **kwargs: Any) -> Any:
         """`litellm.completion`, with the same arguments, results and errors."""
-        return self._from_litellm("completion", CHAT)(*args, **kwargs)
+        return self._from_litellm("completion")(*args, **kwargs)
 
     async def acompletion(self, *args: Any, **kwargs: Any) -> Any:
         """`litellm.acompletion`, with the same arguments, results and errors."""
-        return await self._from_litellm("acompletion", CHAT)(*args, **kwargs)
+        return await self._from_litellm("acompletion")(*args, **kwargs)
 
     def responses(self, *args: Any, **kwargs: Any) -> Any:
         """`litellm.responses`, with the same arguments, results and errors."""
-        return self._from_litellm("responses", RESPONSES)(*args, **kwargs)
+        return self._from_litellm("responses")(*args, **kwargs)
 
     async def aresponses(self, *args: Any, **kwargs: Any) -> Any:
         """`litellm.aresponses`, with the same arguments, results and errors."""
-        return await self._from_litellm("aresponses", RESPONSES)(*args, **kwargs)
+        return await self._from_litellm("aresponses")(*args, **kwargs)
 
     def wrap(self, function: F) -> F:
         """Wrap a function shaped like `litellm.completion` or `litellm.responses`, sync or async.
@@ -179,14 +179,11 @@ class Surefoot:
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
 
-    def _from_litellm(self, name: str, protocol: Protocol) -> Function:
-        keep_litellm_offline()
-        import litellm
-
+    def _from_litellm(self, name: str) -> Function:
         # Looked up each time, so that a patch on LiteLLM, a tracer's or a test's, is honoured.
-        function = getattr(litellm, name)
+        function = getattr(load_litellm(), name)
         if name not in self._litellm or self._litellm[name][0] is not function:
-            self._litellm[name] = function, recorded(self._pipeline, protocol, function)
+            self._litellm[name] = function, recorded(self._pipeline, LITELLM_FUNCTIONS[name], function)
         return self._litellm[name][1]
 
 

@@ -6,15 +6,14 @@ import sys
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from types import ModuleType
 from typing import Any, ClassVar, Self
 
 from surefoot.pipeline.core import Pipeline
-from surefoot.protocols import CHAT, RESPONSES
-from surefoot.providers.offline import keep_litellm_offline
+from surefoot.protocols import LITELLM_FUNCTIONS
+from surefoot.providers.via_litellm import load_litellm
 from surefoot.wrapper.calls import Function, recorded
-
-_FUNCTIONS = {"completion": CHAT, "acompletion": CHAT, "responses": RESPONSES, "aresponses": RESPONSES}
 
 
 class Instrumentation:
@@ -27,38 +26,29 @@ class Instrumentation:
     _lock = threading.RLock()
 
     def __init__(self, pipeline: Pipeline) -> None:
-        keep_litellm_offline()
-        import litellm
-
-        self._functions: list[tuple[Function, Function]] = []
+        litellm = load_litellm()
+        self._router = litellm.Router
+        self._functions: list[tuple[Function, Function]] = []  # each original, and its stand-in
         self._methods: dict[str, Function] = {}
         with self._lock:
             if Instrumentation._current is not None:
                 Instrumentation._current.undo()
             Instrumentation._current = self
-            for name, protocol in _FUNCTIONS.items():
-                function, method = getattr(litellm, name), getattr(litellm.Router, name)
-                self._functions.append(
-                    (function, recorded(pipeline, protocol, function, active=self._in_force))
-                )
+            for name, protocol in LITELLM_FUNCTIONS.items():
+                record = partial(recorded, pipeline, protocol, active=self._in_force)
+                function, self._methods[name] = getattr(litellm, name), getattr(self._router, name)
+                self._functions.append((function, record(function)))
                 # Recording a Router's call as a whole keeps its retries and fallbacks from counting as steps.
-                self._methods[name] = method
-                setattr(
-                    litellm.Router,
-                    name,
-                    recorded(pipeline, protocol, method, active=self._in_force, method=True),
-                )
+                setattr(self._router, name, record(self._methods[name], method=True))
             _rebind({id(original): patched for original, patched in self._functions})
 
     def undo(self) -> None:
-        import litellm
-
         with self._lock:
             if self._in_force():
                 Instrumentation._current = None
                 _rebind({id(patched): original for original, patched in self._functions})
                 for name, method in self._methods.items():
-                    setattr(litellm.Router, name, method)
+                    setattr(self._router, name, method)
 
     def __enter__(self) -> Self:
         return self

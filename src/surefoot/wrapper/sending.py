@@ -20,8 +20,6 @@ from surefoot.records import Json, Response
 from surefoot.telemetry.monitoring import Counters
 from surefoot.wrapper.streams import Result, aheld, assembled, held
 
-_CONVERSATION = {"chat": ("messages",), "responses": ("input", "instructions")}
-
 
 @dataclass(slots=True)
 class Invocation:
@@ -82,11 +80,11 @@ class Invocation:
 
     def _conversation(self, body: Json) -> Json:
         """The arguments that take injected text. Messages that take none stay the agent's own objects."""
-        listed, *others = _CONVERSATION[self.protocol.name]
+        listed, system = self.protocol.history_field, self.protocol.system_field
         given = self.arguments.get(listed)
         copies = self.protocol.body(self.exchange.request).get(listed, ())
         own = dict(zip(map(id, copies), given, strict=False)) if isinstance(given, list) else {}
-        changed = {name: body[name] for name in others if name in body}
+        changed = {system: body[system]} if system in body else {}
         return changed | {listed: [own.get(id(message)) or snapshot(message) for message in body[listed]]}
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from surefoot.protocols import Protocol
 from surefoot.providers.litellm_objects import plain, with_hidden
-from surefoot.providers.prices import list_price
+from surefoot.providers.prices import add_list_price
 from surefoot.providers.via_litellm import passing_through
 from surefoot.records import Response
 from surefoot.telemetry.monitoring import Counters
@@ -52,9 +52,7 @@ def assembled(protocol: Protocol, chunks: list[Any]) -> Response:
 
 
 def _priced(response: Response, last: Any) -> Response:
-    if with_hidden(response, last).cost is None and response.usage is not None:
-        response.cost = list_price(getattr(last, "model", None) or "", response.usage)
-    return response
+    return add_list_price(with_hidden(response, last), getattr(last, "model", None) or "")
 
 
 class _Replay:
