@@ -32,6 +32,7 @@ def prompt(body):
     return body["messages"][0]["content"]
 
 
+@pytest.mark.slow
 def test_known_noise_is_found_and_a_steady_agent_is_not_blamed(cli, model, evaluated, recorded):
     evaluated(str, range(12), k=5)
     before, chance = recorded(), random.Random(0)
@@ -59,6 +60,7 @@ def test_an_unsteady_agent_is_not_excused_by_a_steady_judge(cli, model, evaluate
     assert (split["total"], split["judge_share"]) == (pytest.approx(4 / 6), 0)
 
 
+@pytest.mark.slow
 def test_two_modes_are_told_from_jitter_and_rubrics_are_compared(cli, model, evaluated):
     evaluated(str, "abc", k=1)
     scores = {"a": itertools.cycle([1, 5]), "b": itertools.cycle([4, 5]), "c": itertools.repeat(5)}
@@ -81,6 +83,7 @@ def test_two_modes_are_told_from_jitter_and_rubrics_are_compared(cli, model, eva
     assert "Neither rubric is shown to be steadier" in text
 
 
+@pytest.mark.slow
 def test_limits_and_failures(cli, model, evaluated):
     assert "No eval is recorded" in cli("audit").err
     evaluated(str, "abcd", k=2)

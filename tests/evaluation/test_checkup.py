@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from surefoot.evaluation.checkup import checkup_tasks
-from surefoot.evaluation.grading import Answer, Services
+from surefoot.evaluation.graders import Answer, Services
 from surefoot.files.yaml_files import read_yaml
 
 REPLIES = read_yaml(Path(__file__).with_name("checkup_replies.yaml"))
@@ -14,6 +14,7 @@ def passes(task, text):
     return task.grader.grade(Answer(text, task.input, task.expected), Services()).passed
 
 
+@pytest.mark.slow
 def test_each_task_tells_a_right_reply_from_a_near_miss_and_from_an_echo():
     tasks = checkup_tasks(None, None, as_messages=False).tasks
     assert [task.id for task in tasks] == list(REPLIES)
@@ -22,6 +23,7 @@ def test_each_task_tells_a_right_reply_from_a_near_miss_and_from_an_echo():
         assert found == [True, False, False], task.id
 
 
+@pytest.mark.slow
 def test_a_model_is_scored_on_each_dimension_and_its_duty(cli, upstream):
     asked = {task.input: task.id for task in checkup_tasks(None, None, as_messages=True).tasks}
     asked = {json.dumps(json.loads(text)): name for text, name in asked.items()}
@@ -45,6 +47,7 @@ def test_a_model_is_scored_on_each_dimension_and_its_duty(cli, upstream):
     assert found["bypassed"] == found["errored"] == found["ungraded"] == 0
 
 
+@pytest.mark.slow
 def test_a_command_that_only_echoes_scores_nothing(cli):
     code, out, _ = cli("checkup", "--k", 1, "--", "cat")
     assert code == 0

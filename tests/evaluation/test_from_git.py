@@ -58,6 +58,7 @@ def snapshot():
     }
 
 
+@pytest.mark.slow
 def test_the_true_change_passes_where_an_empty_one_fails(cli, commit, fix, recorded, tmp_path):
     commit("Only code", {"notes": "x"})
     commit("Only tests", {"a_test.sh": "true"})
@@ -92,6 +93,7 @@ def test_the_true_change_passes_where_an_empty_one_fails(cli, commit, fix, recor
     assert not list(tmp_path.rglob("pwned")) + list(Path("outside").iterdir())
 
 
+@pytest.mark.slow
 def test_the_starting_state_holds_nothing_later(cli, git, fix, recorded, tmp_path):
     made(cli)
     look = "ls -A; git log --all --format=%s; git cat-file --batch-all-objects --batch-check='%(objecttype)'"
@@ -102,6 +104,7 @@ def test_the_starting_state_holds_nothing_later(cli, git, fix, recorded, tmp_pat
     assert sorted(recorded()[0].run.answer.splitlines()) == sorted(seen)
 
 
+@pytest.mark.slow
 def test_a_merge_is_one_task_described_by_its_commits(cli, git, commit, fix):
     git("switch", "-qc", "topic")
     commit("Test for three", {"three_test.sh": "grep three code"})

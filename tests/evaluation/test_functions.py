@@ -93,6 +93,7 @@ def test_a_timed_out_function_makes_no_further_call(sf, recorded):
     assert recorded(sf)[0].run.error == "Timed out after 0.1 s."
 
 
+@pytest.mark.slow
 def test_a_timed_out_coroutine_is_cancelled(sf):
     cancelled = threading.Event()
 
@@ -115,6 +116,7 @@ def test_what_a_function_may_return_or_raise(sf, recorded):
     assert found == [(True, ""), (False, "It returned a obj"), (False, "ZeroDivisionError")]
 
 
+@pytest.mark.slow
 def test_from_the_command_line_with_its_own_surefoot_or_plain_litellm(cli, upstream, recorded, task_file):
     upstream.script = lambda body: echo(body["messages"])
     Path("evaluated_agent.py").write_text(f"""

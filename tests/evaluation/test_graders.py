@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surefoot.config import load_settings
-from surefoot.evaluation import judge, matching
-from surefoot.evaluation.graders import read_grader
-from surefoot.evaluation.grading import Answer, GraderError, Services
+from surefoot.evaluation import graders, judge
+from surefoot.evaluation.graders import Answer, GraderError, Services
+from surefoot.evaluation.specs import read_grader
 from tests.upstream import Refuse
 
 SCALE = {"rubric": "Is it right?", "anchors": {"1": "Wrong.", "3": "Half.", "5": "Right."}, "pass_score": 4}
@@ -43,13 +43,17 @@ def grade(spec, text, expected=None, services=None):
         ("set", [], "", "a"),
         ("command: grep -q yes", None, "yes", "no"),
         ({"command": ["sh", "-c", 'test "$(cat)" = "$SUREFOOT_EXPECTED"']}, "$(id)", "$(id)", "x"),
-        ({"command": "sh -c 'grep -q yes || sleep 200'", "timeout": 2}, None, "yes", "hangs"),
         (lambda answer, expected, input: answer == expected + input, "x ", "x the input", "x"),
     ],
     ids=lambda value: repr(value)[:20].partition("<lambda")[0],
 )
 def test_right_and_wrong(spec, expected, right, wrong):
     assert [grade(spec, text, expected).passed for text in (right, wrong)] == [True, False]
+
+
+def test_a_command_that_hangs_has_failed():
+    found = grade({"command": "sleep 200", "timeout": 0.05}, "any")
+    assert (found.passed, found.note) == (False, "Timed out after 0.05 s.")
 
 
 def test_precision_and_recall():
@@ -62,6 +66,7 @@ def test_precision_and_recall():
     st.recursive(
         st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False),
         lambda inner: st.lists(inner) | st.dictionaries(st.text("abé", max_size=3), inner),
+        max_leaves=8,
     )
 )
 def test_any_json_equals_itself_and_not_its_wrapping(value):
@@ -70,7 +75,7 @@ def test_any_json_equals_itself_and_not_its_wrapping(value):
 
 
 def test_a_pattern_that_backtracks_is_a_grader_error(monkeypatch):
-    monkeypatch.setattr(matching, "REGEX_SECONDS", 0.3)
+    monkeypatch.setattr(graders, "REGEX_SECONDS", 0.1)
     with pytest.raises(GraderError, match="Timed out"):
         grade("regex", "a" * 60 + "!", "^(a+)+$")
 
@@ -129,7 +134,7 @@ def test_the_judges_score(judged, model, reply, passed, score):
         ),
     ],
 )
-def test_an_unusable_reply_is_retried_with_more_room_and_then_an_error(judged, model, store, reply, cause):
+def test_an_unusable_reply_is_retried_with_more_tokens_and_then_an_error(judged, model, store, reply, cause):
     assert judged(reply, "SCORE: 5").passed
     with pytest.raises(GraderError, match=f"{cause}, {cause}, {cause}"):
         judged(reply, reply, reply)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from surefoot.evaluation import commands
 from surefoot.store import RunFilter
 from tests.upstream import Refuse
 
@@ -39,10 +40,9 @@ def is_running(pid):
     return bool(stat.strip()) and not stat.strip().startswith("Z")
 
 
-@pytest.mark.parametrize(
-    ("command", "k"), [(("sh", "eval_agent.sh"), 2), ((sys.executable, "eval_agent.py"), 1)]
-)
-def test_the_examples_steps_land_in_the_right_runs_and_arms(cli, model, recorded, add_guideline, command, k):
+@pytest.mark.slow
+def test_the_examples_steps_land_in_the_right_runs_and_arms(cli, model, recorded, add_guideline):
+    k = 2
     guideline = add_guideline(RULE, "Why does my invoice show a delivery fee?")
 
     def script(body):
@@ -52,8 +52,7 @@ def test_the_examples_steps_land_in_the_right_runs_and_arms(cli, model, recorded
         return "Billing." if "card" in text else "Shipping." if "parcel" in text else "Technical."
 
     model.script = script
-    agent = ("--", command[0], EXAMPLES / command[1])
-    report = cli("eval", EXAMPLES / "eval_tasks.yaml", "--k", k, "--json", *agent).json
+    report = cli("eval", EXAMPLES / "eval_tasks.yaml", "--k", k, "--json", *AGENT).json
     assert [arm["pass_hat"][str(k)] for arm in report["arms"].values()] == [0.75, 1]
     assert report["evaluation"]["bypassed"] == {"control": 0, "guided": 0}
     assert report["evaluation"]["injected"]["control"] == 0 < report["evaluation"]["injected"]["guided"]
@@ -75,6 +74,18 @@ def test_the_examples_steps_land_in_the_right_runs_and_arms(cli, model, recorded
             assert step.guidelines == [guideline] * (each.run.arm == "guided")
 
 
+@pytest.mark.slow
+def test_the_example_that_uses_openais_sdk(cli, model, recorded, task_file, add_guideline):
+    guideline = add_guideline(RULE, "a delivery fee")
+    model.script = lambda body: "Billing." if RULE in json.dumps(body) else "Shipping."
+    tasks = task_file({"id": "fee", "input": "a delivery fee", "expected": "billing"})
+    agent = ("--", sys.executable, EXAMPLES / "eval_agent.py")
+    assert cli("eval", tasks, "--k", 1, "--arm", "guided", *agent).code == 0
+    [found] = recorded()
+    assert (found.run.passed, [step.guidelines for step in found.steps]) == (True, [[guideline]])
+
+
+@pytest.mark.slow
 def test_arms_are_interleaved_and_nothing_is_probed(cli, model, recorded, task_file, monkeypatch):
     monkeypatch.setenv("SUREFOOT_PROBE__RATE", "1")
     model.script = asked
@@ -87,6 +98,7 @@ def test_arms_are_interleaved_and_nothing_is_probed(cli, model, recorded, task_f
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.slow
 def test_an_eval_killed_halfway_resumes_to_exactly_k_runs(
     cli, model, store, recorded, task_file, scratch, how
 ):
@@ -129,6 +141,7 @@ def test_an_eval_killed_halfway_resumes_to_exactly_k_runs(
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.slow
 def test_guidelines_stay_frozen_across_a_resume(cli, model, recorded, task_file, add_guideline):
     first = add_guideline(RULE, "a delivery fee")
     arguments = ("eval", task_file("a delivery fee"), "--experiment", "x", "--arm", "guided")
@@ -157,7 +170,7 @@ def test_a_changed_experiment_is_not_mixed(cli, recorded, task_file):
     assert len(recorded()) == 2
 
 
-def test_k_may_rise_but_not_fall_below_the_runs_made(cli, task_file):
+def test_k_may_not_fall_below_the_runs_made(cli, task_file):
     tasks = task_file({"id": "a", "input": "a", "split": "test"}, {"id": "b", "input": "b", "split": "tset"})
     first, second = (
         cli("eval", tasks, "--experiment", "x", "--split", "test", "--k", k, "--", "cat") for k in (2, 1)
@@ -171,6 +184,7 @@ def test_a_finished_eval_is_measured_afresh(cli, task_file):
     assert [cli(*arguments).json["evaluation"]["experiment"] for _ in range(2)] == ["tasks-1", "tasks-2"]
 
 
+@pytest.mark.slow
 def test_variants_have_their_own_command_environment_model_and_guidelines(
     cli, model, recorded, task_file, add_guideline
 ):
@@ -199,6 +213,7 @@ def test_a_child_in_a_group_of_its_own_ends_with_the_run(cli, task_file):
     wait_for(lambda: not is_running(Path("child").read_text().strip()))
 
 
+@pytest.mark.slow
 def test_a_second_interruption_leaves_no_process(task_file):
     script = "trap 'touch asked' TERM; echo $$ > pid; for i in $(seq 2000); do sleep 0.1; done"
     arguments = ["eval", task_file("a"), *map(str, ONCE), "--", "sh", "-c", script]
@@ -241,6 +256,7 @@ def test_runs_are_not_graded_by_two_versions_of_a_script(cli, task_file, start, 
     assert "the grading of 1 task (a) changed" in cli(*arguments, "--k", 3, "--", "cat").err
 
 
+@pytest.mark.slow
 def test_runs_that_end_on_a_providers_failure_are_pointed_out(cli, model, task_file):
     def script(body):
         if asked(body) == "b":
@@ -259,7 +275,9 @@ def test_a_misspelt_arm_is_said_to_have_no_guidelines(cli, task_file):
     assert "Arm 'control'" not in err
 
 
-def test_a_timeout_ends_the_whole_process_group(cli, recorded, task_file):
+@pytest.mark.slow
+def test_a_timeout_ends_the_whole_process_group(cli, recorded, task_file, monkeypatch):
+    monkeypatch.setattr(commands, "_GRACE_SECONDS", 0.05)
     script = "trap '' TERM; sleep 200 & echo $! > child; wait"
     assert cli("eval", task_file("a"), *ONCE, "--timeout", 1, "--", "sh", "-c", script).code == 0
     assert recorded()[0].run.error == "Timed out after 1 s."
@@ -304,6 +322,7 @@ def test_each_run_starts_from_a_fresh_copy(cli, task_file, scratch):
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.slow
 def test_concurrency_is_bounded(cli, model, task_file):
     together, inside, peak = threading.Barrier(2, timeout=60), [], []
 
@@ -320,6 +339,7 @@ def test_concurrency_is_bounded(cli, model, task_file):
     assert max(peak) == 2
 
 
+@pytest.mark.slow
 def test_keys_and_the_token(cli, model, task_file, monkeypatch, data):
     monkeypatch.setenv("SUREFOOT_TOKEN", "server-token-123")
     monkeypatch.setenv("SUREFOOT_UPSTREAM_KEY", "upstream-key-123")
@@ -337,18 +357,19 @@ def test_keys_and_the_token(cli, model, task_file, monkeypatch, data):
     assert len(model.requests) == 2
 
 
+@pytest.mark.slow
 def test_a_wrong_key_stops_the_eval_and_leaves_no_run(cli, model, recorded, task_file):
     def refuse(body):
         raise Refuse(401, "bad key")
 
     model.script = refuse
-    arguments = ("eval", task_file(*"abcdef"), "--k", 2, "--json", *AGENT)
+    arguments = ("eval", task_file(*"abcdef"), "--k", 1, "--concurrency", 2, "--json", *AGENT)
     code, _, err = cli(*arguments)
     assert (code, recorded()) == (2, [])
     assert "bad key" in err
     assert len(model.requests) < 12
     model.script = asked
-    assert cli(*arguments).json["arms"]["guided"]["passed"] == 12
+    assert cli(*arguments).json["arms"]["guided"]["passed"] == 6
 
 
 def test_a_grader_error_is_counted_and_graded_again_in_the_runs_own_folder(cli, task_file, scratch):
@@ -378,6 +399,7 @@ def test_gates_and_an_agent_no_better_than_the_null_baseline(cli, task_file):
     assert "No model call was recorded in 2 runs" in text
 
 
+@pytest.mark.slow
 def test_learning_on_one_split_and_comparing_on_the_other(cli, model, recorded, store, task_file):
     turns = Counter()
 
@@ -428,6 +450,7 @@ def test_learning_on_one_split_and_comparing_on_the_other(cli, model, recorded, 
         (("--split", "test", *AGENT), "No task is in split"),
         (("--learn", *AGENT), "at least one task in each"),
         (("--grader", "judge: Is it kind?", *AGENT), "--judge-model"),
+        (("--function", "os:getenv", *AGENT), "not both"),
         (("--function", "nowhere:agent"), "cannot import"),
         (("--function", "os:getcwd"), "must take one argument"),
     ],

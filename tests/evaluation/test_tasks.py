@@ -60,6 +60,17 @@ def test_yaml_has_types_only_for_the_json_grader():
     assert (second.input, second.expected) == ('{"n":2}', ["1.10", "007", "no"])
 
 
+def test_tasks_share_a_grader_only_if_it_is_the_same():
+    def rows():
+        for n in range(3):
+            yield {"id": f"own {n}", "input": "x", "grader": lambda answer, n=n: n}
+            yield {"id": f"shared {n}", "input": "x", "grader": {"command": "true"}}
+
+    graders = [task.grader for task in read_tasks(rows()).tasks]
+    assert [grader.function("") for grader in graders[::2]] == [0, 1, 2]
+    assert len(set(map(id, graders[1::2]))) == 1
+
+
 def test_what_is_ignored_or_ungraded_is_said():
     notes = read("t.csv", "id,input,expected,owner\na,x,,me\nb,y,z,me\nTotal,2,,\n").notes
     assert ["totals" in notes[0], "owner" in notes[1], "1 task (a) stay ungraded" in notes[2]] == [True] * 3

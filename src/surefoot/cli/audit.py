@@ -15,7 +15,7 @@ from surefoot.records import Spending
 from surefoot.text import counted, shorten
 
 if TYPE_CHECKING:
-    from surefoot.evaluation.audit_report import Audit, Rate, RubricAudit
+    from surefoot.evaluation.audit import Audit, Rate, RubricAudit
 
 _ANSWERS_SHOWN = 5
 
@@ -36,8 +36,6 @@ def audit(
 ) -> None:
     """Judge an eval's recorded answers again and again, to see how much of the noise is the judge's."""
     from surefoot.evaluation import audit as auditing
-    from surefoot.evaluation.graders import named_grader
-    from surefoot.evaluation.judge import Judge
 
     paths = rubric or []
     if len(paths) > 2 or len(set(paths)) < len(paths):
@@ -46,18 +44,13 @@ def audit(
         raise InputError("--judge-model is for a --rubric. The eval's own judge keeps its model.")
     settings, store = open_store(data, upstream=upstream)
     try:
-        rubrics = {}
-        for path in paths:
-            judge = named_grader(path, judge_model or auditing.recorded_model(store, experiment))
-            if not isinstance(judge, Judge) or not judge.model:
-                raise InputError(f"{path} must hold a judge, with a `rubric` and a `model` or --judge-model.")
-            rubrics[str(path.absolute() if str(path) == auditing.RECORDED else path)] = judge
         with interruptible("An audit changes no run, and is not resumed."):
             found = auditing.audit(
                 settings,
                 store,
                 experiment=experiment,
-                rubrics=rubrics,
+                rubrics=paths,
+                judge_model=judge_model,
                 repeats=repeats,
                 max_answers=max_answers,
                 concurrency=concurrency,
@@ -98,10 +91,7 @@ def _print(found: Audit) -> None:
             ]
             console().print(table(["task", "answer", "scores", "pattern"], listed))
         if rubric.cached:
-            say(
-                f"Warning: a cache gave {rubric.cached:,} of the replies, which hides noise.",
-                "yellow",
-            )
+            say(f"Warning: a cache gave {rubric.cached:,} of the replies, which hides noise.", "yellow")
     if compared := found.comparison:
         first, second = found.rubrics
         steadier = second if (compared.high or 0) < 0 else first if (compared.low or 0) > 0 else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +13,8 @@ import typer
 
 from surefoot.cli.common import AsJson, Data, MaxCalls, print_json
 from surefoot.errors import InputError
+from surefoot.records import CONTROL
+from surefoot.text import counted
 
 if TYPE_CHECKING:
     from surefoot.evaluation.arms import Arm
@@ -72,16 +74,20 @@ def eval_(
 ) -> None:
     """Run an agent k times a task in each arm, grade it and report. Run it again to resume."""
     from surefoot.cli.report import show_report
-    from surefoot.evaluation.evaluate import Options, evaluate, load_tasks
+    from surefoot.evaluation.arms import arms_from_options
+    from surefoot.evaluation.evaluate import Options, evaluate
+    from surefoot.evaluation.tasks import read_tasks
     from surefoot.reports.gates import check_floor
 
     check_floor(fail_under)
+    if command and function:
+        raise InputError("Give a command or --function, not both.")
     options = Options(
         k, experiment, concurrency, timeout, split, learn, max_calls, probe, baseline, candidate
     )
     with _session(data, upstream) as pipeline:
-        found = load_tasks(tasks, grader, judge_model)
-        chosen = _arms(command, function, arm, arms)
+        found = read_tasks(tasks, grader, judge_model)
+        chosen = arms_from_options(command or function, arm or [], arms)
         if fail_if_worse and len(chosen) < 2:
             raise InputError("--fail-if-worse needs two arms.")
         with _instrumented(pipeline, chosen):
@@ -110,7 +116,6 @@ def checkup(
     from surefoot.evaluation.arms import read_arms
     from surefoot.evaluation.checkup import bare_model, checkup_tasks, summarise
     from surefoot.evaluation.evaluate import Options, evaluate
-    from surefoot.records import CONTROL
 
     if sum(map(bool, (command, function, model))) != 1:
         raise InputError("Name one thing to check: --model NAME, a command after --, or --function.")
@@ -161,51 +166,19 @@ def _session(data: Path | None, upstream: str | None, agent: str | None = None) 
         pipeline.close(_CLOSE_SECONDS)
 
 
-def _arms(
-    command: list[str] | None, function: str | None, names: list[str] | None, file: Path | None
-) -> list[Arm]:
-    from surefoot.evaluation.arms import read_arms
-    from surefoot.evaluation.graders import read_document
-    from surefoot.records import CONTROL, GUIDED
-    from surefoot.terminal import note
-    from surefoot.text import shorten, suggestion
-
-    if command and function:
-        raise InputError("Give a command or --function, not both.")
-    agent = command or function
-    if file is None:
-        if agent is None:
-            raise InputError(
-                "Name the agent: `surefoot eval TASKS -- COMMAND...`, or --function module:name."
-            )
-        for name in (name for name in names or () if name not in (CONTROL, GUIDED)):
-            note(f"Arm {shorten(name, 60)!r} is given no guidelines. Only {GUIDED!r} is given them.")
-        return read_arms(agent, names or None)
-    variants = read_document(file)
-    if not isinstance(variants, dict):
-        raise InputError(f"{file} must map each arm's name to its command, function, env or model.")
-    for name in names or ():
-        if name not in (*variants, CONTROL, GUIDED):
-            raise InputError(f"{file} has no arm {name!r}. {suggestion(name, variants)}")
-    return read_arms(agent, {name: variants.get(name) for name in names or variants}, file.absolute().parent)
-
-
-@contextmanager
-def _instrumented(pipeline: Pipeline, arms: Sequence[Arm]) -> Iterator[None]:
+def _instrumented(pipeline: Pipeline, arms: Sequence[Arm]) -> AbstractContextManager[object]:
     """A function's plain LiteLLM calls are recorded too, if its module has imported LiteLLM."""
-    with ExitStack() as stack:
-        if any(arm.function for arm in arms) and "litellm" in sys.modules:
-            from surefoot.wrapper.instrument import Instrumentation
+    if not any(arm.function for arm in arms) or "litellm" not in sys.modules:
+        return nullcontext()
+    from surefoot.wrapper.instrument import Instrumentation
 
-            stack.enter_context(Instrumentation(pipeline))
-        yield
+    return Instrumentation(pipeline)
 
 
 def _print_checkup(result: Checkup) -> None:
     from surefoot import terminal
     from surefoot.evaluation.checkup import DIMENSIONS, DUTY
     from surefoot.reports.wording import number, percent
-    from surefoot.text import counted
 
     headers = ["score", "95% interval", f"tasks passed {result.k} of {result.k}"]
     rows = [

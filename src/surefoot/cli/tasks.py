@@ -1,7 +1,5 @@
 """`surefoot tasks`."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +9,7 @@ import typer
 from surefoot.cli.common import print_json
 from surefoot.cli.evaluate import interruptible
 from surefoot.errors import InputError
-from surefoot.text import counted, shorten
+from surefoot.text import shorten
 
 app = typer.Typer(help="Make task files.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -37,8 +35,7 @@ def from_git(
     timeout: Annotated[float, typer.Option(help="Seconds that the tests may take.")] = 600,
 ) -> None:
     """Print a task, as a line of JSON, for each commit whose tests fail before it and pass after it."""
-    from surefoot.evaluation.from_git import PASSES_BEFORE, TEST_FILES, TESTS, History, top_of
-    from surefoot.terminal import note
+    from surefoot.evaluation.from_git import TEST_FILES, TESTS, History, top_of
 
     if not os.path.isdir(repo):  # noqa: PTH112 - Path's raises on a name that is too long
         raise InputError(
@@ -50,25 +47,8 @@ def from_git(
     if any(TESTS in word and word != TESTS for word in command or ()):
         raise InputError(f"{TESTS} must be a word of its own. With a shell: sh -c 'pytest \"$@\"' sh {TESTS}")
     variables = dict(pair.split("=", 1) for pair in env or ())
-    history = History(
-        top_of(repo), command or ["pytest", "-q", TESTS], variables, test_files or TEST_FILES, timeout
-    )
-    kept, reasons = 0, []
+    command = command or ["pytest", "-q", TESTS]
+    history = History(top_of(repo), command, variables, test_files or TEST_FILES, timeout)
     with interruptible("The tasks printed so far are complete."):
-        for candidate in history.candidates(revisions, merges=merges):
-            verdict = f"left out: {candidate.why_not}" if candidate.task is None else "kept"
-            note(f"{candidate.commit[:12]} {shorten(candidate.subject, 50)}: {verdict}")
-            reasons.append(candidate.why_not)
-            if candidate.task is not None:
-                print_json(candidate.task)
-                if (kept := kept + 1) == limit:
-                    break
-    if not kept:
-        advice = (
-            " Tests that pass before their change may be importing an installed copy of the code: "
-            "try --env PYTHONPATH=src."
-            if PASSES_BEFORE in reasons
-            else " Check the test command, --test-files and --range."
-        )
-        raise InputError(f"No task came of {counted(len(reasons), 'commit')}.{advice}")
-    note(f"Kept {kept:,} of {counted(len(reasons), 'commit')}.")
+        for task in history.tasks(revisions, merges=merges, limit=limit):
+            print_json(task)

@@ -1,7 +1,5 @@
 """A first look at an agent or a model, on bundled tasks."""
 
-from __future__ import annotations
-
 import re
 import statistics
 from collections import defaultdict
@@ -78,17 +76,10 @@ def checkup_tasks(duty: str | None, pattern: str | None, *, as_messages: bool) -
         for name, task in bundled[dimension].items():
             task = {"system": duty, "regex": pattern} | task if dimension == DUTY else task
             grader = next(kind for kind in ("regex", "json", "set") if kind in task)
-            given = _messages(task)
-            rows.append(
-                {
-                    "id": f"{dimension}/{name}",
-                    "input": given if as_messages else _transcript(given),
-                    "expected": task[grader],
-                    "grader": grader,
-                    "tags": [dimension],
-                }
-            )
-    return TaskSet("checkup", read_tasks(rows).tasks)
+            given = _messages(task) if as_messages else _transcript(_messages(task))
+            row = {"id": f"{dimension}/{name}", "tags": [dimension], "input": given}
+            rows.append(row | {"grader": grader, "expected": task[grader]})
+    return TaskSet("checkup", read_tasks(rows).tasks, [])
 
 
 def _messages(task: Json) -> list[Json]:

@@ -1,33 +1,30 @@
-"""Begins an experiment or takes it up again, and refuses to mix runs of different things."""
-
-from __future__ import annotations
+"""Names, registers and resumes an experiment, and refuses to mix runs of different setups."""
 
 import fcntl
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from surefoot import jsonio
+from surefoot import jsonio, terminal
 from surefoot.config import Settings
 from surefoot.errors import InputError
 from surefoot.evaluation.arms import Arm
-from surefoot.evaluation.baseline import null_baseline
-from surefoot.evaluation.graders import describe
+from surefoot.evaluation.commands import script_digest
+from surefoot.evaluation.functions import identity
+from surefoot.evaluation.graders import Answer, Command, GraderError, Python, Services
 from surefoot.evaluation.judge import Judge
-from surefoot.evaluation.programs import Command, script_digest
-from surefoot.evaluation.tasks import Task
-from surefoot.evaluation.workspace import left_out
+from surefoot.evaluation.tasks import Task, listed_tasks
+from surefoot.evaluation.workspace import folder_digest
 from surefoot.records import Guideline, Json
 from surefoot.store import RunFilter, Store
 from surefoot.store.evaluations import Evaluation
-from surefoot.text import composed, counted, shorten
+from surefoot.text import composed, shorten
 
 
 @dataclass(frozen=True)
@@ -35,34 +32,29 @@ class Plan:
     tasks: Sequence[Task]
     arms: Sequence[Arm]
     k: int
-    concurrency: int
-    timeout: float
-    probe: bool = False
+    settings: Json  # whatever else must stay the same, by the words for it in a message
     learn_from: Sequence[Task] = ()
-    # Whatever else must stay the same, by the words for it.
-    extras: Json = field(default_factory=dict)
-
-    @property
-    def runs(self) -> int:
-        return len(self.tasks) * len(self.arms) * self.k
 
     @cached_property
     def fingerprints(self) -> Json:
-        """Hashes only, since a command or its environment may hold a key."""
-        content, script = lru_cache(None)(_folder_digest), lru_cache(None)(script_digest)
+        """Hashes only, since a command or its environment may hold a key. Stored, so they must not change."""
+        content, script = cache(folder_digest), cache(script_digest)
 
         def asked(task: Task) -> str:
             return _digest(task.input, task.commit, task.folder and content(task.folder, task.withheld))
 
         def graded(task: Task) -> str:
-            scripts = []
-            if isinstance(task.grader, Command):
-                scripts = task.grader.scripts(beside_the_tasks=not (task.folder or task.repo))
-            return _digest(task.expected, describe(task.grader), *map(script, scripts))
+            if (grader := task.grader) is None:
+                return _digest(task.expected, None)
+            options = (
+                identity(grader.function) if isinstance(grader, Python) else grader.model_dump(mode="json")
+            )
+            in_place = not (task.folder or task.repo)
+            scripts = grader.scripts(beside_the_tasks=in_place) if isinstance(grader, Command) else []
+            return _digest(task.expected, [type(grader).__name__, options], *map(script, scripts))
 
-        same = {f"arm {arm.name!r}": [arm.agent(), arm.guidelines] for arm in self.arms} | self.extras
+        same = {f"arm {arm.name!r}": [arm.agent(), arm.guidelines] for arm in self.arms} | self.settings
         same["the tasks to learn from"] = sorted((task.id, asked(task)) for task in self.learn_from)
-        same["the timeout"] = float(self.timeout)
         return {
             "same": {name: _digest(value) for name, value in same.items()},
             "inputs": {task.id: asked(task) for task in self.tasks},
@@ -70,29 +62,30 @@ class Plan:
         }
 
 
-def settings_that_matter(settings: Settings) -> Json:
+def settings_that_matter(settings: Settings, timeout: float) -> Json:
     """Not `upstream`, whose port may well change between two starts of one server."""
     injection = settings.inject.model_dump(exclude={"mode", "share"})
     return {
         "the `agent` setting": settings.agent,
         "the `models` setting": [[entry.name, entry.model] for entry in settings.models],
         "the `inject` or `embedder` setting": [injection, settings.embedder],
+        "the timeout": float(timeout),
     }
 
 
-def choose_name(store: Store, stem: str, plan: Plan) -> tuple[str, str | None]:
-    """The latest experiment on this task file if it can be finished, or else a new one. And a remark."""
+def choose_name(store: Store, stem: str, plan: Plan) -> str:
+    """The latest experiment on this task file if it can be finished, or else a new one."""
     stem = shorten(stem, 200)
     numbers = [re.fullmatch(rf"{re.escape(stem)}-(\d{{1,9}})", name) for name in store.evaluations.names()]
-    number, remark = max((int(found[1]) for found in numbers if found), default=0), None
+    number = max((int(found[1]) for found in numbers if found), default=0)
     if (latest := store.evaluations.get(f"{stem}-{number}")) and not _is_finished(store, latest, plan):
         if not (changed := _changes(store, latest, plan)):
-            return latest.experiment, None
-        remark = f"Experiment {latest.experiment} is unfinished, but cannot be resumed: {changed}."
+            return latest.experiment
+        terminal.note(f"Experiment {latest.experiment} is unfinished, but cannot be resumed: {changed}.")
     number += 1
     while store.runs.count(RunFilter(experiment=f"{stem}-{number}")):
         number += 1
-    return f"{stem}-{number}", remark
+    return f"{stem}-{number}"
 
 
 def register(store: Store, name: str, plan: Plan) -> None:
@@ -112,7 +105,22 @@ def register(store: Store, name: str, plan: Plan) -> None:
         }
         for task in plan.tasks
     }
-    store.evaluations.save(Evaluation(name, plan.runs, plan.fingerprints, null_baseline(plan.tasks)), judged)
+    runs = len(plan.tasks) * len(plan.arms) * plan.k
+    store.evaluations.save(Evaluation(name, runs, plan.fingerprints, null_baseline(plan.tasks)), judged)
+
+
+def null_baseline(tasks: Sequence[Task]) -> Json | None:
+    """The commonest expected answer, and which tasks it passes, of those with a rule-based grader."""
+    graded = [(task, task.grader) for task in tasks if task.grader and task.grader.rule_based]
+    ideals = Counter(grader.ideal(task.expected) for task, grader in graded)
+    del ideals[None]
+    if not ideals:
+        return None
+    answer, services, passes = ideals.most_common(1)[0][0] or "", Services(), {}
+    for task, grader in graded:
+        with suppress(GraderError):
+            passes[task.id] = grader.grade(Answer(answer, task.input, task.expected), services).passed
+    return {"answer": answer, "passes": passes}
 
 
 def frozen_guidelines(store: Store, name: str, agent: str) -> tuple[int, list[Guideline]]:
@@ -144,12 +152,9 @@ def exclusively(data: Path, name: str) -> Iterator[None]:
 
 def _is_finished(store: Store, evaluation: Evaluation, plan: Plan) -> bool:
     gradable = {task.id for task in plan.tasks if task.grader}
-    done = [
-        attempt
-        for attempt in store.evaluations.attempts(evaluation.experiment)
-        if attempt.answered and not (attempt.ungraded and attempt.task in gradable)
-    ]
-    return len(done) >= evaluation.planned
+    attempts = store.evaluations.attempts(evaluation.experiment)
+    done = sum(each.answered and not (each.ungraded and each.task in gradable) for each in attempts)
+    return done >= evaluation.planned
 
 
 def _changes(store: Store, earlier: Evaluation, plan: Plan) -> str | None:
@@ -158,17 +163,14 @@ def _changes(store: Store, earlier: Evaluation, plan: Plan) -> str | None:
     def differing(part: str) -> list[str]:
         return [name for name in old[part] | new[part] if old[part].get(name) != new[part].get(name)]
 
-    def listed(tasks: list[str]) -> str:
-        return f"{counted(len(tasks), 'task')} ({shorten(', '.join(tasks[:10]), 60)})"
-
     found = differing("same")
     if inputs := differing("inputs"):
-        found.append(listed(inputs))
+        found.append(listed_tasks(inputs))
     # A grader that has graded nothing may be mended.
     attempts = [each for each in store.evaluations.attempts(earlier.experiment) if each.answered]
     graded = {each.task for each in attempts if each.passed is not None}
     if grading := [task for task in differing("grading") if task in graded and task not in inputs]:
-        found.append(f"the grading of {listed(grading)}")
+        found.append(f"the grading of {listed_tasks(grading)}")
     if (most := max(Counter((each.task, each.arm) for each in attempts).values(), default=0)) > plan.k:
         found.append(f"k (a task has {most} runs already)")
     return f"{', '.join(found)} changed since it began" if found else None
@@ -176,20 +178,3 @@ def _changes(store: Store, earlier: Evaluation, plan: Plan) -> str | None:
 
 def _digest(*values: Any) -> str:
     return sha256(composed(jsonio.dumps(values).decode()).encode()).hexdigest()[:16]
-
-
-def _folder_digest(folder: Path, withheld: frozenset[Path]) -> str:
-    digest = sha256()
-    try:
-        for parent, folders, names in os.walk(folder):
-            absent = left_out(withheld, parent, folders + names)
-            folders[:] = sorted(set(folders) - absent - {".git", "__pycache__"})
-            for path in (Path(parent, name) for name in sorted(set(names) - absent)):
-                digest.update(bytes(path.relative_to(folder)) + b"\0")
-                if path.is_file():
-                    with path.open("rb") as file:
-                        while block := file.read(2**20):
-                            digest.update(block)
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
-    return digest.hexdigest()

@@ -1,6 +1,4 @@
-"""Finds and calls the user's own Python functions."""
-
-from __future__ import annotations
+"""Loads and calls the user's Python functions, sync or async, with a timeout."""
 
 import asyncio
 import functools
@@ -11,26 +9,31 @@ import pkgutil
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from concurrent import futures
 from contextlib import suppress
 from contextvars import copy_context
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from surefoot.evaluation.process import StoppedError, timed_out
+from pydantic import BeforeValidator, ValidationInfo
+
+from surefoot.evaluation.commands import timed_out
+from surefoot.evaluation.pool import StoppedError
 from surefoot.privacy.credentials import describe_error
 
-Function = Callable[..., Any]
+_starting = threading.Lock()  # or two runs could each start the event loop
 
 
 class FunctionError(Exception):
     """The function raised, or ran out of time."""
 
 
-def load_function(name: str, beside: Path) -> Function:
-    """From `module:function` or `file.py:function`. Raises ValueError."""
+def _load(name: Any, info: ValidationInfo) -> Any:
+    if not isinstance(name, str):
+        return name
+    beside = info.context or Path.cwd()
     module, _, attribute = name.rpartition(":")
     if not module or not attribute:
         raise ValueError(f"write the function {name!r} as module:function or file.py:function")
@@ -44,8 +47,11 @@ def load_function(name: str, beside: Path) -> Function:
         raise ValueError(f"cannot import {name!r} ({describe_error(error)})") from None
     if not callable(found):
         raise ValueError(f"{name!r} is not a function")
-    function: Function = found
-    return function
+    return found
+
+
+# In a pydantic model, also `module:function` or `file.py:function`, found from the folder in the context.
+Function = Annotated[Callable[..., Any], BeforeValidator(_load)]
 
 
 def _search_in(*folders: Path) -> None:
@@ -75,34 +81,30 @@ def identity(function: Function) -> list[str]:
     return [getattr(function, "__qualname__", type(function).__qualname__), source]
 
 
-def named_by(function: Function, offered: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the offered arguments that it has a parameter for, after its first."""
-    try:
-        names = list(inspect.signature(function).parameters)[1:]
-    except (TypeError, ValueError):
-        return {}
-    return {name: value for name, value in offered.items() if name in names}
-
-
-def check_call(function: Function, offered: Mapping[str, Any]) -> None:
-    """Raises ValueError if it cannot be called with one value and the offered arguments."""
+def keywords(function: Function, offered: Collection[str]) -> list[str]:
+    """Which offered arguments it takes. Raises ValueError if one value and those would not be enough."""
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):
-        return
+        return []
+    taken = [name for name in offered if name in list(signature.parameters)[1:]]
     try:
-        signature.bind("", **named_by(function, offered))
+        signature.bind("", **dict.fromkeys(taken))
     except TypeError as error:
         raise ValueError(
             f"the function must take one argument, and may take {', '.join(offered)} by name ({error})"
         ) from None
+    return taken
 
 
-def call_function(job: Callable[[], Any], timeout: float, stopping: threading.Event) -> Any:
-    """The result, sync or async, in this thread's context. Raises FunctionError or StoppedError.
+def call_function(
+    function: Function, text: str, offered: Mapping[str, Any], timeout: float, stopping: threading.Event
+) -> Any:
+    """Its result, in this thread's context. Raises FunctionError or StoppedError.
 
     When time is up, a coroutine is cancelled. A thread can only be left behind.
     """
+    named = {name: offered[name] for name in keywords(function, offered)}
     result: futures.Future[Any] = futures.Future()
     pending: list[futures.Future[None]] = []
 
@@ -114,8 +116,9 @@ def call_function(job: Callable[[], Any], timeout: float, stopping: threading.Ev
 
     def work() -> None:
         try:
-            if inspect.isawaitable(value := job()):
-                pending.append(asyncio.run_coroutine_threadsafe(awaited(value), _loop(os.getpid())))
+            if inspect.isawaitable(value := function(text, **named)):
+                with _starting:
+                    pending.append(asyncio.run_coroutine_threadsafe(awaited(value), _loop(os.getpid())))
             else:
                 result.set_result(value)
         except BaseException as error:
@@ -136,14 +139,9 @@ def call_function(job: Callable[[], Any], timeout: float, stopping: threading.Ev
     return result.result()
 
 
-_starting = threading.Lock()
-_loops: dict[int, asyncio.AbstractEventLoop] = {}
-
-
+@functools.cache
 def _loop(process: int) -> asyncio.AbstractEventLoop:
     """One for all runs, since an agent's async client belongs to the loop that first used it."""
-    with _starting:
-        if process not in _loops:
-            _loops[process] = loop = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name="surefoot-functions", daemon=True).start()
-        return _loops[process]
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="surefoot-functions", daemon=True).start()
+    return loop

@@ -1,7 +1,5 @@
 """Reads a repository without changing it, and builds new ones that hold a single commit's files."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess
@@ -9,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from surefoot.errors import InputError
-from surefoot.evaluation.process import GIT_LOCATIONS
+from surefoot.evaluation.commands import GIT_LOCATIONS
 from surefoot.text import shorten
 
 _LITERAL = {"GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
@@ -20,7 +18,7 @@ _NEUTRAL = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"} | {
     for part, value in (("NAME", "Surefoot"), ("EMAIL", "surefoot@localhost"), ("DATE", "2000-01-01T00:00Z"))
 }
 # Left by running the code, and no part of a change.
-_LITTER = "__pycache__/\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\nnode_modules/\n"
+_IGNORED = "__pycache__/\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\nnode_modules/\n"
 
 
 def git(folder: Path, *words: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None) -> bytes:
@@ -51,7 +49,7 @@ def resolve(repo: Path, name: str) -> str:
         raise InputError(f"{repo} has no commit {shorten(name, 60)!r}.") from None
 
 
-def check_out(repo: Path, commit: str, folder: Path) -> None:
+def check_out(repo: Path, commit: str, folder: Path, base: Path) -> None:
     """Only the objects of that commit's tree are copied, so no history can be read from the folder."""
     tree, form = git(repo, "rev-parse", f"{commit}^{{tree}}", "--show-object-format").decode().split()
     pack = git(repo, "pack-objects", "--revs", "--stdout", "--window=0", "-q", stdin=f"{tree}\n".encode())
@@ -63,13 +61,10 @@ def check_out(repo: Path, commit: str, folder: Path) -> None:
     inside("init", "-q", "--template=", "--initial-branch=main", f"--object-format={form}")
     inside("index-pack", "--stdin", stdin=pack)
     inside("reset", "-q", "--hard", inside("commit-tree", "-m", "Starting state", tree))
-
-
-def keep_base(folder: Path, base: Path) -> None:
-    """A copy of the new repository to measure against, since an agent may commit, reset or delete its own."""
+    # A copy to measure the diff against, since an agent may commit, reset or delete its own.
     shutil.copytree(folder / ".git", base)
     (base / "info").mkdir(exist_ok=True)
-    (base / "info" / "exclude").write_text(_LITTER)
+    (base / "info" / "exclude").write_text(_IGNORED)
 
 
 def diff_size(folder: Path, base: Path) -> dict[str, float]:

@@ -1,10 +1,7 @@
 """A model as a grader: an anchored rubric, reasoning first, and no guess where it gives no score."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
-from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from string import Template
@@ -13,18 +10,19 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from surefoot.errors import ModelError
-from surefoot.evaluation.grading import Answer, Grader, GraderError, Services, as_text
-from surefoot.evaluation.process import StoppedError
+from surefoot.evaluation.graders import Answer, Grader, GraderError, Services, as_text
+from surefoot.evaluation.pool import StoppedError
 from surefoot.protocols import CHAT
 from surefoot.providers import provider_for
 from surefoot.records import Outcome, Response, Route, Spending
 from surefoot.text import shorten
 
 # Tokens allowed on each try. A reasoning model can use up the first before it writes a word.
-ROOM = (1024, 4096, 16384)
+MAX_TOKENS = (1024, 4096, 16384)
 PAUSE_SECONDS = 1.0
 
-_HOPELESS = (400, 401, 402, 403, 404, 422)
+_PROMPT = Template((files("surefoot.evaluation") / "judge.md").read_text(encoding="utf-8"))
+_NOT_RETRIED = (400, 401, 402, 403, 404, 422)
 _MARKS = r"[\s*_`\"']*"
 _SCORE = re.compile(
     rf"\bscore{_MARKS}[:=]{_MARKS}(-?\d{{1,3}})(?:\.0)?(?:\s*(?:/|out of)\s*(\d{{1,3}}))?[\s*_`\"'.}}]*\Z",
@@ -68,9 +66,6 @@ class Judge(Grader):
     def passes(self, score: int) -> bool:
         return score >= (self.highest if self.pass_score is None else self.pass_score)
 
-    def scaled(self, score: int) -> float:
-        return (score - self.lowest) / (self.highest - self.lowest)
-
     def check(self, expected: Any) -> None:
         if not self.model:
             raise ValueError("its judge has no model. Give it a `model`, or pass --judge-model")
@@ -80,22 +75,26 @@ class Judge(Grader):
         if found.score is None:
             tries = ", ".join(found.unusable).replace("_", " ")
             raise GraderError(f"The judge gave no score ({tries}). {found.error or ''}".strip())
-        return Outcome(self.passes(found.score), self.scaled(found.score), note=found.reasoning[-2000:])
+        scaled = (found.score - self.lowest) / (self.highest - self.lowest)
+        return Outcome(self.passes(found.score), scaled, note=found.reasoning[-2000:])
 
     def judge(self, answer: Answer, services: Services) -> Judgement:
+        """Up to three calls, which the ledger counts. An unusable reply is retried with more tokens."""
         assert services.settings is not None
         assert services.store is not None
         provider, prompt = provider_for(services.settings, Route()), self._prompt(answer)
-        found, room = Judgement(), 0
-        for attempt in range(len(ROOM)):
+        found = Judgement()
+        for attempt in range(len(MAX_TOKENS)):
             if services.stopping.wait(PAUSE_SECONDS * attempt if found.error else 0):
                 raise StoppedError
             try:
-                response = provider.send(CHAT.question(self.model or "", prompt, ROOM[room]))
+                response = provider.send(
+                    CHAT.question(self.model or "", prompt, MAX_TOKENS[found.spent.calls])
+                )
             except ModelError as error:
                 found.error = error
                 found.unusable.append("failed")
-                if error.status in _HOPELESS:
+                if error.status in _NOT_RETRIED:
                     break
                 continue
             usage = response.usage
@@ -105,7 +104,6 @@ class Judge(Grader):
             if (flaw := self._read(response, found)) is None:
                 break
             found.unusable.append(flaw)
-            room += 1
         return found
 
     def _read(self, response: Response, found: Judgement) -> str | None:
@@ -128,20 +126,14 @@ class Judge(Grader):
         # An answer cannot hold its own hash, so it cannot close its tag.
         mark = sha256(answer.text.encode(errors="replace")).hexdigest()[:8]
         reference = f"\n<reference-{mark}>\n{as_text(answer.expected)}\n</reference-{mark}>\n"
-        return _template().substitute(
+        anchors = [f"{score}: {shorten(text, 5000)}" for score, text in sorted(self.anchors.items())]
+        return _PROMPT.substitute(
             mark=mark,
             input=answer.input,
             reference="" if answer.expected is None else reference,
             answer=answer.text.strip(),
             rubric=self.rubric.strip(),
-            anchors="\n".join(
-                f"{score}: {shorten(text, 5000)}" for score, text in sorted(self.anchors.items())
-            ),
+            anchors="\n".join(anchors),
             lowest=self.lowest,
             highest=self.highest,
         )
-
-
-@cache
-def _template() -> Template:
-    return Template((files("surefoot.evaluation") / "judge.md").read_text(encoding="utf-8"))

@@ -1,24 +1,27 @@
-"""Runs jobs a few at a time."""
-
-from __future__ import annotations
+"""Runs jobs a few at a time, and stops them when an eval ends early."""
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
+from itertools import islice
 from typing import TypeVar
 
 from surefoot.background import Workers
 
 T = TypeVar("T")
 
-# Enough to end a process group. A judge's call that takes longer is left behind.
+# Enough to end a process group. A judge's slower call is left behind, where ThreadPoolExecutor would join it.
 _STOP_SECONDS = 6.0
 
 
+class StoppedError(Exception):
+    """The eval is ending, so the work under way says nothing about the agent."""
+
+
 def run_jobs(
-    jobs: Iterable[Callable[[], T]], concurrency: int, stopping: threading.Event, done: Callable[[T], object]
+    jobs: Iterator[Callable[[], T]], concurrency: int, stopping: threading.Event, done: Callable[[T], object]
 ) -> None:
     """`jobs` is advanced only when there is room, and it and `done` run in this thread.
 
@@ -26,30 +29,19 @@ def run_jobs(
     """
     workers = Workers("surefoot-eval", threads=concurrency, waiting=concurrency)
     running: set[Future[T]] = set()
-
-    def wait_until(count: int) -> None:
-        while len(running) > count:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                running.remove(future)
-                done(future.result())
-
     try:
-        for job in jobs:
-            future = workers.submit(job)
-            assert future is not None
-            running.add(future)
-            wait_until(concurrency - 1)
-        wait_until(0)
+        while (starting := list(islice(jobs, concurrency - len(running)))) or running:
+            # `submit` refuses none of them, since there is room for as many to wait.
+            running.update(filter(None, map(workers.submit, starting)))
+            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in finished:
+                done(future.result())
     except BaseException:
         stopping.set()
-        _wait_for_the_end(workers)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while True:
+            # Leaving on a second Ctrl-C would orphan any process that is slow to heed SIGTERM.
+            with suppress(KeyboardInterrupt):
+                workers.drain(max(deadline - time.monotonic(), 0))
+                break
         raise
-
-
-def _wait_for_the_end(workers: Workers) -> None:
-    """Through a second Ctrl-C too, which would leave behind any process that is slow to heed SIGTERM."""
-    deadline = time.monotonic() + _STOP_SECONDS
-    while True:
-        with suppress(KeyboardInterrupt):
-            workers.drain(max(deadline - time.monotonic(), 0))
-            return

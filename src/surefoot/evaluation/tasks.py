@@ -1,24 +1,23 @@
 """Task files: JSON Lines, YAML or CSV. The whole file is checked before anything is run."""
 
-from __future__ import annotations
-
 import difflib
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from cachetools import cached
+
 from surefoot.errors import InputError
 from surefoot.evaluation import git
-from surefoot.evaluation.graders import read_grader
-from surefoot.evaluation.grading import Grader, as_text
-from surefoot.evaluation.matching import Exact, Json
-from surefoot.evaluation.process import MAX_VARIABLE, fits_variable
-from surefoot.evaluation.programs import Command
+from surefoot.evaluation.commands import MAX_VARIABLE, fits_variable
+from surefoot.evaluation.graders import Command, Exact, Grader, Json, as_text
+from surefoot.evaluation.specs import named_grader, read_grader
+from surefoot.evaluation.workspace import StartingState
 from surefoot.files import Record, Row, Source, column_key, json_row, open_source, read_table
 from surefoot.files.yaml_files import Bare, yaml_as_written
 from surefoot.pipeline.runs import Labels
@@ -28,16 +27,7 @@ MAX_TASKS = 100_000
 LEARN, TEST = "learn", "test"
 
 _FIELDS = ("id", "input", "expected", "grader", "tags", "split", "folder", "repo", "commit")
-_OTHER_WORDS = (
-    "expected_output",
-    "expected_answer",
-    "answer",
-    "target",
-    "output",
-    "reference",
-    "ideal",
-    "gold",
-)
+_MEANS_EXPECTED = re.compile("(expected_)?(output|answer)|target|reference|ideal|gold")
 _SPLITS = dict.fromkeys((LEARN, "train", "training"), LEARN)
 _SPLITS |= dict.fromkeys((TEST, "eval", "holdout", "unseen"), TEST)
 _ERRORS_SHOWN = 10
@@ -46,43 +36,39 @@ _TAG_SEPARATORS = re.compile(r"[,;|]")
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class Task(StartingState):
     id: str
     input: str
     expected: Any = None
     grader: Grader | None = None  # None leaves its runs ungraded
     tags: tuple[str, ...] = ()
     split: str | None = None
-    folder: Path | None = None
-    repo: Path | None = None
-    commit: str | None = None
-    withheld: frozenset[Path] = frozenset()  # left out of a copy of `folder`, since they hold answers
 
 
 @dataclass(slots=True)
 class TaskSet:
     name: str
     tasks: list[Task]
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
     file: Path | None = None
 
 
-Tasks = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
-
-
-def read_tasks(given: Tasks, *, grader: Grader | None = None, judge_model: str | None = None) -> TaskSet:
+def read_tasks(
+    given: str | os.PathLike[str] | Iterable[Mapping[str, Any]],
+    grader: Any = None,
+    judge_model: str | None = None,
+) -> TaskSet:
     """From a file, or from mappings with a file's fields. `grader` is for the tasks that name none."""
+    default = None if grader is None else named_grader(grader, judge_model)
     if not isinstance(given, str | os.PathLike):
         listed = (_row(Record(f"Task {n}", None, each)) for n, each in enumerate(given, 1))
-        return _Reader("tasks", Path.cwd(), grader, judge_model).read(listed, "The list")
+        return TaskSet("tasks", *_Reader(Path.cwd(), default, judge_model).read(listed, "The list"))
     with open_source(Path(given)) as source:
-        here = Path.cwd() if source.piped else source.path.absolute().parent
-        reader = _Reader("tasks" if source.piped else source.path.stem, here, grader, judge_model)
+        file = None if source.piped else source.path
+        here = file.absolute().parent if file else Path.cwd()
         rows = _yaml_rows(source) if _is_yaml(source) else read_table(source, ["id", "input"], prose="input")
-        found = reader.read(rows, source.name)
-        found.notes[:0] = source.notes
-        found.file = None if source.piped else source.path
-        return found
+        tasks, notes = _Reader(here, default, judge_model).read(rows, source.name)
+        return TaskSet(file.stem if file else "tasks", tasks, [*source.notes, *notes], file)
 
 
 def split_name(text: str) -> str:
@@ -98,10 +84,9 @@ def _is_yaml(source: Source) -> bool:
 
 def _yaml_rows(source: Source) -> Iterator[Row]:
     for document in yaml_as_written(source):
-        if isinstance(document, dict) and (
-            key := next((k for k in document if column_key(k) == "tasks"), None)
-        ):
-            if shared := [name for name in document if column_key(name) in _FIELDS[2:]]:
+        keys = list(document) if isinstance(document, dict) else []
+        if key := next((name for name in keys if column_key(name) == "tasks"), None):
+            if shared := [name for name in keys if column_key(name) in _FIELDS[2:]]:
                 raise InputError(
                     f"{source.name}: {shared[0]!r} beside `tasks` would apply to no task. Give it in each "
                     "task, or pass --grader for a grader that they share."
@@ -121,13 +106,15 @@ def _row(record: Record) -> Row:
 
 
 class _Reader:
-    def __init__(self, name: str, here: Path, grader: Grader | None, judge_model: str | None) -> None:
-        self._name, self._here, self._default, self._judge_model = name, here, grader, judge_model
-        self._graders: dict[str, Grader] = {}
-        self._unknown: dict[str, None] = {}
-        self._resolve = lru_cache(None)(git.resolve)
+    def __init__(self, here: Path, grader: Grader | None, judge_model: str | None) -> None:
+        self._here, self._default = here, grader
+        # By repr, since a grader's options are a mapping, which has no hash.
+        self._read_grader = cached({}, key=repr)(partial(read_grader, here=here, judge_model=judge_model))
+        self._unknown: set[str] = set()
+        self._resolve = cache(git.resolve)
 
-    def read(self, rows: Iterable[Row], where: str) -> TaskSet:
+    def read(self, rows: Iterable[Row], where: str) -> tuple[list[Task], list[str]]:
+        """The tasks, and notes for the user. Raises InputError with up to ten faults."""
         tasks: dict[str, Task] = {}
         places: dict[str, str] = {}
         errors: list[str] = []
@@ -148,52 +135,48 @@ class _Reader:
         if errors or not tasks:
             raise InputError("\n".join(errors) or f"{where} holds no task.")
         found = list(tasks.values())
-        return TaskSet(self._name, found, list(self._notes(found)))
+        return found, list(self._notes(found))
 
     def _task(self, row: Row) -> Task:
         name = row.name("id")
         self._check_fields(row)
-        given = row.get("input")
-        text = "" if given is None or given != given else _text(_typed(given))
+        given, expected = _cell(row, "input"), _cell(row, "expected")
+        text = "" if given is None else _text(_typed(given))
         if name is None or not text.strip():
             raise ValueError("the task has no " + ("id" if name is None else "input"))
-        expected = row.get("expected")
         # A blank cell is no expected value, but JSON and YAML can ask for an empty answer.
-        if expected != expected or (expected == "" and isinstance(row.record.value, list)):
+        if expected == "" and isinstance(row.record.value, list):
             expected = None
-        grader = self._grader(row.get("grader"), expected)
+        grader = self._grader(_cell(row, "grader"), expected)
         if isinstance(grader, Json):
             expected = _typed(expected)
         if expected is not None:
             expected = _text(expected) if isinstance(expected, str) else json.loads(_text(expected))
         if grader is not None:
             grader.check(expected)
-        tags = _tags(row.get("tags"))
+        tags = _tags(_cell(row, "tags"))
         Labels(task=name, tags=tags)
         if any(label != well_formed(label) for label in (name, *tags)):
             raise ValueError("an id or a tag cannot hold NUL or half of a surrogate pair")
-        split = row.name("split")
-        return Task(
-            name, text, expected, grader, tags, split and split_name(split), *self._start(row, grader)
-        )
+        split, start = row.name("split"), self._start(row, grader)
+        return Task(name, text, expected, grader, tags, split and split_name(split), **start)
 
     def _check_fields(self, row: Row) -> None:
         for name in row.cells.keys() - _FIELDS:
             absent = [known for known in _FIELDS if known not in row.cells]
             near = difflib.get_close_matches(name[:100], absent, n=1, cutoff=0.8)
-            near += ["expected"] * (name in _OTHER_WORDS and "expected" in absent)
+            if "expected" in absent and _MEANS_EXPECTED.fullmatch(name):
+                near.append("expected")
             if near:
                 raise ValueError(f"there is no field {shorten(name, 40)!r}. Did you mean {near[0]!r}")
-            self._unknown[name] = None
+            self._unknown.add(name)
 
     def _grader(self, given: Any, expected: Any) -> Grader | None:
-        if given is None or given != given or (isinstance(given, str) and not given.strip()):
+        if given is None or (isinstance(given, str) and not given.strip()):
             return self._default or (None if expected is None else Exact())
-        if (key := repr(given)) not in self._graders or " at 0x" in key:
-            self._graders[key] = read_grader(given, self._here, self._judge_model)
-        return self._graders[key]
+        return self._read_grader(given)
 
-    def _start(self, row: Row, grader: Grader | None) -> tuple[Path | None, Path | None, str | None]:
+    def _start(self, row: Row, grader: Grader | None) -> dict[str, Any]:
         folder, repo, commit = (row.name(name) for name in ("folder", "repo", "commit"))
         if (folder and repo) or bool(repo) != bool(commit):
             raise ValueError("a task starts from a `folder`, or from a `repo` and a `commit`")
@@ -201,28 +184,34 @@ class _Reader:
         if tests_from and not repo:
             raise ValueError("its grader takes files from a commit, but the task has no `repo`")
         if not (named := folder or repo):
-            return None, None, None
+            return {}
         path = (self._here / Path(os.path.expanduser(named))).resolve()  # noqa: PTH111
         if not path.is_dir():
             raise ValueError(f"there is no folder {path}")
         if tests_from:
             self._resolve(path, tests_from)
-        return (None, path, self._resolve(path, commit)) if commit else (path, None, None)
+        return {"repo": path, "commit": self._resolve(path, commit)} if commit else {"folder": path}
 
     def _notes(self, tasks: list[Task]) -> Iterator[str]:
         if self._unknown:
             yield f"These fields are ignored: {shorten(', '.join(sorted(self._unknown)), 200)}."
         if bare := [task.id for task in tasks if task.grader is None]:
-            yield f"With no expected value or grader, runs of {_some(bare)} stay ungraded."
+            yield f"With no expected value or grader, runs of {listed_tasks(bare)} stay ungraded."
         if large := [task.id for task in tasks if not fits_variable(task.input)]:
             yield (
-                f"A command gets the input of {_some(large)} on stdin only: SUREFOOT_INPUT cannot hold NUL "
-                f"or more than {MAX_VARIABLE:,} bytes."
+                f"A command gets the input of {listed_tasks(large)} on stdin only: SUREFOOT_INPUT cannot "
+                f"hold NUL or more than {MAX_VARIABLE:,} bytes."
             )
 
 
-def _some(ids: list[str]) -> str:
+def listed_tasks(ids: list[str]) -> str:
     return f"{counted(len(ids), 'task')} ({shorten(', '.join(ids[:20]), 60)})"
+
+
+def _cell(row: Row, name: str) -> Any:
+    """None for NaN, which is how data frames write a blank."""
+    value = row.get(name)
+    return None if value != value else value
 
 
 def _text(value: Any) -> str:
@@ -253,7 +242,7 @@ def _tags(given: Any) -> tuple[str, ...]:
         given = [tag.strip().strip("'\"") for tag in given[1:-1].split(",")]  # as data frames write a list
     if isinstance(given, Mapping):
         given = [f"{name}={value}" for name, value in given.items()]
-    if given is None or given != given:
+    if given is None:
         return ()
     tags = given if isinstance(given, list | tuple | set) else _TAG_SEPARATORS.split(str(given))
     return tuple(dict.fromkeys(filter(None, (as_text(tag).strip() for tag in tags if tag is not None))))

@@ -155,10 +155,11 @@ class Surefoot:
         This blocks until all runs have ended; from a coroutine, call it with `asyncio.to_thread`.
         """
         from surefoot.evaluation.arms import read_arms
-        from surefoot.evaluation.evaluate import Options, evaluate, load_tasks
+        from surefoot.evaluation.evaluate import Options, evaluate
+        from surefoot.evaluation.tasks import read_tasks
 
         options = Options(k, experiment, concurrency, timeout, split, learn)
-        found = load_tasks(tasks, grader, judge_model)
+        found = read_tasks(tasks, grader, judge_model)
         return evaluate(self._pipeline, found, read_arms(agent, arms), options)
 
     def close(self) -> None:
