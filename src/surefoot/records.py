@@ -7,6 +7,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from surefoot.kinds import KINDS, Kind
+
 Json = dict[str, Any]
 
 StepStatus = Literal["ok", "error", "incomplete"]
@@ -15,7 +17,6 @@ Mode = Literal["off", "on", "ab"]
 Placement = Literal["system", "step"]
 Purpose = Literal["probe", "learn", "trial", "judge"]
 GuidelineStatus = Literal["candidate", "active", "rejected", "retired"]
-Form = Literal["procedure", "advice", "written", "evidence", "primer", "manual"]
 # How a run got its arm: drawn in `ab` mode, set by mode `on` or `off`, named by the caller, or
 # read from a file.
 Assignment = Literal["random", "mode", "named", "imported"]
@@ -30,6 +31,10 @@ ANY_STEP = "any"
 # this index, so the text is not sent again.
 INHERITED = 2**31 - 1
 PRUNED = "[pruned]"  # stands for a text that was deleted
+# Most reasons for a guideline's status are only shown. This one is acted on, so it is stored as a code.
+REGRADED = "source_regraded"
+# Release 0.1.0 stored this sentence instead, and exported files hold it. If it is reworded, read this too.
+_REGRADED_IN_WORDS = "One of the runs that it quotes has since been graded as failing."
 
 
 def new_id() -> str:
@@ -263,7 +268,7 @@ class Guideline:
     id: str = field(default_factory=lambda: "g" + os.urandom(4).hex())
     agent: str = DEFAULT_AGENT
     status: GuidelineStatus = "candidate"
-    form: Form = "manual"
+    form: str = "manual"  # a key of KINDS
     placement: Placement = "system"
     cue: str = OPENING  # the kind of step that it is matched against
     floor: float | None = None  # the least similarity that it reaches, where that is not the setting's
@@ -276,9 +281,30 @@ class Guideline:
     action: str | None = None  # that decision in words, without its particulars
     sources: list[Json] = field(default_factory=list)  # {"run": id, "step": id, "task": name}
     trial: Json | None = None
-    reason: str | None = None  # why it has its status
+    reason: str | None = None  # why it has its status. To show it, use `explanation`.
     created_at: float = field(default_factory=time.time)
     changed_at: float = field(default_factory=time.time)
+
+    def __post_init__(self) -> None:
+        if self.reason == _REGRADED_IN_WORDS:
+            self.reason = REGRADED
+
+    @property
+    def explanation(self) -> str | None:
+        return _REGRADED_IN_WORDS if self.reason == REGRADED else self.reason
+
+    @property
+    def kind(self) -> Kind:
+        """One that a later release added is treated as a plain rule."""
+        return KINDS.get(self.form) or Kind(self.form, "rules")
+
+    @property
+    def examples(self) -> list[Situation]:
+        return [each for each in self.situations if each.applies]
+
+    @property
+    def counter_examples(self) -> list[Situation]:
+        return [each for each in self.situations if not each.applies]
 
     @property
     def standing(self) -> str:

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from surefoot.embeddings.embedder import shared_embedder
-from surefoot.guidelines import fallback_index as steady_index
+from surefoot.guidelines import index as chroma_index
 from surefoot.guidelines import retrieval as library
 from tests.faults.trouble import counts
 from tests.scripted import Model, asker
@@ -39,8 +39,8 @@ def index_file(temporary):
 def test_a_lost_or_damaged_index_costs_no_step_its_guidelines(
     sf, temporary, add_guideline, recorded, monkeypatch, harm
 ):
-    monkeypatch.setattr(steady_index, "_REST_SECONDS", 0)
-    monkeypatch.setattr(steady_index, "QUERY_SECONDS", 60)
+    monkeypatch.setattr(chroma_index, "_REST_SECONDS", 0)
+    monkeypatch.setattr(chroma_index, "QUERY_SECONDS", 60)
     assert is_guided(sf, 1)
     file = index_file(temporary)
     if harm == "deleted":
@@ -61,9 +61,9 @@ def test_a_stuck_index_is_waited_for_once(sf, recorded, monkeypatch):
     """The stall is simulated, since one in Chroma's native code holds the interpreter's lock too."""
     assert is_guided(sf, 1)
     release, before = threading.Event(), counts(sf).get(("failures", "index"), 0)
-    monkeypatch.setattr(steady_index, "QUERY_SECONDS", 0.2)
-    monkeypatch.setattr(steady_index, "_REST_SECONDS", 0)
-    monkeypatch.setattr(steady_index.OwnIndex, "nearest", lambda *_: release.wait(60) and [])
+    monkeypatch.setattr(chroma_index, "QUERY_SECONDS", 0.2)
+    monkeypatch.setattr(chroma_index, "_REST_SECONDS", 0)
+    monkeypatch.setattr(chroma_index.OwnIndex, "nearest", lambda *_: release.wait(60) and [])
     try:
         assert [is_guided(sf, order) for order in (2, 3, 4)] == [True] * 3
         assert counts(sf)["failures", "index"] == before + 1

@@ -1,6 +1,8 @@
 import itertools
 import random
 
+import pytest
+
 from tests.guidelines.conftest import LATE, RIGHT, WRONG
 from tests.scripted import Model, asker
 from tests.upstream import Refuse, calls, system, user
@@ -93,6 +95,7 @@ def test_a_guideline_that_does_not_help_is_rejected(world, learn, cli):
     assert not world.is_guided(LATE)
 
 
+@pytest.mark.slow
 def test_chance_seldom_passes_a_trial(world, learn, upstream):
     coin = random.Random(1)
     upstream.script = lambda body: RIGHT if coin.random() < 0.7 else WRONG
@@ -112,7 +115,7 @@ def test_the_trial_chooses_the_form_and_the_placement(world, learn, upstream, mo
     assert [body["model"] for body in upstream.requests if "<conversation>" in str(body)] == ["author"]
 
 
-def test_its_reach_stops_short_of_steps_that_went_well_otherwise(world, learn):
+def test_it_does_not_match_steps_that_went_well_otherwise(world, learn):
     world.record(RIGHT, passed=True)
     learn()
     assert world.is_guided(TRACKING)
@@ -153,6 +156,7 @@ def test_a_trial_cut_short_leaves_nothing_active_and_can_be_resumed(world, learn
     assert len(learn()["learned"]) == 1
 
 
+@pytest.mark.slow
 def test_learning_in_the_background(world, open_surefoot, upstream):
     with open_surefoot(probe={"rate": 1}, learn={"auto": True}) as sf, sf.run(task="t") as run:
         arguments = upstream.litellm | {"model": "openai/m"}

@@ -38,12 +38,14 @@ def show(cli):
     return lambda name: cli("guidelines", "show", name, "--json").json
 
 
+@pytest.mark.slow
 def test_a_harmful_guideline_is_retired_without_being_asked(learned, traffic, show, world):
     traffic(120, guided=0.1, control=0.9)
     assert (show(learned)["status"], show(learned)["harmful"]) == ("retired", True)
     assert not world.is_guided(LATE)
 
 
+@pytest.mark.slow
 def test_a_helpful_one_is_measured_on_both_arms_and_kept(learned, traffic, show):
     traffic(120, guided=0.95, control=0.3)
     effect = show(learned)["effect"]
@@ -52,6 +54,7 @@ def test_a_helpful_one_is_measured_on_both_arms_and_kept(learned, traffic, show)
     assert show(learned)["status"] == "active"
 
 
+@pytest.mark.slow
 def test_one_added_by_hand_is_only_flagged(add_guideline, traffic, cli):
     add_guideline("Escalate.", LATE)
     traffic(120, guided=0.1, control=0.9)

@@ -1,13 +1,15 @@
-"""One guideline of worked examples for an agent whose runs take several steps."""
+"""Few-shot examples, for an agent whose runs take several steps. `tests/releases` imports this file"""
 
 import random
 
 import pytest
 
 from surefoot.guidelines.prompt import block, estimated_tokens
-from surefoot.records import Outcome
+from surefoot.records import REGRADED, Outcome
 from tests.scripted import Model, asker
 from tests.upstream import Refuse, says, system, user
+
+pytestmark = pytest.mark.slow
 
 PROMPT = "Handle a return: pick the remedy, then grade the item."
 THINGS = ["lamp", "kettle", "coat", "chair", "drill", "rug", "watch", "tent", "mug", "desk", "scarf", "radio"]
@@ -24,14 +26,15 @@ RUNS = [
     )
 ]
 ANSWERS = dict(step for run in RUNS for step in run)
+SENTENCE = "One of the runs that it quotes has since been graded as failing."
 
 
 class Shop:
-    """A model that is right with the chance that `chance(primed, question)` gives."""
+    """A model that is right with the chance that `chance(guided, question)` gives."""
 
     def __init__(self, sf, upstream):
         self.sf, self._coin = sf, random.Random(0)
-        self.chance = lambda primed, question: 1 if primed else 0.6
+        self.chance = lambda guided, question: 1 if guided else 0.6
         upstream.script = self._answer
 
     def _answer(self, body):
@@ -70,37 +73,37 @@ def shop(sf, upstream, monkeypatch):
     return Shop(sf, upstream)
 
 
-def primers(cli):
+def few_shots(cli):
     return [each for each in cli("guidelines", "list", "--json").json if each["form"] == "primer"]
 
 
 def test_it_shows_every_decision_and_is_tried_on_steps_that_it_does_not_quote(shop, learn, cli, tmp_path):
     shop.record()
     found = learn()
-    [primer] = found["learned"]
+    [examples] = found["learned"]
 
     assert set(found["steps"]) == {"learned", "covered"}
-    assert [primer["text"].count(f"\n{each}") for each in ("refund", "exchange", "perfect", "broken")] == [
+    assert [examples["text"].count(f"\n{each}") for each in ("refund", "exchange", "perfect", "broken")] == [
         2
     ] * 4
-    assert "kim@" not in primer["text"]
-    tried = {each["step"] for each in primer["trial"]["neighbours"]}
+    assert "kim@" not in examples["text"]
+    tried = {each["step"] for each in examples["trial"]["neighbours"]}
     assert len(tried) == 16
-    assert tried.isdisjoint(source["step"] for source in primer["sources"])
+    assert tried.isdisjoint(source["step"] for source in examples["sources"])
     assert learn()["spent"]["calls"] == 0
-    assert primer["text"] in shop.system_text("I want a swap for the sofa, mail me at jo@example.com")
+    assert examples["text"] in shop.system_text("I want a swap for the sofa, mail me at jo@example.com")
     assert shop.system_text("Could we have fresh towels?") == PROMPT
 
     (tmp_path / "kept.yaml").write_text(cli("guidelines", "export").out)
     assert cli("guidelines", "import", tmp_path / "kept.yaml").code == 0
-    assert cli("guidelines", "show", primer["id"]).code == 0
+    assert cli("guidelines", "show", examples["id"]).code == 0
 
 
 @pytest.mark.parametrize(
     "chance",
     [
-        lambda primed, question: 0.6,
-        lambda primed, question: (0 if "smashed" in question else 1) if primed else 0.6,
+        lambda guided, question: 0.6,
+        lambda guided, question: (0 if "smashed" in question else 1) if guided else 0.6,
     ],
     ids=["no help", "helps most and spoils some"],
 )
@@ -108,7 +111,7 @@ def test_one_that_fails_its_trial_leaves_the_steps_to_be_learned_singly(shop, le
     shop.chance = chance
     shop.record()
     assert "covered" not in learn()["steps"]
-    assert [each["status"] for each in primers(cli)] == ["rejected"]
+    assert [each["status"] for each in few_shots(cli)] == ["rejected"]
 
 
 def test_examples_that_draw_another_step_to_their_decision_are_left_out(shop, learn, upstream):
@@ -122,10 +125,10 @@ def test_examples_that_draw_another_step_to_their_decision_are_left_out(shop, le
 
     upstream.script = biased
     shop.record()
-    [primer] = learn()["learned"]
-    assert [each["helps"] for each in primer["trial"]["attempts"]] == [False, True]
-    assert [primer["text"].count(f"\n{each}") for each in ("refund", "perfect", "broken")] == [2, 0, 2]
-    assert not any(each["changed"] for each in primer["trial"]["neighbours"])
+    [examples] = learn()["learned"]
+    assert [each["helps"] for each in examples["trial"]["attempts"]] == [False, True]
+    assert [examples["text"].count(f"\n{each}") for each in ("refund", "perfect", "broken")] == [2, 0, 2]
+    assert not any(each["changed"] for each in examples["trial"]["neighbours"])
 
 
 def test_spoiling_one_step_in_sixteen_rejects_it(shop, learn, cli, upstream):
@@ -143,9 +146,9 @@ def test_spoiling_one_step_in_sixteen_rejects_it(shop, learn, cli, upstream):
     upstream.script = spoiling
     shop.record()
     learn()
-    [primer] = primers(cli)
-    assert primer["status"] == "rejected"
-    assert [each["changed"] for each in primer["trial"]["neighbours"]].count(True) == 1
+    [examples] = few_shots(cli)
+    assert examples["status"] == "rejected"
+    assert [each["changed"] for each in examples["trial"]["neighbours"]].count(True) == 1
 
 
 @pytest.mark.parametrize(
@@ -156,7 +159,7 @@ def test_spoiling_one_step_in_sixteen_rejects_it(shop, learn, cli, upstream):
 def test_where_none_is_drafted(shop, learn, cli, record):
     shop.record(**record)
     learn()
-    assert primers(cli) == []
+    assert few_shots(cli) == []
 
 
 def test_a_standing_order_in_an_example_holds_it(shop, learn, cli, monkeypatch):
@@ -166,7 +169,7 @@ def test_a_standing_order_in_an_example_holds_it(shop, learn, cli, monkeypatch):
         monkeypatch.setitem(ANSWERS, question, answer)
     shop.record(runs)
     learn()
-    assert [each["status"] for each in primers(cli)] == ["candidate"]
+    assert [each["status"] for each in few_shots(cli)] == ["candidate"]
 
 
 def test_it_is_replaced_when_a_run_that_it_quotes_turns_out_to_have_failed(shop, learn, cli):
@@ -174,7 +177,29 @@ def test_it_is_replaced_when_a_run_that_it_quotes_turns_out_to_have_failed(shop,
     [first] = learn()["learned"]
     shop.sf.outcome(first["sources"][0]["run"], passed=False)
     learn()
-    assert [each["status"] for each in primers(cli)] == ["retired", "active"]
+    assert [each["status"] for each in few_shots(cli)] == ["retired", "active"]
+
+
+def test_regrading_is_stored_as_a_code_and_shown_in_words(shop, learn, cli, store):
+    shop.record()
+    [first] = learn()["learned"]
+    store.runs.grade({first["sources"][0]["run"]: Outcome(False)})
+    assert f"Retired {first['id']}. {SENTENCE}" in cli("learn").out
+    assert store.guidelines.get(first["id"]).reason == REGRADED
+    assert SENTENCE in cli("guidelines", "show", first["id"]).out
+    assert few_shots(cli)[0]["reason"] == SENTENCE
+
+
+@pytest.mark.parametrize(("reason", "replaced"), [(SENTENCE, True), ("Retired by hand.", False)])
+def test_the_sentence_that_an_earlier_release_stored_is_read_as_the_code(
+    shop, learn, store, reason, replaced
+):
+    shop.record()
+    first = store.guidelines.get(learn()["learned"][0]["id"])
+    first.status, first.reason = "retired", reason
+    store.guidelines.save(first)
+    learn()
+    assert [each.form for each in store.guidelines.all()].count("primer") == 1 + replaced
 
 
 def test_a_new_prompt_gets_its_own_and_a_rollback_finds_the_old_one(shop, learn, cli):
@@ -182,7 +207,7 @@ def test_a_new_prompt_gets_its_own_and_a_rollback_finds_the_old_one(shop, learn,
     learn()
     shop.record(RUNS[2:], prompt="You work at a returns desk.")
     learn()
-    old, new = primers(cli)
+    old, new = few_shots(cli)
     request = RUNS[0][0][0]  # seen under the old prompt only
     assert old["text"] != new["text"]
     assert new["text"] in shop.system_text(request, "You work at a returns desk.")
@@ -195,16 +220,16 @@ def test_an_approved_one_is_flagged_once_when_a_run_that_it_quotes_is_regraded(s
     cli("guidelines", "approve", first["id"])
     store.runs.grade({first["sources"][0]["run"]: Outcome(False)})
     assert [[each["id"] for each in learn()["retired"]] for _ in range(2)] == [[first["id"]], []]
-    [primer] = primers(cli)
-    assert (primer["status"], "graded as failing" in primer["reason"]) == ("active", True)
+    [examples] = few_shots(cli)
+    assert (examples["status"], "graded as failing" in examples["reason"]) == ("active", True)
 
 
 def test_pruning_any_run_that_it_quotes_names_it_and_then_empties_it(shop, learn, cli):
     shop.record()
-    [primer] = learn()["learned"]
-    run = next(each["run"] for each in primer["sources"] if each["run"] != primer["sources"][0]["run"])
-    assert cli("prune", "--run", run, "--json").json["guidelines"] == [primer["id"]]
-    cli("guidelines", "retire", primer["id"])
+    [examples] = learn()["learned"]
+    run = next(each["run"] for each in examples["sources"] if each["run"] != examples["sources"][0]["run"])
+    assert cli("prune", "--run", run, "--json").json["guidelines"] == [examples["id"]]
+    cli("guidelines", "retire", examples["id"])
     cli("prune", "--run", run)
     assert "Examples of correct" not in cli("guidelines", "export").out
 
@@ -212,14 +237,14 @@ def test_pruning_any_run_that_it_quotes_names_it_and_then_empties_it(shop, learn
 def test_it_leaves_room_under_a_low_token_cap(shop, learn, monkeypatch):
     monkeypatch.setenv("SUREFOOT_INJECT__MAX_TOKENS", "140")
     shop.record()
-    [primer] = learn()["learned"]
-    assert estimated_tokens(block([primer["text"]])) <= 105
+    [examples] = learn()["learned"]
+    assert estimated_tokens(block([examples["text"]])) <= 105
 
 
 def test_a_budget_too_small_for_its_trial_goes_to_single_steps(shop, learn, cli):
     shop.record()
     assert sum(learn("--max-calls", "150")["steps"].values()) > 0
-    assert primers(cli) == []
+    assert few_shots(cli) == []
 
 
 def test_one_that_makes_a_request_too_long_is_rejected(shop, learn, cli, upstream):
@@ -233,7 +258,7 @@ def test_one_that_makes_a_request_too_long_is_rejected(shop, learn, cli, upstrea
     upstream.script = short_context
     shop.record()
     learn()
-    assert [each["status"] for each in primers(cli)] == ["rejected"]
+    assert [each["status"] for each in few_shots(cli)] == ["rejected"]
 
 
 def test_it_is_retired_as_soon_as_a_run_that_it_quotes_is_regraded(shop, learn, cli):
@@ -241,12 +266,12 @@ def test_it_is_retired_as_soon_as_a_run_that_it_quotes_is_regraded(shop, learn, 
     [first] = learn()["learned"]
     shop.sf.outcome(first["sources"][0]["run"], passed=False)
     shop.sf.close()
-    assert [each["status"] for each in primers(cli)] == ["retired"]
+    assert [each["status"] for each in few_shots(cli)] == ["retired"]
 
 
 def test_it_stays_out_of_another_system_prompt_however_alike_the_request(shop, learn):
     shop.record(prompt=f"{PROMPT} Today is Mon, March 30th.")
-    [primer] = learn()["learned"]
+    [examples] = learn()["learned"]
     request = RUNS[0][0][0]
-    assert primer["text"] in shop.system_text(request, f"{PROMPT} Today is Wed, April 1st.")
+    assert examples["text"] in shop.system_text(request, f"{PROMPT} Today is Wed, April 1st.")
     assert shop.system_text(request, "You sell insurance.") == "You sell insurance."

@@ -7,6 +7,8 @@ import pytest
 from tests.steadying.desk import GUESS, RULES, SEARCH, TOOLS, result
 from tests.upstream import calls, says, user
 
+pytestmark = pytest.mark.slow
+
 MARK = [f"Mark the customer {name} as won." for name in ("Ann Lee", "Bo Chan", "Cy Diaz")]
 NEW = "Please mark the customer Di Eze as won."
 MAIL = "Email the customer survey to bob@corp.com."
@@ -132,7 +134,7 @@ def test_a_later_step_gets_its_text_beside_it(sf, upstream, learn):
     assert ask("Cy") == "find_email_address"
 
 
-def test_a_step_out_of_its_reach_joins_it(desk, learn):
+def test_a_step_that_it_did_not_match_joins_it(desk, learn):
     far = "Gewonnen: Firma Zugspitze."
     desk.run(MARK[0])
     learn()

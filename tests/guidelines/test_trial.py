@@ -41,7 +41,7 @@ def test_steps_that_it_leaves_well_become_examples(world, upstream, learn):
     assert guideline["trial"]["calls"] == 10 + 10 + 2 * 5
 
 
-def test_a_step_that_it_changes_is_put_out_of_reach(world, upstream, learn):
+def test_a_step_that_it_changes_becomes_a_counter_example(world, upstream, learn):
     steady_elsewhere(world, upstream, spoilt=(ALSO_LATE[0],))
     assert learn()["learned"][0]["not_when"] == ALSO_LATE[:1]
     assert [world.is_guided(text) for text in ALSO_LATE] == [False, True]

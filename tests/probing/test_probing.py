@@ -11,6 +11,8 @@ from surefoot.store import RunFilter
 from tests.scripted import Model, asker
 from tests.upstream import Refuse, calls, user
 
+pytestmark = pytest.mark.slow
+
 ALWAYS = {"rate": 1}
 
 
@@ -255,7 +257,7 @@ class TestAnalyze:
         flips = itertools.cycle([calls("refund", amount=100), calls("refund", amount=1000)])
         upstream.script = lambda body: next(flips) if len(body["messages"]) == 119 else "ok"
 
-    def test_it_estimates_first_and_ends_with_the_shakiest_steps(self, long_run, cli, upstream):
+    def test_it_estimates_first_and_ends_with_the_least_stable_steps(self, long_run, cli, upstream):
         assert "60 steps to probe: 300 calls" in cli("analyze", "--dry-run").err
         assert not upstream.requests
         result = cli("analyze")

@@ -114,7 +114,7 @@ def test_a_slow_store_holds_up_neither_a_scrape_nor_a_call(proxy, store):
 def test_a_slow_embedder_delays_readiness_and_no_unguided_call(serve, add_guideline, monkeypatch):
     add_guideline("Check the order.", "I want a refund")
     release = threading.Event()
-    monkeypatch.setattr("surefoot.guidelines.retrieval.Library._reached", lambda *_: release.wait(60) and [])
+    monkeypatch.setattr("surefoot.guidelines.retrieval.Library._matches", lambda *_: release.wait(60) and [])
     proxy = serve()
     guided = threading.Thread(target=proxy.post, args=[PATHS["chat"]], kwargs={"json": body_for("chat")})
     guided.start()

@@ -8,21 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surefoot.cli.common import (
-    Agent,
-    Arm,
-    AsJson,
-    Data,
-    Experiment,
-    MaxCalls,
-    Since,
-    Tags,
-    Task,
-    moment,
-    open_store,
-    print_json,
-    spent_in_words,
-)
+from surefoot.cli import common
+from surefoot.cli.common import moment, spent_in_words
 from surefoot.errors import BudgetError
 from surefoot.records import Json, Probe, Spending, Step
 from surefoot.text import counted, shorten
@@ -35,81 +22,70 @@ _DECISIONS_SHOWN = 3
 
 def analyze(
     run: Annotated[list[str] | None, typer.Option(help="Only this run. Repeatable.")] = None,
-    agent: Agent = None,
-    experiment: Experiment = None,
-    task: Task = None,
-    arm: Arm = None,
-    tags: Tags = None,
-    since: Since = None,
+    agent: common.Agent = None,
+    experiment: common.Experiment = None,
+    task: common.Task = None,
+    arm: common.Arm = None,
+    tags: common.Tags = None,
+    since: common.Since = None,
     samples: Annotated[int | None, typer.Option(help="Samples a step.  [default: probe.samples]")] = None,
-    max_calls: MaxCalls = None,
+    max_calls: common.MaxCalls = None,
     again: Annotated[bool, typer.Option("--again", help="Also probe steps that have a probe.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate the calls.")] = False,
-    top: Annotated[int, typer.Option(min=0, help="Shakiest steps to show.")] = 10,
-    as_json: AsJson = False,
-    data: Data = None,
+    top: Annotated[int, typer.Option(min=0, help="Least stable steps to show.")] = 10,
+    as_json: common.AsJson = False,
+    data: common.Data = None,
 ) -> None:
     """Resample recorded steps to find the decisions that flip. Run it again to resume."""
     from surefoot import terminal
-    from surefoot.probing.budget import Budget
     from surefoot.probing.outages import Outages
     from surefoot.probing.prober import Prober
-    from surefoot.providers import provider_for
     from surefoot.store import RunFilter
 
-    settings, store = open_store(data, probe=None if samples is None else {"samples": samples})
+    settings, store = common.open_store(data, probe=None if samples is None else {"samples": samples})
     store.runs.require(run or ())
     only = RunFilter(tuple(run or ()), agent, experiment, task, arm, None, tuple(tags or ()), moment(since))
-    budget = Budget(settings.probe, store.ledger, calls=max_calls)
+    prober = Prober.for_command(settings, store, max_calls)
     waiting = store.steps.unprobed(only, again=again)
     estimate = _times(store.steps.weight(waiting), settings.probe.samples)
-    terminal.note(_plan(len(waiting), estimate, budget.calls_left()))
+    terminal.note(_plan(len(waiting), estimate, prober.budget.calls_left()))
 
     outages = Outages()
     found: Counter[str] = Counter()
     discarded: Counter[str] = Counter()
     redacted: list[str] = []
+
+    def count(step: Step, probe: Probe) -> None:
+        found["skipped" if probe.skipped else probe.shape] += 1
+        discarded.update(probe.discarded)
+        if step.redacted and not probe.skipped:
+            redacted.append(step.id)
+
     if waiting and not dry_run:
-        with terminal.ProgressBar("Probing", len(waiting)) as progress:
-
-            def keep(step: Step, probe: Probe) -> None:
-                store.steps.save_probe(step.id, probe)
-                found["skipped" if probe.skipped else probe.shape] += 1
-                discarded.update(probe.discarded)
-                if step.redacted and not probe.skipped:
-                    redacted.append(step.id)
-                progress.advance()
-
-            try:
-                Prober(settings, budget).probe_all(
-                    store.steps.each(waiting), lambda step: provider_for(settings, step.route), keep, outages
-                )
-            except BudgetError as error:
-                terminal.note(f"Stopped with {counted(len(waiting) - found.total(), 'step')} left. {error}")
-
+        try:
+            prober.probe_all(store, waiting, outages, count)
+        except BudgetError as error:
+            terminal.note(f"Stopped with {counted(len(waiting) - found.total(), 'step')} left. {error}")
     if redacted:
         terminal.note(
             f"Replayed {counted(len(redacted), 'step')} as redacted, which is not what the model first saw."
         )
-    shakiest = _shakiest(store, only, top)
+    unstable = _least_stable(store, only, top)
     if as_json:
-        summary = {
-            "estimate": asdict(estimate),
-            "spent": asdict(budget.spent),
-            "found": found,
-            "redacted": len(redacted),
-        }
-        print_json(
-            summary | {"discarded": discarded, "left": len(waiting) - found.total(), "steps": shakiest}
+        common.print_json(
+            {
+                "estimate": asdict(estimate),
+                "spent": asdict(prober.budget.spent),
+                "found": found,
+                "redacted": len(redacted),
+                "discarded": discarded,
+                "left": len(waiting) - found.total(),
+                "steps": unstable,
+            }
         )
     elif not dry_run:
-        _print(
-            found,
-            discarded,
-            budget.spent,
-            shakiest,
-            steady=bool(store.steps.probed(only)) and not store.steps.unstable(only, limit=1),
-        )
+        steady = bool(store.steps.probed(only)) and not store.steps.unstable(only, limit=1)
+        _print(found, discarded, prober.budget.spent, unstable, steady=steady)
     outages.raise_if_any()
 
 
@@ -127,27 +103,27 @@ def _plan(steps: int, estimate: Spending, calls_left: int) -> str:
     return f"{counted(steps, 'step')} to probe: {', '.join(sizes)}.{short}"
 
 
-def _shakiest(store: Store, only: RunFilter, top: int) -> list[Json]:
+def _least_stable(store: Store, only: RunFilter, top: int) -> list[Json]:
     from surefoot.probing.prober import competing
     from surefoot.probing.unstable import described, unstable_spots
 
     return [
         {
-            "run": shaky.run.id,
-            "task": shaky.run.task,
-            "step": shaky.number,
-            "passed": shaky.run.passed,
-            "situation": shaky.situation,
-            "agreement": shaky.probe.agreement,
-            "shape": shaky.probe.shape,
-            "decisions": [{"decision": text, "count": count} for text, count in competing(shaky.probe)],
+            "run": each.run.id,
+            "task": each.run.task,
+            "step": each.number,
+            "passed": each.run.passed,
+            "situation": each.situation,
+            "agreement": each.probe.agreement,
+            "shape": each.probe.shape,
+            "decisions": [{"decision": text, "count": count} for text, count in competing(each.probe)],
         }
-        for shaky in described(store, unstable_spots(store, only)[:top])
+        for each in described(store, unstable_spots(store, only)[:top])
     ]
 
 
 def _print(
-    found: Counter[str], discarded: Counter[str], spent: Spending, shakiest: list[Json], *, steady: bool
+    found: Counter[str], discarded: Counter[str], spent: Spending, unstable: list[Json], *, steady: bool
 ) -> None:
     from surefoot import terminal
 
@@ -161,10 +137,10 @@ def _print(
     if discarded:
         kinds = ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in discarded.most_common())
         terminal.say(f"Samples that were not votes: {kinds}.")
-    if shakiest:
-        terminal.say("\nShakiest steps", "bold")
+    if unstable:
+        terminal.say("\nLeast stable steps", "bold")
         headers = ["run and step", "situation", "agreement", "decisions"]
-        terminal.console().print(terminal.table(headers, map(_row, shakiest), numeric=["agreement"]))
+        terminal.console().print(terminal.table(headers, map(_row, unstable), numeric=["agreement"]))
     elif steady:
         terminal.say("No probed step flips.")
 

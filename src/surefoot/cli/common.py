@@ -78,7 +78,8 @@ def spent_in_words(spent: Spending) -> str:
 
 
 def withdrawal_in_words(guideline: Guideline) -> str:
-    return f"{'Retired' if guideline.status == 'retired' else 'Flagged'} {guideline.id}. {guideline.reason}"
+    what = "Retired" if guideline.status == "retired" else "Flagged"
+    return f"{what} {guideline.id}. {guideline.explanation}"
 
 
 def print_json(value: Any) -> None:

@@ -13,6 +13,7 @@ import typer
 
 from surefoot.cli.common import Agent, AsJson, Data, open_store, print_json, spent_in_words
 from surefoot.errors import InputError
+from surefoot.kinds import KINDS
 from surefoot.records import Guideline, GuidelineStatus, Json, Placement, Spending
 from surefoot.text import counted, shorten
 
@@ -51,7 +52,7 @@ def list_guidelines(
 
 @app.command()
 def show(guideline_id: Id, as_json: AsJson = False, data: Data = None) -> None:
-    """Show a guideline with its reach, sources, trial, measured effect and versions."""
+    """Show a guideline with its situations, sources, trial, measured effect and versions."""
     from surefoot import terminal
     from surefoot.guidelines.files import guideline_as_json
     from surefoot.learning.retirement import in_words, measured_effects
@@ -174,10 +175,10 @@ def _save(settings: Settings, store: Store, *guidelines: Guideline) -> None:
 
 def _details(guideline: Guideline) -> Iterator[tuple[str, list[str]]]:
     yield "text", [" ".join(guideline.text.split())]
-    yield "kind", [f"{guideline.form}, {guideline.placement} placement, agent {guideline.agent}"]
-    yield "reason", [guideline.reason] if guideline.reason else []
-    yield "when", [shorten(each.text, 200) for each in guideline.situations if each.applies]
-    yield "not when", [shorten(each.text, 200) for each in guideline.situations if not each.applies]
+    yield "kind", [f"{guideline.kind.label}, {guideline.placement} placement, agent {guideline.agent}"]
+    yield "reason", [guideline.explanation] if guideline.explanation else []
+    yield "when", [shorten(each.text, 200) for each in guideline.examples]
+    yield "not when", [shorten(each.text, 200) for each in guideline.counter_examples]
     if trial := guideline.trial:
         yield "trial", list(map(_attempt, trial["attempts"]))
         changed = sum(replay["changed"] for replay in trial["neighbours"])
@@ -189,10 +190,10 @@ def _details(guideline: Guideline) -> Iterator[tuple[str, list[str]]]:
 
 def _attempt(attempt: Json) -> str:
     without, guided = (
-        f"{attempt[side]['hits']} of {attempt[side]['samples']}" for side in ("baseline", "guided")
+        f"{attempt[arm]['hits']} of {attempt[arm]['samples']}" for arm in ("baseline", "guided")
     )
-    wording = f"{attempt['form']}, {attempt['placement']} placement"
-    hit = "a reply that passes the checks" if attempt["form"] == "procedure" else "the preferred decision"
+    kind = KINDS[attempt["form"]]
+    what = f"{kind.label}, {attempt['placement']} placement: {kind.aim}"
     if not attempt["baseline"]["samples"]:
-        return f"{wording}: {hit} in only {guided} samples with it"
-    return f"{wording}: {hit} in {without} samples without it, {guided} with it"
+        return f"{what} in only {guided} samples with it"
+    return f"{what} in {without} samples without it, {guided} with it"

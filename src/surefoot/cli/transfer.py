@@ -179,14 +179,14 @@ def outcomes(
     from surefoot import terminal
     from surefoot.files import open_source
     from surefoot.formats.outcomes import import_outcomes
-    from surefoot.learning.recorded import Casebook
+    from surefoot.learning.loop import Loop
     from surefoot.learning.upkeep import after_outcomes
 
     settings, store = common.open_store(data)
     try:
         with open_source(file) as source:
             grades = import_outcomes(store, source)
-        for guideline in after_outcomes(Casebook(settings, store), None):
+        for guideline in after_outcomes(Loop(settings, store)):
             terminal.note(common.withdrawal_in_words(guideline))
     finally:
         store.close()

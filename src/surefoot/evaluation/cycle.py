@@ -1,23 +1,16 @@
-"""What `--learn` adds: a split of the tasks, and learning from one side of it."""
+"""What `--learn` adds: a split of the tasks, and learning from one part of it."""
 
-from __future__ import annotations
-
-from collections import Counter
 from collections.abc import Sequence
 from hashlib import sha256
 
 from surefoot import terminal
 from surefoot.errors import BudgetError, InputError
 from surefoot.evaluation.tasks import LEARN, TEST, Task
-from surefoot.learning.loop import Learner
-from surefoot.learning.recorded import Casebook
-from surefoot.learning.results import EXPLANATIONS, Result
+from surefoot.learning.loop import Loop
+from surefoot.learning.results import explained
 from surefoot.pipeline.core import Pipeline
-from surefoot.probing.budget import Budget
 from surefoot.probing.outages import Outages
 from surefoot.probing.prober import Prober
-from surefoot.providers import Provider, provider_for
-from surefoot.records import Probe, Step
 from surefoot.store import RunFilter
 from surefoot.text import composed, counted, shorten
 
@@ -54,36 +47,20 @@ def _question(task: Task) -> bytes:
 
 def learn_from(pipeline: Pipeline, experiment: str, max_calls: int | None) -> None:
     """As `analyze` and then `learn`, on one experiment's steps. Raises BudgetError if probing uses it all."""
-    settings, store, only = pipeline.settings, pipeline.store, RunFilter(experiment=experiment)
-    prober = Prober(settings, Budget(settings.probe, store.ledger, calls=max_calls))
-
-    def provider(step: Step) -> Provider:
-        return provider_for(settings, step.route)
-
-    outages = Outages()
+    store, only, outages = pipeline.store, RunFilter(experiment=experiment), Outages()
+    prober = Prober.for_command(pipeline.settings, store, max_calls)
     if unprobed := store.steps.unprobed(only):
-        with terminal.ProgressBar("Probing", len(unprobed)) as progress:
-
-            def keep(step: Step, probe: Probe) -> None:
-                store.steps.save_probe(step.id, probe)
-                progress.advance()
-
-            prober.probe_all(store.steps.each(unprobed), provider, keep, outages)
+        prober.probe_all(store, unprobed, outages)
     outages.raise_if_any()
-    casebook, results = Casebook(settings, store), Counter[Result]()
-    if not (unstable := casebook.unstable_steps(only)):
+    loop = Loop(pipeline.settings, store, prober)
+    if not (unstable := loop.recorded.unstable_steps(only)):
         terminal.note("No step was found to be unstable, so there was nothing to learn.")
         return
-    learner = Learner(casebook, prober)
     try:
-        with terminal.ProgressBar("Learning", len(unstable)) as progress:
-            for step in store.steps.each(unstable):
-                results[learner.learn(step, provider(step)).result] += 1
-                progress.advance()
+        loop.learn_all(unstable)
     except BudgetError as error:
-        terminal.note(
-            f"Learning stopped with {counted(len(unstable) - results.total(), 'step')} left. {error}"
-        )
-    terminal.note(f"Learned {counted(results['learned'], 'guideline')}. Of the unstable steps:")
-    for result, count in results.most_common():
-        terminal.note(f"{count:>6,} {EXPLANATIONS[result]}")
+        left = len(unstable) - len(loop.lessons)
+        terminal.note(f"Learning stopped with {counted(left, 'step')} left. {error}")
+    terminal.note(f"Learned {counted(loop.results['learned'], 'guideline')}. Of the unstable steps:")
+    for line in explained(loop.results):
+        terminal.note(line)

@@ -1,6 +1,6 @@
-"""Whether two guidelines say the same, or pull against each other."""
+"""Whether two guidelines say the same, or contradict each other."""
 
-from __future__ import annotations
+from functools import lru_cache
 
 from surefoot.config import Settings
 from surefoot.decisions.comparison import Comparer
@@ -11,6 +11,7 @@ from surefoot.records import Guideline
 
 # Texts this similar are about one thing, so a negation or another figure sets them at odds.
 _SAME_SUBJECT = 0.6
+_CACHED_PAIRS = 65_536
 
 
 class Likeness:
@@ -18,33 +19,30 @@ class Likeness:
         self._comparer = Comparer(settings.compare, settings.embedder)
         self._embedder = shared_embedder(settings.embedder)
         self._judge = ProseJudge(settings.embedder)
-        self._opposed: dict[tuple[str, str], bool] = {}
+        self._opposed = lru_cache(_CACHED_PAIRS)(self._opposed_texts)
 
     def same_text(self, a: str, b: str) -> bool:
         """Similarity alone would merge "always confirm" with "never confirm"."""
         return a == b or (self._same_subject(a, b) and self._judge.same(a, b))
 
-    def opposed_texts(self, a: str, b: str) -> bool:
-        if (a, b) not in self._opposed:
-            self._opposed[a, b] = a != b and self._same_subject(a, b) and self._judge.opposed(a, b)
-        return self._opposed[a, b]
-
     def contradict(self, a: Guideline, b: Guideline, *, same_step: bool) -> bool:
         """Learned guidelines say what to decide, so at one step they must agree on it."""
-        if "procedure" in (a.form, b.form):  # only two look-ups that each must come first
-            return same_step and a.form == b.form and bool(a.action and b.action)
+        calls_first = a.kind.calls_first, b.kind.calls_first
+        if any(calls_first):  # only two tools that each must come first
+            return same_step and all(calls_first) and bool(a.action and b.action)
         if a.decision and b.decision:
             return same_step and not self.same_decision(a, b)
-        return self.opposed_texts(a.text, b.text)
+        return self._opposed(a.text, b.text)
 
     def same_decision(self, a: Guideline, b: Guideline) -> bool:
         """Calls are compared by their masked form, since each source has ids of its own."""
-        first, second = read_decision(a.decision or {}), read_decision(b.decision or {})
-        if first and second and first.kind == second.kind == "calls":
+        replies = a.decision or {}, b.decision or {}
+        if all(decision and decision.kind == "calls" for decision in map(read_decision, replies)):
             return a.action == b.action
-        return bool(a.action and a.action == b.action) or self._comparer.same(
-            a.decision or {}, b.decision or {}
-        )
+        return bool(a.action and a.action == b.action) or self._comparer.same(*replies)
+
+    def _opposed_texts(self, a: str, b: str) -> bool:
+        return a != b and self._same_subject(a, b) and self._judge.opposed(a, b)
 
     def _same_subject(self, a: str, b: str) -> bool:
         first, second = self._embedder.embed([a, b])

@@ -1,20 +1,24 @@
 """Guidelines as JSON, and as a YAML file that a team can review and move between stores."""
 
-from __future__ import annotations
-
 from hashlib import sha256
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
 
 from surefoot.errors import InputError
 from surefoot.guidelines.lifecycle import checked_situation, checked_text, cue_for
-from surefoot.records import Form, Guideline, GuidelineStatus, Json, Placement, Situation
+from surefoot.kinds import KINDS
+from surefoot.records import Guideline, GuidelineStatus, Json, Placement, Situation
 
 FORMAT_VERSION = 1
 
-_Situations = list[Annotated[str, AfterValidator(checked_situation)]]
+_Situation = Annotated[str, AfterValidator(checked_situation)]
+_Situations = Annotated[list[_Situation], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
+if TYPE_CHECKING:
+    _Form = str
+else:
+    _Form = Literal[*KINDS]
 
 
 class _Source(BaseModel):
@@ -29,7 +33,7 @@ class _Tally(BaseModel):
 
 
 class _Attempt(BaseModel):
-    form: Form
+    form: _Form
     text: str
     placement: Placement
     helps: bool
@@ -66,7 +70,7 @@ class _Entry(BaseModel):
     not_when: _Situations = []
     agent: str | None = Field(None, min_length=1)
     status: GuidelineStatus = "active"
-    form: Form = "manual"
+    form: _Form = "manual"
     placement: Placement = "system"
     cue: str | None = Field(None, pattern=r"^(opening|any|user|tool:.*)$")
     floor: float | None = Field(None, ge=0, le=1)
@@ -84,13 +88,13 @@ class _Entry(BaseModel):
 
 
 def guideline_as_json(guideline: Guideline) -> Json:
-    situations = {
-        "when": [each.text for each in guideline.situations if each.applies],
-        "not_when": [each.text for each in guideline.situations if not each.applies],
+    derived = {
+        "when": [each.text for each in guideline.examples],
+        "not_when": [each.text for each in guideline.counter_examples],
+        "reason": guideline.explanation,
     }
     return {
-        name: situations[name] if name in situations else getattr(guideline, name)
-        for name in _Entry.model_fields
+        name: derived[name] if name in derived else getattr(guideline, name) for name in _Entry.model_fields
     }
 
 
@@ -120,14 +124,13 @@ def from_document(document: Any, name: str, *, agent: str) -> list[Guideline]:
 
 
 def _guideline(fields: Any, where: str, agent: str) -> Guideline:
-    if isinstance(fields, dict):
-        fields |= {name: [fields[name]] for name in ("when", "not_when") if isinstance(fields.get(name), str)}
     try:
         entry = _Entry.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         problem = first["msg"].removeprefix("Value error, ").rstrip(".")
         raise InputError(f"{where}: {'.'.join(map(str, first['loc'])) or 'entry'}: {problem}.") from None
+    # Not `exclude_none`, which would also drop a trial's cost and a source's task.
     dumped = entry.model_dump(exclude={"when", "not_when"})
     values = {name: value for name, value in dumped.items() if value is not None}
     # An id from the content, so that importing a file of one's own twice adds nothing.

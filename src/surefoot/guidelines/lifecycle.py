@@ -1,6 +1,4 @@
-"""What people do to guidelines: add, edit, approve and retire them."""
-
-from __future__ import annotations
+"""Adding, editing, approving and retiring guidelines."""
 
 from collections.abc import Iterable
 
@@ -46,10 +44,9 @@ def edit(guideline: Guideline, *, text: str | None, when: str | None, placement:
         guideline.text = text
         guideline.reason = "Its text was edited after its trial." if guideline.trial else None
     if when is not None:
-        counter_examples = [situation for situation in guideline.situations if not situation.applies]
-        guideline.situations = [Situation(checked_situation(when)), *counter_examples]
+        guideline.situations = [Situation(checked_situation(when)), *guideline.counter_examples]
     if placement is not None:
-        if guideline.form == "manual":
+        if guideline.kind.any_cue:
             guideline.cue = cue_for(placement)
         elif placement == "system" and guideline.cue != OPENING:
             raise InputError(
@@ -65,6 +62,13 @@ def approve(guideline: Guideline) -> None:
 
 def retire(guideline: Guideline, reason: str | None = None) -> None:
     guideline.status, guideline.reason = "retired", reason or "Retired by hand."
+
+
+def withdraw(guideline: Guideline, reason: str) -> None:
+    """Retire it on evidence. One that a person vouched for stays, and only gets the reason."""
+    guideline.reason = reason
+    if not guideline.approved:
+        guideline.status = "retired"
 
 
 def save(store: Store, embedder: Embedder, *guidelines: Guideline) -> None:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from surefoot.embeddings.embedder import Embedder
 from surefoot.records import Guideline, Situation
 
 if TYPE_CHECKING:
-    from surefoot.embeddings.embedder import Vectors
+    from surefoot.embeddings.embedder import Embedder, Vectors
 
 
 def fill_vectors(situations: Iterable[Situation], embedder: Embedder) -> None:
@@ -25,12 +24,18 @@ def vectors_of(situations: Sequence[Situation]) -> Vectors:
     return np.array([np.frombuffer(situation.vector or b"", np.float32) for situation in situations])
 
 
-def closeness(guideline: Guideline, vector: Vectors, floor: float) -> float | None:
-    """A step's similarity to the nearest example, or None where it is out of reach."""
+def most_similar(ids: Sequence[str], vectors: Vectors, vector: Vectors, count: int) -> list[str]:
+    """What an index would answer, by comparing every vector."""
+    return [ids[place] for place in (vectors @ vector).argsort()[::-1][:count]]
+
+
+def match_score(guideline: Guideline, vector: Vectors, min_similarity: float) -> float | None:
+    """A step's similarity to the nearest example. None under the threshold, or nearer a counter-example."""
     situations = guideline.situations
     similarities = list(zip(situations, (vectors_of(situations) @ vector).tolist(), strict=True))
     nearest: float = max(value for situation, value in similarities if situation.applies)
     barrier = max((value for situation, value in similarities if not situation.applies), default=-1.0)
     # Long prompts from one template all lie close together, so the margin shrinks with the distance.
     margin = min(guideline.margin, (1 - barrier) / 2)
-    return nearest if nearest >= max(floor, guideline.floor or 0) and nearest > barrier + margin else None
+    threshold = max(min_similarity, guideline.floor or 0)
+    return nearest if nearest >= threshold and nearest > barrier + margin else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
@@ -12,22 +12,24 @@ from hashlib import sha256
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from cachetools import LRUCache
+
 from surefoot.background import Workers
 from surefoot.config import Settings
 from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import ModelError
+from surefoot.guidelines.agent_version import bare_model, prompt_hash, tried_under
 from surefoot.guidelines.duplicates import Likeness
-from surefoot.guidelines.fallback_index import SteadyIndex
-from surefoot.guidelines.index import Index, open_index
-from surefoot.guidelines.matching import closeness, fill_vectors
+from surefoot.guidelines.index import FallbackIndex
+from surefoot.guidelines.matching import fill_vectors, match_score
 from surefoot.guidelines.prompt import block, estimated_tokens
-from surefoot.guidelines.setting import bare_model, prompt_hash
 from surefoot.records import ANY_STEP, OPENING, Guideline, Injection, Situation
 from surefoot.store import Store
 from surefoot.telemetry.monitoring import Counters
 
 if TYPE_CHECKING:
     from surefoot.embeddings.embedder import Vectors
+    from surefoot.guidelines.shared_index import SharedIndex
 
 # The longest that an agent waits for guidelines: while the embedder first loads, and after that.
 FIRST_LOAD_SECONDS = 120.0
@@ -36,7 +38,8 @@ _NEAREST = 64
 _RUNNERS_UP = 4
 _CACHED_SITUATIONS = 4096
 
-Shelf = tuple[str, str]  # agent, cue
+Partition = tuple[str, str]  # agent, cue
+Match = tuple[float, Guideline]  # with its score
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +62,7 @@ class Library:
     With `frozen`, it serves those guidelines whatever becomes of them in the store.
     """
 
-    _index: Index | None
+    _index: FallbackIndex | SharedIndex | None
 
     def __init__(
         self,
@@ -69,9 +72,8 @@ class Library:
         *,
         counters: Counters | None = None,
     ) -> None:
-        self._open_index: Callable[[], Index] = (
-            partial(open_index, settings, counters) if settings.chroma.url else partial(SteadyIndex, counters)
-        )
+        self._chroma = settings.chroma
+        self._counters = counters or Counters()
         self._frozen = frozen
         self._settings = settings.inject
         self._store = store
@@ -79,7 +81,7 @@ class Library:
         self._embedder = shared_embedder(settings.embedder)
         self._worker = Workers("surefoot-retrieve", threads=1, waiting=1000)
         self._revision = -1
-        self._shelves: dict[Shelf, dict[str, Guideline]] = {}
+        self._partitions: dict[Partition, dict[str, Guideline]] = {}
         self._known: dict[str, Guideline] = {}  # those since retired too, which may still be pinned
         self._first_load_by: float | None = None
         self._overdue: tuple[int, Future[None]] | None = None  # a process, and the end of its backlog
@@ -87,10 +89,10 @@ class Library:
 
     def could_apply(self, query: Query) -> bool:
         """Quick, and never waits. False spares the step an embedding."""
-        return bool(query.situation) and (query.revision > self._revision or any(self._shelves_for(query)))
+        return bool(query.situation) and (query.revision > self._revision or any(self._partitions_for(query)))
 
     def select(self, query: Query) -> list[Guideline]:
-        """The nearest guidelines that reach this step and fit the caps. Raises if that takes too long."""
+        """The nearest guidelines that match this step and fit the caps. Raises if that takes too long."""
         if self._overdue and self._overdue[0] == os.getpid() and not self._overdue[1].done():
             raise ModelError("An earlier retrieval of guidelines has not ended.")
         future = self._worker.submit(partial(self._select, query))
@@ -102,7 +104,7 @@ class Library:
             return future.result(0)
         except TimeoutError:
             future.cancel()
-            # Until the worker is heard from again, no other step waits for it.
+            # Not a timed cooldown: no other step waits for the worker until it is heard from again.
             if backlog := self._worker.submit(lambda: None):
                 self._overdue = os.getpid(), backlog
             raise ModelError("Retrieving guidelines took too long.") from None
@@ -112,8 +114,8 @@ class Library:
 
         def load() -> None:
             self._refresh(self._store.switch.read().revision)
-            for shelf in self._shelves:
-                self._reached(shelf, "warming up")
+            for partition in self._partitions:
+                self._matches(partition, "warming up")
 
         return self._worker.submit(load)
 
@@ -126,22 +128,21 @@ class Library:
             self._index.close()
             self._start_index()
 
-    def _shelves_for(self, query: Query) -> Iterator[Shelf]:
+    def _partitions_for(self, query: Query) -> Iterator[Partition]:
         cues = [query.cue, ANY_STEP]
         if query.first_sight and query.cue != OPENING:
-            cues.append(OPENING)  # worked examples make a new task look like a conversation under way
-        return (shelf for cue in cues if (shelf := (query.agent, cue)) in self._shelves)
+            cues.append(OPENING)  # few-shot examples make a new task look like a conversation under way
+        return (partition for cue in cues if (partition := (query.agent, cue)) in self._partitions)
 
     def _select(self, query: Query) -> list[Guideline]:
         self._refresh(query.revision)
-        reached = [
-            found for shelf in self._shelves_for(query) for found in self._reached(shelf, query.situation)
-        ]
+        partitions = self._partitions_for(query)
+        matches = [match for partition in partitions for match in self._matches(partition, query.situation)]
         names = (name for added in query.given for name in added.guidelines)
         given = [self._known[name] for name in names if name in self._known]
         room = self._settings.max_tokens - sum(estimated_tokens(added.text) for added in query.given)
         chosen: list[Guideline] = []
-        nearest = (guideline for _, guideline in sorted(reached, key=lambda found: (-found[0], found[1].id)))
+        nearest = (guideline for _, guideline in sorted(matches, key=lambda match: (-match[0], match[1].id)))
         allowed = (each for each in nearest if self._allowed(each, query) and each not in given)
         # Checking one for contradictions can cost an embedding, and the agent is waiting.
         for guideline in islice(allowed, self._settings.max_guidelines + _RUNNERS_UP):
@@ -154,22 +155,17 @@ class Library:
         return chosen
 
     def _allowed(self, guideline: Guideline, query: Query) -> bool:
-        if guideline.form != "manual" and guideline.cue != query.cue:
-            return False  # it was not tried on this kind of step
-        if guideline.form == "procedure" and guideline.action and guideline.action not in query.tools:
-            return False  # it names a look-up that this agent does not have here
-        trial = guideline.trial if guideline.form == "primer" else None
-        if trial and (trial["model"], trial["prompt"]) != (
-            bare_model(query.model),
-            prompt_hash(query.system),
-        ):
-            return False  # its examples answer to that prompt's rules, and that model's weaknesses
-        tried = guideline.trial is None or guideline.trial["model"] == bare_model(query.model)
-        if guideline.approved or (guideline.verified and tried):
+        kind, tried, model = guideline.kind, tried_under(guideline), bare_model(query.model)
+        if guideline.cue != query.cue and not kind.any_cue:
+            return False
+        if kind.calls_first and guideline.action and guideline.action not in query.tools:
+            return False
+        if kind.one_version and tried and tried != (model, prompt_hash(query.system)):
+            return False
+        if guideline.approved or (guideline.verified and (tried is None or tried.model == model)):
             return True
-        return self._settings.unverified == "always" or (
-            self._settings.unverified == "compared" and query.compared
-        )
+        policy = self._settings.unverified
+        return policy == "always" or (policy == "compared" and query.compared)
 
     def _goes_with(self, guideline: Guideline, given: list[Guideline], chosen: list[Guideline]) -> bool:
         """Of two that repeat or contradict each other, the earlier or the nearer one stands."""
@@ -186,60 +182,61 @@ class Library:
             return
         with self._store.database.urgently():
             latest = self._store.switch.read().revision
-        shelves: dict[Shelf, dict[str, Guideline]] = {}
+        partitions: dict[Partition, dict[str, Guideline]] = {}
         active = self._store.guidelines.all(status="active") if self._frozen is None else self._frozen
         for guideline in active:
             self._known[guideline.id] = guideline
-            shelves.setdefault((guideline.agent, guideline.cue), {})[guideline.id] = guideline
-        self._shelves, self._revision = shelves, max(latest, revision)
+            partitions.setdefault((guideline.agent, guideline.cue), {})[guideline.id] = guideline
+        self._partitions, self._revision = partitions, max(latest, revision)
         self._filled.clear()
         self._cache.clear()
 
-    def _reached(self, shelf: Shelf, situation: str) -> list[tuple[float, Guideline]]:
+    def _matches(self, partition: Partition, situation: str) -> list[Match]:
         if self._pid != os.getpid():
             self._start_index()
-        if (shelf, situation) not in self._cache:
-            if len(self._cache) >= _CACHED_SITUATIONS:
-                self._cache.clear()
+        if (partition, situation) not in self._cache:
             self._first_load_by = self._first_load_by or time.monotonic() + FIRST_LOAD_SECONDS
-            self._cache[shelf, situation] = self._search(shelf, situation)
+            self._cache[partition, situation] = self._search(partition, situation)
             self._first_load_by = time.monotonic()
-        return self._cache[shelf, situation]
+        return self._cache[partition, situation]
 
-    def _search(self, shelf: Shelf, situation: str) -> list[tuple[float, Guideline]]:
-        guidelines = self._shelves[shelf]
+    def _search(self, partition: Partition, situation: str) -> list[Match]:
+        guidelines = self._partitions[partition]
         vector = self._embedder.embed([situation])[0]
         try:
-            ids = self._index_of(shelf, vector).nearest(repr(shelf), vector, _NEAREST)
+            ids = self._index_of(partition, vector).nearest(repr(partition), vector, _NEAREST)
         except ModelError:
             raise
         except Exception:
             self._start_index()  # the next step builds a new one
             raise
         near = [guidelines[name] for name in dict.fromkeys(key.rpartition(" ")[0] for key in ids)]
-        scores = [closeness(guideline, vector, self._settings.min_similarity) for guideline in near]
-        return [
-            (score, guideline) for score, guideline in zip(scores, near, strict=True) if score is not None
-        ]
+        scored = ((match_score(each, vector, self._settings.min_similarity), each) for each in near)
+        return [(score, guideline) for score, guideline in scored if score is not None]
 
-    def _index_of(self, shelf: Shelf, like: Vectors) -> Index:
-        self._index = self._index or self._open_index()
-        if shelf not in self._filled:
-            guidelines = self._shelves[shelf].values()
+    def _index_of(self, partition: Partition, like: Vectors) -> FallbackIndex | SharedIndex:
+        if self._index is None and self._chroma.url:
+            from surefoot.guidelines.shared_index import SharedIndex
+
+            url = self._chroma.url.get_secret_value()
+            self._index = SharedIndex(url, self._chroma.timeout, self._counters)
+        self._index = self._index or FallbackIndex(self._counters)
+        if partition not in self._filled:
+            guidelines = self._partitions[partition].values()
             situations = [each for guideline in guidelines for each in guideline.situations]
             for each in situations:
                 if len(each.vector or b"") != like.nbytes:  # another model has taken the same name
                     each.embedder = None
             fill_vectors(situations, self._embedder)
-            examples = {_key(g, each): each for g in guidelines for each in g.situations if each.applies}
-            self._index.fill(repr(shelf), examples)
-            self._filled.add(shelf)
+            examples = {_key(g, each): each for g in guidelines for each in g.examples}
+            self._index.fill(repr(partition), examples)
+            self._filled.add(partition)
         return self._index
 
     def _start_index(self) -> None:
         self._index = None
-        self._filled: set[Shelf] = set()
-        self._cache: dict[tuple[Shelf, str], list[tuple[float, Guideline]]] = {}
+        self._filled: set[Partition] = set()
+        self._cache: LRUCache[tuple[Partition, str], list[Match]] = LRUCache(_CACHED_SITUATIONS)
         self._pid: int = os.getpid()
 
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import httpx
 
-from surefoot.background import Workers
+from surefoot.background import Cooldown, Workers
 from surefoot.errors import StoreError
-from surefoot.guidelines.matching import vectors_of
+from surefoot.guidelines.matching import most_similar, vectors_of
 from surefoot.records import Json, Situation
 from surefoot.telemetry.monitoring import Counters
 
@@ -25,23 +25,23 @@ _COLLECTIONS = "api/v2/tenants/default_tenant/databases/default_database/collect
 _BATCH = 200
 _UPLOAD_SECONDS = 30.0
 _REST_SECONDS = 5.0
-# Versions of a shelf that stay on the server, for replicas that have yet to see the newest.
+# Versions of a partition that stay on the server, for replicas that have yet to see the newest.
 _KEPT = 3
 
 
 @dataclass(slots=True)
-class _Shelf:
+class _Partition:
     name: str
     ids: list[str]
     vectors: Vectors
     collection: str | None = None  # the server's id for it, once all of it is there
-    upload_at: float = 0.0
+    uploading: bool = False
 
 
 class SharedIndex:
     """A collection is named after its contents and never edited, so replicas cannot undo each other's.
 
-    Until the server has a shelf, and whenever it fails, the shelf's vectors are compared here instead.
+    Until the server has a partition, and whenever it fails, the vectors are compared here instead.
     This speaks Chroma's HTTP API, since its client has no timeout and runs the embedding function that
     a server names. Only ids and vectors are sent.
     """
@@ -55,39 +55,41 @@ class SharedIndex:
         )
         self._counters = counters or Counters()
         self._uploads = Workers("surefoot-index", threads=1, waiting=1000)
-        self._shelves: dict[str, _Shelf] = {}
-        self._rest_until = 0.0
+        self._partitions: dict[str, _Partition] = {}
+        self._cooldown = Cooldown()
 
     def check(self) -> None:
         """Raises StoreError unless the server answers."""
         self._call("GET", "?limit=1")
 
-    def fill(self, shelf: str, situations: Mapping[str, Situation]) -> None:
-        """Make a shelf hold exactly these. An id must change when its vector does."""
+    def fill(self, partition: str, situations: Mapping[str, Situation]) -> None:
+        """Make a partition hold exactly these. An id must change when its vector does."""
         ids = sorted(situations)
-        name = f"surefoot-{_digest(shelf)}-{_digest(repr(ids))}"
-        if shelf not in self._shelves or self._shelves[shelf].name != name:
-            self._shelves[shelf] = _Shelf(name, ids, vectors_of([situations[key] for key in ids]))
+        name = f"surefoot-{_digest(partition)}-{_digest(repr(ids))}"
+        if partition not in self._partitions or self._partitions[partition].name != name:
+            self._partitions[partition] = _Partition(name, ids, vectors_of([situations[key] for key in ids]))
 
-    def nearest(self, shelf: str, vector: Vectors, count: int) -> list[str]:
-        held, now = self._shelves[shelf], time.monotonic()
+    def nearest(self, partition: str, vector: Vectors, count: int) -> list[str]:
+        held = self._partitions[partition]
         if not held.ids:
             return []
-        if now >= self._rest_until:
+        if not self._cooldown.seconds_left:
             if held.collection is not None:
                 try:
                     return self._query(held, vector, count)
                 except StoreError as error:
                     self._failed(held, error)
-            elif now >= held.upload_at and self._uploads.submit(partial(self._upload, held)):
-                held.upload_at = float("inf")
-        return [held.ids[place] for place in (held.vectors @ vector).argsort()[::-1][:count]]
+            elif not held.uploading:
+                held.uploading = True  # first, or an upload that fails at once could not undo it
+                if self._uploads.submit(partial(self._upload, held)) is None:
+                    held.uploading = False
+        return most_similar(held.ids, held.vectors, vector, count)
 
     def close(self) -> None:
         self._uploads.drain(1)
         self._client.close()
 
-    def _query(self, held: _Shelf, vector: Vectors, count: int) -> list[str]:
+    def _query(self, held: _Partition, vector: Vectors, count: int) -> list[str]:
         query = {"query_embeddings": [vector.tolist()], "n_results": count, "include": []}
         reply = self._call("POST", f"/{held.collection}/query", query)
         with suppress(LookupError, TypeError):
@@ -98,7 +100,7 @@ class SharedIndex:
             f"The Chroma server {self._name} has lost part of the index, which will be sent again."
         )
 
-    def _upload(self, held: _Shelf) -> None:
+    def _upload(self, held: _Partition) -> None:
         call = partial(self._call, timeout=_UPLOAD_SECONDS)
         try:
             wanted = {
@@ -120,18 +122,18 @@ class SharedIndex:
         with suppress(StoreError):  # another replica may be removing them too
             self._remove_versions_before(held)
 
-    def _remove_versions_before(self, held: _Shelf) -> None:
-        shelf = held.name.rpartition("-")[0]
+    def _remove_versions_before(self, held: _Partition) -> None:
+        prefix = held.name.rpartition("-")[0]
         listed = self._call("GET", "", timeout=_UPLOAD_SECONDS)
-        others = [each for each in listed if each["name"].startswith(shelf) and each["name"] != held.name]
+        others = [each for each in listed if each["name"].startswith(prefix) and each["name"] != held.name]
         others.sort(key=lambda each: -each["metadata"]["created_at"])
         for old in others[_KEPT - 1 :]:
             self._call("DELETE", f"/{old['name']}", timeout=_UPLOAD_SECONDS)
 
-    def _failed(self, held: _Shelf, error: Exception) -> None:
+    def _failed(self, held: _Partition, error: Exception) -> None:
         self._counters.failed("index", error)
-        self._rest_until = time.monotonic() + _REST_SECONDS
-        held.collection, held.upload_at = None, 0.0
+        self._cooldown.start(_REST_SECONDS)
+        held.collection, held.uploading = None, False
 
     def _call(self, method: str, path: str, body: Json | None = None, **options: Any) -> Any:
         try:

@@ -1,40 +1,43 @@
-"""Learns a guideline's reach from the steps around its source, by replaying the nearest of them."""
+"""Chooses a guideline's examples and counter-examples from the steps nearest to its source."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import islice
 
-from surefoot.learning.neighbours import Neighbour, Neighbours
-from surefoot.records import PRUNED, Guideline, Json
+from surefoot.learning.evidence import Flip, Option
+from surefoot.learning.neighbours import Neighbour
+from surefoot.learning.recorded import Recorded
+from surefoot.learning.trial import Trial
+from surefoot.records import PRUNED, Guideline
 
 MAX_EXAMPLES = 8
 MAX_COUNTER_EXAMPLES = 32
-# Replayed on each side: steps that went well with its decision, and with another.
+# So many are replayed of the steps that went well with its decision, and of those with another.
 REPLAYED = 2
-# Kept clear of the counter-examples by a guideline that changes what it should not reach.
+# Kept clear of the counter-examples by a guideline that changes steps that it should not match.
 MARGIN = 0.02
-# With no counter-example to say where it ends, it reaches only what is plainly alike.
-UNBOUNDED_FLOOR = 0.5
+# With no counter-example to say where it ends, it matches only what is plainly alike.
+UNBOUNDED_THRESHOLD = 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class Bounds:
-    """`agrees` says whether a reply to another request decides as the guideline would have it."""
+class Scope:
+    """Where a guideline that favours `preferred` should match."""
 
-    neighbours: Neighbours
-    agrees: Callable[[Json], bool]
-    floor: float
+    def __init__(self, recorded: Recorded, flip: Flip, preferred: Option) -> None:
+        self._recorded = recorded
+        self._flip = flip
+        self._preferred = preferred
+        self._nearest = recorded.neighbours(flip.run.agent).nearest
+        self._threshold = recorded.settings.inject.min_similarity
 
-    def draw(self, guideline: Guideline, disturbs: Callable[[Neighbour], bool | None]) -> bool:
-        """Set a new guideline's reach. False if it spoils most of the steps that it is meant for.
+    def fit(self, guideline: Guideline, trial: Trial) -> bool:
+        """Set a new guideline's situations. False if it spoils most of the steps that it is meant for."""
 
-        `disturbs` replays a neighbour with the guideline, and gives None where it cannot.
-        """
+        def disturbs(near: Neighbour) -> bool | None:
+            steps = self._recorded.store.steps.get([near.situation.step_id or ""])
+            return trial.disturbs(guideline, steps[0], near.replies) if steps else None
+
         alike, unlike = list[Neighbour](), list[Neighbour]()
-        for nearness, near in self.neighbours.nearest(guideline.cue, guideline.situations):
-            if nearness < self.floor or (len(alike) >= MAX_EXAMPLES and len(unlike) >= REPLAYED):
+        for similarity, near in self._nearest(guideline):
+            if similarity < self._threshold or (len(alike) >= MAX_EXAMPLES and len(unlike) >= REPLAYED):
                 break
             (alike if self._agrees(near) else unlike).append(near)
         verdicts = [(near, disturbs(near)) for near in alike[:REPLAYED]]
@@ -52,14 +55,14 @@ class Bounds:
         return True
 
     def narrow(self, guideline: Guideline) -> None:
-        """Stop its reach short of the nearest steps that went well with another decision. Calls no model."""
-        nearest = self.neighbours.nearest(guideline.cue, guideline.situations)
-        differing = islice((near for _, near in nearest if not self._agrees(near)), MAX_COUNTER_EXAMPLES)
-        limits = [near.as_situation(applies=False) for near in differing]
+        """Keep it from the nearest steps that went well with another decision. Calls no model."""
+        differing = (near for _, near in self._nearest(guideline) if not self._agrees(near))
+        against = [near.as_situation(applies=False) for near in islice(differing, MAX_COUNTER_EXAMPLES)]
         # A pruned step can no longer be found, but it still says where the guideline ends.
-        limits += [each for each in guideline.situations if not each.applies and each.text == PRUNED]
-        guideline.situations = [each for each in guideline.situations if each.applies] + limits
-        guideline.floor = None if limits else max(UNBOUNDED_FLOOR, self.floor)
+        against += [each for each in guideline.counter_examples if each.text == PRUNED]
+        guideline.situations = guideline.examples + against
+        guideline.floor = None if against else max(UNBOUNDED_THRESHOLD, self._threshold)
 
     def _agrees(self, near: Neighbour) -> bool:
-        return bool(near.replies) and all(map(self.agrees, near.replies))
+        favours, comparer = self._flip.favours, self._recorded.comparer
+        return bool(near.replies) and all(favours(self._preferred, each, comparer) for each in near.replies)

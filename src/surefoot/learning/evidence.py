@@ -1,7 +1,5 @@
 """What the recorded runs say about the decisions that compete at a step."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -10,7 +8,7 @@ from surefoot import jsonio
 from surefoot.decisions.comparison import Comparer
 from surefoot.decisions.decision import Decision, read_decision
 from surefoot.divergence.transfer import Fork, fits
-from surefoot.guidelines.setting import setting_of
+from surefoot.guidelines.agent_version import version_of
 from surefoot.learning.masking import Masker
 from surefoot.protocols.history import History
 from surefoot.records import Json, Run, Step, Trajectory
@@ -44,21 +42,15 @@ class Flip:
 
     @property
     def source(self) -> Json:
-        return {"run": self.run.id, "step": self.step.id, "task": self.run.task}
+        return source_of(self.step, self.run)
 
     def question(self, author: str | None) -> bytes:
         """Identifies what learning would be asked here: the step, its model, and what outcomes say of it."""
         graded = sorted(
             (each.decision.describe(), each.only_failed) for each in self.options if each.passed + each.failed
         )
-        asked = [
-            self.run.agent,
-            self.run.task,
-            self.history.key.hex(),
-            setting_of(self.step)[:2],
-            author,
-            graded,
-        ]
+        where = self.run.agent, self.run.task, self.history.key.hex()
+        asked = [*where, tuple(version_of(self.step)), author, graded]
         return sha256(jsonio.dumps(asked)).digest()[:16]
 
     @property
@@ -79,13 +71,18 @@ class Flip:
         """Whether a reply to another request decides as `preferred` does, its own ids and amounts aside."""
         other = read_decision(reply)
         if other is not None and other.tools and other.tools == preferred.decision.tools:
-            rivals = [option for option in self.options if option is not preferred]
-            if all(option.decision.tools != other.tools for option in rivals):
+            others = [option for option in self.options if option is not preferred]
+            if all(option.decision.tools != other.tools for option in others):
                 return True
             action = self.masker.decision(preferred.decision)
-            if all(self.masker.decision(option.decision) != action for option in rivals):
+            if all(self.masker.decision(option.decision) != action for option in others):
                 return self.masker.decision(other) == action
         return comparer.same(preferred.reply, reply)
+
+
+def source_of(step: Step, run: Run | None) -> Json:
+    """An entry of a guideline's `sources`."""
+    return {"run": step.run_id, "step": step.id, "task": run and run.task}
 
 
 def weigh(

@@ -1,6 +1,4 @@
-"""Takes one user's particulars out of text that other users' prompts will carry."""
-
-from __future__ import annotations
+"""Takes one user's personal details and ids out of text that other users' prompts will carry."""
 
 import re
 from dataclasses import replace

@@ -1,24 +1,22 @@
 """The recorded steps that went well, which mark out where a guideline applies and where it ends."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from surefoot.embeddings.embedder import Embedder
+from surefoot.guidelines.agent_version import Seen, version_of
 from surefoot.guidelines.matching import fill_vectors, vectors_of
-from surefoot.guidelines.setting import Setting, setting_of
 from surefoot.protocols.history import History
-from surefoot.records import Json, Run, Situation, Step
-from surefoot.store import RunFilter, Store
-
-RECENT_STEPS = 2000
+from surefoot.records import Guideline, Json, Run, Situation, Step
+from surefoot.store import Store
 
 
 @dataclass(slots=True)
 class Neighbour:
     situation: Situation
-    replies: list[Json] = field(default_factory=list)  # each that went well here; none for a known limit
+    replies: list[Json] = field(default_factory=list)  # each that went well here; none for a counter-example
 
     def as_situation(self, *, applies: bool) -> Situation:
         return replace(self.situation, applies=applies)
@@ -27,34 +25,32 @@ class Neighbour:
 class Neighbours:
     """An agent's latest steps, read once and embedded only for the cues that are asked about."""
 
-    def __init__(self, store: Store, embedder: Embedder, agent: str) -> None:
+    def __init__(self, store: Store, embedder: Embedder, steps: Iterable[Step]) -> None:
         self._embedder = embedder
-        self._by_cue: dict[str, dict[str, Neighbour]] = {}
-        self.settings: dict[str, list[Setting]] = {}  # by cue, newest first
-        runs: dict[str, Run | None] = {}
-        for step in store.steps.each(store.steps.newest(RunFilter(agent=agent), limit=RECENT_STEPS)):
-            if step.run_id not in runs:
-                runs[step.run_id] = store.runs.get(step.run_id)
+        self._by_cue: dict[str, dict[str, Neighbour]] = defaultdict(dict)
+        self.versions: dict[str, list[Seen]] = defaultdict(list)  # by cue, newest first
+        run_of = cache(store.runs.get)
+        for step in steps:
             history = History(step.request)
-            self.settings.setdefault(history.cue, []).append(setting_of(step))
-            if (run := runs[step.run_id]) and step.response.replies and _went_well(run, step):
+            self.versions[history.cue].append(Seen(version_of(step), step.id, step.run_id))
+            if (run := run_of(step.run_id)) and step.response.replies and _went_well(run, step):
                 fresh = Neighbour(Situation(history.situation, step_id=step.id))
-                known = self._by_cue.setdefault(history.cue, {}).setdefault(history.situation, fresh)
+                known = self._by_cue[history.cue].setdefault(history.situation, fresh)
                 if step.response.replies[0] not in known.replies:
                     known.replies.append(step.response.replies[0])
 
-    def nearest(self, cue: str, situations: list[Situation]) -> Iterator[tuple[float, Neighbour]]:
+    def nearest(self, guideline: Guideline) -> Iterator[tuple[float, Neighbour]]:
         """Others, by similarity to a guideline's examples. Its counter-examples stay in, however old."""
-        examples = [each for each in situations if each.applies]
-        limits = {each.text: Neighbour(each) for each in situations if not each.applies}
+        examples = guideline.examples
+        against = {each.text: Neighbour(each) for each in guideline.counter_examples}
         own = {example.text for example in examples}
-        others = [near for text, near in (self._by_cue.get(cue, {}) | limits).items() if text not in own]
+        others = [near for text, near in (self._by_cue[guideline.cue] | against).items() if text not in own]
         if others:
             found = [near.situation for near in others]
             fill_vectors([*examples, *found], self._embedder)
-            nearness = (vectors_of(found) @ vectors_of(examples).T).max(axis=1)
-            for index in (-nearness).argsort(kind="stable"):
-                yield float(nearness[index]), others[index]
+            similarity = (vectors_of(found) @ vectors_of(examples).T).max(axis=1)
+            for index in (-similarity).argsort(kind="stable"):
+                yield float(similarity[index]), others[index]
 
 
 def _went_well(run: Run, step: Step) -> bool:

@@ -1,13 +1,9 @@
 """What can come of learning from one step."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-from typing import Literal
+from collections import Counter
+from typing import Literal, NamedTuple
 
 from surefoot.records import Guideline
-
-NEEDS_APPROVAL = "It passed its trial, and the settings require approval."
 
 Result = Literal[
     "learned",
@@ -24,11 +20,11 @@ Result = Literal[
     "particular",
     "unsafe",
 ]
-EXPLANATIONS: dict[Result, str] = {
+_EXPLANATIONS: dict[Result, str] = {
     "learned": "gave a guideline that passed its trial",
     "held": "gave a guideline that passed its trial and awaits approval",
     "merged": "joined a guideline that helps there too",
-    "covered": "are left to a primer",
+    "covered": "are left to few-shot examples",
     "rejected": "gave a guideline that failed its trial",
     "known": "repeat a situation that was tried already",
     "steady": "did not flip on fresh samples",
@@ -41,7 +37,10 @@ EXPLANATIONS: dict[Result, str] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Lesson:
+class Lesson(NamedTuple):
     result: Result
     guideline: Guideline | None = None
+
+
+def explained(results: Counter[Result]) -> list[str]:
+    return [f"{count:>6,} {_EXPLANATIONS[result]}" for result, count in results.most_common()]

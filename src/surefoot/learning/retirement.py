@@ -1,9 +1,8 @@
 """What each guideline has done in use, and retiring those that harm."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
+from surefoot.guidelines.lifecycle import withdraw
 from surefoot.records import GUIDED, Guideline
 from surefoot.stats.harm import Effect, Observation, effects
 from surefoot.store import Store
@@ -27,9 +26,8 @@ def retire_harmful(store: Store) -> list[Guideline]:
         for brief in suspects:
             if (effect := measured.get(brief.id)) and effect.verdict == "harms":
                 guideline = store.guidelines.get(brief.id)
-                guideline.harmful, guideline.reason = True, in_words(effect)
-                if not guideline.approved:
-                    guideline.status = "retired"
+                guideline.harmful = True
+                withdraw(guideline, in_words(effect))
                 found.append(guideline)
     store.guidelines.revise(*found)
     return found

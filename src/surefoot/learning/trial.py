@@ -1,18 +1,15 @@
 """Replays steps with and without a guideline, to see whether it helps and what else it changes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from surefoot.decisions.comparison import Comparer
 from surefoot.errors import ModelError
+from surefoot.guidelines.agent_version import version_of
 from surefoot.guidelines.prompt import as_injected
-from surefoot.guidelines.setting import setting_of
 from surefoot.probing.prober import Prober
-from surefoot.probing.sampling import route_of
-from surefoot.protocols import PROTOCOLS
+from surefoot.probing.sampling import route_of, why_not_replay
 from surefoot.protocols.history import History
 from surefoot.providers import Provider
 from surefoot.records import Guideline, Injection, Json, Spending, Step
@@ -26,8 +23,8 @@ _HOPELESS_SHARE = 0.6
 HOPELESS_SCREEN = 0.4  # lower, since it rests on fewer samples
 # A neighbour is changed if its own decision becomes this much rarer.
 _DISTURBANCE = 0.3
-# By how much a primer may lower its panel's pooled share.
-_PANEL_FALL = 0.03
+# By how much a guideline may lower the pooled share of the other steps that it is tried on.
+_HELD_OUT_FALL = 0.03
 _REFUSED = (400, 413, 422)
 
 Judge = Callable[[list[Json]], list[bool]]  # which of a step's samples are hits
@@ -70,15 +67,15 @@ class Verdict(NamedTuple):
 class Trial:
     """Every sample is fresh. Those of the probe were picked for looking bad, and would flatter any text."""
 
-    def __init__(self, prober: Prober, provider: Provider, step: Step, preferred: Json, samples: int) -> None:
+    def __init__(self, prober: Prober, provider: Provider, step: Step, preferred: Json | None = None) -> None:
         self._prober = prober
         self._provider = provider
         self._step = step
-        self._preferred = deciding_as(prober.comparer, [preferred])
-        self._samples = samples
-        self._few = max(samples // 2, 4)  # for each of many steps
+        self._preferred = deciding_as(prober.comparer, [preferred or {}])
+        self._samples = prober.settings.learn.trial_samples
+        self._few = max(self._samples // 2, 4)  # for each of many steps
         self._baseline = Tally()  # shared by all the wordings tried
-        self._attempts: list[Json] = []
+        self.attempts: list[Json] = []
         self._neighbours: list[Json] = []
         self._spent = Spending()
 
@@ -117,48 +114,40 @@ class Trial:
         """Whether the budget has room for a round of `across`, which cannot be resumed."""
         return self._prober.budget.calls_left() >= 2 * steps * self._few
 
-    def across(self, guideline: Guideline, sources: Sequence[Replay], panel: Sequence[Replay]) -> Verdict:
-        """Whether it raises the pooled share of the good replies, and spoils no step of the `panel`.
+    def across(self, guideline: Guideline, sources: Sequence[Replay], held_out: Sequence[Replay]) -> Verdict:
+        """Whether it raises the pooled share of the good replies, and spoils no `held_out` step.
 
-        The panel alone could seldom show a gain, since the shakiest steps are among the sources.
+        Those alone could seldom show a gain, since the least stable steps are among the sources.
         """
-        steps = [*panel, *sources]
+        steps, held = [*held_out, *sources], len(held_out)
         before, after = [Tally() for _ in steps], [Tally() for _ in steps]
         rechecked: dict[int, list[Json] | None] = {}
         for _ in range(MAX_ROUNDS):
-            # One side at a time, so that a provider's prompt cache is of use.
+            # All without it and then all with it, so that a provider's prompt cache is of use.
             for (step, good), tally in zip(steps, before, strict=True):
                 self._draw(tally, step, good, self._few, ())
             for (step, good), tally in zip(steps, after, strict=True):
                 self._draw_guided(tally, guideline, step, good, self._few)
             baseline, guided = _pooled(before), _pooled(after)
-            for at, replay in enumerate(panel):
+            for at, replay in enumerate(held_out):
                 if at not in rechecked and before[at].share - after[at].share > _DISTURBANCE:
                     rechecked[at] = self._spoilt(guideline, *replay)
             spoilt = {at: instead for at, instead in rechecked.items() if instead is not None}
-            fall = _pooled(before[: len(panel)]).share - _pooled(after[: len(panel)]).share if panel else 0
-            helps = _is_a_rise(baseline, guided) and fall <= _PANEL_FALL and not spoilt
+            fall = _pooled(before[:held]).share - _pooled(after[:held]).share if held else 0
+            helps = _is_a_rise(baseline, guided) and fall <= _HELD_OUT_FALL and not spoilt
             if helps or spoilt or guided.share <= baseline.share or not self.affords(len(steps)):
                 break
-        if guideline.form == "primer":
-            # An earlier draft quotes runs that are not among the sources, where pruning would look for them.
-            self._attempts = [each | {"text": "An earlier draft."} for each in self._attempts]
         self._note(guideline, helps, baseline, guided)
         self._neighbours.clear()
-        for at, (step, _) in enumerate(panel):
+        for at, (step, _) in enumerate(held_out):
             self._note_neighbour(step, at in spoilt, before[at], after[at])
-        return Verdict(
-            helps,
-            _pooled(after[len(panel) :]).share,
-            [(panel[at][0], instead) for at, instead in spoilt.items()],
-        )
+        harmed = [(held_out[at].step, instead) for at, instead in spoilt.items()]
+        return Verdict(helps, _pooled(after[held:]).share, harmed)
 
     def disturbs(self, guideline: Guideline, step: Step, replies: Sequence[Json]) -> bool | None:
         """Whether it turns another step away from the replies that went well there. None if unknown."""
         # The provider holds the source's address and key, which are not for a step that went elsewhere.
-        if route_of(step) != route_of(self._step) or PROTOCOLS[step.request.protocol].why_not_probe(
-            step.request
-        ):
+        if route_of(step) != route_of(self._step) or why_not_replay(step):
             return None
         guided, baseline, good = Tally(), Tally(), deciding_as(self._prober.comparer, replies)
         self._draw(guided, step, good, self._few, injected(guideline, step))
@@ -169,9 +158,8 @@ class Trial:
         return changed
 
     def record(self) -> Json:
-        setting = setting_of(self._step)
-        found = {"attempts": self._attempts, "neighbours": self._neighbours}
-        return {"model": setting.model, "prompt": setting.prompt, **found, **asdict(self._spent)}
+        found = {"attempts": self.attempts, "neighbours": self._neighbours}
+        return version_of(self._step)._asdict() | found | asdict(self._spent)
 
     def _spoilt(self, guideline: Guideline, step: Step, good: Judge) -> list[Json] | None:
         """The replies given instead, if fresh samples confirm a fall. Among many steps, some fall by luck."""
@@ -183,7 +171,7 @@ class Trial:
 
     def _note(self, guideline: Guideline, helps: bool, baseline: Tally, guided: Tally) -> None:
         wording = {"form": guideline.form, "text": guideline.text, "placement": guideline.placement}
-        self._attempts.append(
+        self.attempts.append(
             wording | {"helps": helps, "baseline": asdict(baseline), "guided": asdict(guided)}
         )
 

@@ -1,7 +1,5 @@
 """Asks a model for a guideline in its own words."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import cached_property
@@ -12,7 +10,7 @@ from surefoot.config import Settings
 from surefoot.guidelines.prompt import MAX_CHARACTERS
 from surefoot.learning.evidence import Flip, Option
 from surefoot.probing.budget import Budget
-from surefoot.protocols import PROTOCOLS, Turn
+from surefoot.protocols import CHAT, PROTOCOLS, Turn
 from surefoot.providers import Provider, provider_for
 from surefoot.records import Response, Route
 from surefoot.text import shorten
@@ -36,16 +34,16 @@ class Author:
         self._provider = provider_for(settings, Route()) if self._model else provider
 
     @cached_property
-    def advice(self) -> str | None:
+    def advice(self) -> str:
         """A guideline that names no decision as right. The model is not told how often each came up."""
-        return _guideline(self._ask("advise", decisions=_listed(self._flip.options)))
+        return self._ask("advise", decisions=_listed(self._flip.options))
 
-    def write(self, preferred: Option) -> str | None:
+    def write(self, preferred: Option) -> str:
         others = _listed(option for option in self._flip.options if option is not preferred)
-        return _guideline(self._ask("write", right=_shown(preferred), others=others))
+        return self._ask("write", right=_shown(preferred), others=others)
 
     def _ask(self, prompt: str, **parts: str) -> str:
-        """The reply's text, or nothing if it was cut off."""
+        """The guideline in the reply, masked. Empty if it was cut off or is too long."""
         asked = self._flip.step.request
         instructions = PROTOCOLS[asked.protocol].system_text(asked)[:_INSTRUCTION_CHARACTERS]
         template = Template((files(__package__) / "prompts" / f"{prompt}.md").read_text(encoding="utf-8"))
@@ -53,34 +51,26 @@ class Author:
             parts, instructions=instructions or "(none)", conversation=self._transcript()
         )
         # The step's own model is only known to answer in the step's own protocol.
-        protocol = PROTOCOLS["chat" if self._model else asked.protocol]
+        protocol = CHAT if self._model else PROTOCOLS[asked.protocol]
+        question = protocol.question(self._model or asked.model, text, _REPLY_TOKENS)
         responses: list[Response] = []
         self._budget.reserve("learn", 1)
         try:
-            responses.append(
-                self._budget.backoff.send(
-                    self._provider, protocol.question(self._model or asked.model, text, _REPLY_TOKENS)
-                )
-            )
+            responses.append(self._budget.backoff.send(self._provider, question))
         finally:
             self._budget.settle("learn", responses)
         if not responses[0].replies or "length" in responses[0].finish_reasons:
             return ""
-        return _THINKING.sub("", PROTOCOLS["chat"].turn(responses[0].replies[0]).text).strip()
+        reply = _THINKING.sub("", CHAT.turn(responses[0].replies[0]).text).strip()
+        written = " ".join(_LABEL.sub("", reply).split()).strip('"')
+        return self._flip.masker.text(written)[:MAX_CHARACTERS] if len(written) <= MAX_CHARACTERS else ""
 
     def _transcript(self) -> str:
-        turns = [
-            turn for turn in self._flip.history.turns if turn.role != "system" and (turn.text or turn.calls)
-        ]
-        lines = list(map(_line, turns))
+        turns = (turn for turn in self._flip.history.turns if turn.role != "system")
+        lines = [_line(turn) for turn in turns if turn.text or turn.calls]
         if len(lines) > _RECENT_TURNS + 1:
             lines[1:-_RECENT_TURNS] = ["(earlier turns left out)"]
         return "\n".join(lines)
-
-
-def _guideline(reply: str) -> str | None:
-    text = " ".join(_LABEL.sub("", reply).split()).strip('"')
-    return text if 0 < len(text) <= MAX_CHARACTERS else None
 
 
 def _listed(options: Iterable[Option]) -> str:

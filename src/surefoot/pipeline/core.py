@@ -15,7 +15,7 @@ from surefoot.config import Settings
 from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import StoreError
 from surefoot.guidelines.retrieval import Library
-from surefoot.learning.background import Tending
+from surefoot.learning.background import BackgroundLearning
 from surefoot.pipeline.conversations import Conversations
 from surefoot.pipeline.drawing import Steadying
 from surefoot.pipeline.exchange import Exchange
@@ -71,8 +71,8 @@ class Pipeline:
         self.backoff = prober.budget.backoff
         self.tracing = Tracing(self.store.redactor) if settings.tracing else None
         self._retention = Retention(settings.retention_days, self.store, self.counters)
-        self.tending = Tending(settings, self.store, self.writer, prober, self.counters)
-        on_flip = self.tending.learn_later if settings.learn.auto else None
+        self.learning = BackgroundLearning(settings, self.store, self.writer, prober, self.counters)
+        on_flip = self.learning.learn_later if settings.learn.auto else None
         self._probes = OnlineProbes(settings, self.writer, prober, self.counters, on_flip)
         if isinstance(self.store.database, DataFolder):
             self.store.database.on_replaced = self._note_new_store
@@ -116,14 +116,14 @@ class Pipeline:
                 raise UnknownRunError([run_id])
             time.sleep(0.05)
         self.store.runs.grade({run_id: outcome})
-        self.tending.note_outcome(run_id)
+        self.learning.note_outcome(run_id)
 
     def grade_own(self, run: Run, outcome: Outcome, *, wait: float) -> None:
         """For a caller that must not fail: if the store is slow, the outcome waits in the spool."""
         self.writer.put(Graded(run.id, outcome))
         self.writer.secure(wait)
         with self.counters.guard("upkeep"):
-            self.tending.note_outcome(run.id)
+            self.learning.note_outcome(run.id)
 
     def warm(self) -> Future[None] | None:
         """Do ahead of the first request what it would otherwise wait for, if there are guidelines."""
@@ -146,7 +146,7 @@ class Pipeline:
         """Give probes and learning this long to end."""
         deadline = time.monotonic() + timeout
         self._probes.drain(deadline)
-        self.tending.drain(deadline)
+        self.learning.drain(deadline)
         self._retention.drain(deadline)
 
     def close(self, timeout: float) -> None:

@@ -211,7 +211,7 @@ class Exchange:
                 query = replace(query, tools=frozenset(declared_tools(self.request)))
                 if guided:
                     return query
-                self._pipeline.tending.match_later(run, query, self._library)
+                self._pipeline.learning.match_later(run, query, self._library)
         return None
 
     def _retrieve(self, query: Query) -> None:
@@ -220,7 +220,7 @@ class Exchange:
             placed: dict[Placement, list[Guideline]] = {}
             selected = self._library.select(query)
             if self._is_evidence:
-                pipeline.tending.note_matches(self.run, selected)
+                pipeline.learning.note_matches(self.run, selected)
             for guideline in selected:
                 # Past the opening, the system text has been sent and may not change.
                 placed.setdefault(guideline.placement if history.is_opening else "step", []).append(guideline)

@@ -1,10 +1,9 @@
 """Holds Surefoot's own calls back while a provider is limiting the rate."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 
+from surefoot.background import Cooldown
 from surefoot.errors import ModelError
 from surefoot.providers import Provider
 from surefoot.records import Injection, Request, Response
@@ -18,21 +17,21 @@ _LONGEST_WAIT_SECONDS = 120.0
 _RETRIES = 3
 
 
-class Backoff:
+class Backoff(Cooldown):
     """One pause for all threads. A command waits and tries again; `live` work gives up at once."""
 
     def __init__(self, *, live: bool = False) -> None:
+        super().__init__()
         self._live = live
-        self._until = 0.0
 
     @property
     def paused(self) -> bool:
-        return time.monotonic() < self._until
+        return self.seconds_left > 0
 
     def note(self, retry_after: float | None) -> None:
         """A call was refused with 429, be it ours or the agent's."""
         seconds = max(retry_after or 0, PAUSE_SECONDS if self._live else 0)
-        self._until = max(self._until, time.monotonic() + min(seconds, _LONGEST_PAUSE_SECONDS))
+        self.start(min(seconds, _LONGEST_PAUSE_SECONDS))
 
     def send(self, provider: Provider, request: Request, injections: Sequence[Injection] = ()) -> Response:
         retries = 0
@@ -50,7 +49,7 @@ class Backoff:
                 retries += 1
 
     def _wait(self) -> None:
-        while (left := self._until - time.monotonic()) > 0:
+        while left := self.seconds_left:
             if self._live or left > _LONGEST_WAIT_SECONDS:
                 raise ModelError(
                     f"The provider is limiting the rate. Try again in {left:,.0f} s.", status=429

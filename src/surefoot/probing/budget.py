@@ -1,7 +1,5 @@
 """Holds Surefoot's own model calls to a limit, and keeps their account apart from the agent's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from surefoot import forks

@@ -1,7 +1,5 @@
 """Lets a long command go on past a model that does not answer."""
 
-from __future__ import annotations
-
 from surefoot.errors import ModelError
 from surefoot.probing.sampling import route_of
 from surefoot.records import Step
@@ -11,7 +9,7 @@ _FAILURES_IN_A_ROW = 3
 
 
 class Outages:
-    """The routes whose latest calls failed. Their steps are left for another time."""
+    """The routes whose latest calls failed. There is no cooldown: their steps wait for the next command."""
 
     def __init__(self) -> None:
         self._errors: dict[object, list[ModelError]] = {}

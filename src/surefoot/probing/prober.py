@@ -1,11 +1,10 @@
 """Probes steps: resamples each, and compares the decisions that come back."""
 
-from __future__ import annotations
-
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Self
 
 from surefoot.config import Settings
 from surefoot.decisions.comparison import Comparer
@@ -13,10 +12,10 @@ from surefoot.decisions.decision import read_decision
 from surefoot.errors import ModelError
 from surefoot.probing.budget import Budget
 from surefoot.probing.outages import Outages
-from surefoot.probing.sampling import Sampler, Samples, temperature_of
-from surefoot.protocols import PROTOCOLS
-from surefoot.providers import Provider
+from surefoot.probing.sampling import Sampler, Samples, temperature_of, why_not_replay
+from surefoot.providers import Provider, provider_for
 from surefoot.records import Probe, Request, Response, Step
+from surefoot.store import Store
 
 
 def flips(step: Step, comparer: Comparer) -> bool:
@@ -41,13 +40,17 @@ class Prober:
         self.budget = budget
         self.sampler = Sampler(settings.probe, budget)
         self.comparer = Comparer(settings.compare, settings.embedder)
-        self._settings = settings.probe
+        self.settings = settings
+
+    @classmethod
+    def for_command(cls, settings: Settings, store: Store, max_calls: int | None = None) -> Self:
+        return cls(settings, Budget(settings.probe, store.ledger, calls=max_calls))
 
     def probe(self, step: Step, provider: Provider) -> tuple[Probe, ModelError | None]:
         """The probe, and the last error among its calls. Raises BudgetError."""
-        if reason := PROTOCOLS[step.request.protocol].why_not_probe(step.request):
+        if reason := why_not_replay(step):
             return Probe(skipped=reason), None
-        samples = self.sampler.sample(step, provider, self._settings.samples, "probe")
+        samples = self.sampler.sample(step, provider, self.settings.probe.samples, "probe")
         return self._compared(samples), samples.error
 
     def from_votes(self, request: Request, responses: list[Response]) -> Probe:
@@ -71,25 +74,33 @@ class Prober:
 
     def probe_all(
         self,
-        steps: Iterable[Step],
-        provider: Callable[[Step], Provider],
-        keep: Callable[[Step, Probe], None],
+        store: Store,
+        step_ids: Sequence[str],
         outages: Outages,
+        on_probe: Callable[[Step, Probe], None] = lambda step, probe: None,
     ) -> None:
-        """Hand each probe to `keep` as it ends, so that an interruption loses nothing. Raises BudgetError."""
-        keeping = threading.Lock()
+        """Probe stored steps, with a progress bar. Raises BudgetError.
+
+        Each probe is saved as it ends, so that an interruption loses nothing.
+        """
+        from surefoot.terminal import ProgressBar
+
+        saving, threads = threading.Lock(), self.settings.probe.concurrency
 
         def work(step: Step) -> None:
-            probe, error = self.probe(step, provider(step))
-            with keeping:
-                keep(step, probe)
+            probe, error = self.probe(step, provider_for(self.settings, step.route))
+            with saving:
+                store.steps.save_probe(step.id, probe)
+                on_probe(step, probe)
+                progress.advance()
                 if not probe.skipped:
                     outages.note(step, None if probe.samples else error)
 
         running: set[Future[None]] = set()
-        with ThreadPoolExecutor(self._settings.concurrency, "surefoot-analyze") as pool:
-            for step in steps:
-                if len(running) >= self._settings.concurrency:
+        progress = ProgressBar("Probing", len(step_ids))
+        with progress, ThreadPoolExecutor(threads, "surefoot-analyze") as pool:
+            for step in store.steps.each(step_ids):
+                if len(running) >= threads:
                     ended, running = wait(running, return_when=FIRST_COMPLETED)
                     for future in ended:
                         future.result()

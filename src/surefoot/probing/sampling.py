@@ -1,9 +1,7 @@
 """Draws fresh replies to a recorded step."""
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 from surefoot.config import ProbeSettings
@@ -38,8 +36,8 @@ class Sampler:
         self._settings = settings
         self._budget = budget
         # No table of which routes honour `n` stays true, so each is tried once and remembered.
-        self._single_only: set[tuple[str, object]] = set()
-        self._reuses_ids: set[tuple[str, object]] = set()
+        self._single_only: set[Hashable] = set()
+        self._reuses_ids: set[Hashable] = set()
 
     def sample(
         self, step: Step, provider: Provider, count: int, purpose: Purpose, extra: Sequence[Injection] = ()
@@ -51,7 +49,8 @@ class Sampler:
             )
             return Samples(discarded=Counter(failed=count), error=error)
         own = PROTOCOLS[step.request.protocol].for_sampling(step.request)
-        request, route = self._warmed(own), route_of(step)
+        request = own if self.is_warm(own) else _with(own, temperature=self._settings.temperature)
+        route = route_of(step)
         single = not PROTOCOLS[own.protocol].supports_n or route in self._single_only
         samples, responses, made = Samples(), list[Response](), 0
         refuses_n = False
@@ -59,10 +58,10 @@ class Sampler:
         try:
             while made < count:
                 wanted = 1 if single else count - made
+                # Some models refuse any explicit `n`, even 1.
+                asked = request if wanted == 1 else _with(request, n=wanted)
                 try:
-                    response = self._budget.backoff.send(
-                        provider, _asking_for(request, wanted), (*step.injections, *extra)
-                    )
+                    response = self._budget.backoff.send(provider, asked, (*step.injections, *extra))
                 except ModelError as error:
                     if wanted > 1 and error.status in (*_REFUSED, *_BROKEN):
                         single, refuses_n = True, error.status in _REFUSED
@@ -93,13 +92,9 @@ class Sampler:
         temperature = temperature_of(request)
         return temperature is None or temperature >= self._settings.temperature
 
-    def _warmed(self, request: Request) -> Request:
-        if self.is_warm(request):
-            return request
-        return replace(request, params=request.params | {"temperature": self._settings.temperature})
-
     def sort(self, step: Step, responses: list[Response], samples: Samples) -> None:
-        """A gateway's cache gives itself away by repeating a reply's id, unless every reply has that id."""
+        """Add each reply to `samples`, as usable or as discarded."""
+        # A gateway's cache gives itself away by repeating a reply's id, unless every reply has that id.
         by_id: dict[str, list[Json]] = {}
         for response in (step.response, *responses):
             if response.id and by_id.setdefault(response.id, response.replies) != response.replies:
@@ -120,11 +115,15 @@ class Sampler:
                     samples.replies.append(reply)
 
 
-def route_of(step: Step) -> tuple[str, object]:
+def route_of(step: Step) -> Hashable:
     """Steps with one route go to the same model at the same address."""
-    return f"{step.request.protocol} {step.request.model}", step.route.options.get(
-        "api_base"
-    ) or step.route.options.get("base_url")
+    options = step.route.options
+    return step.request.protocol, step.request.model, options.get("api_base") or options.get("base_url")
+
+
+def why_not_replay(step: Step) -> str | None:
+    """Why sending a step's request again could have side effects. None if it is safe."""
+    return PROTOCOLS[step.request.protocol].why_not_probe(step.request)
 
 
 def is_cut_off(response: Response) -> bool:
@@ -136,6 +135,5 @@ def temperature_of(request: Request) -> float | None:
     return value if isinstance(value, int | float) else None
 
 
-def _asking_for(request: Request, choices: int) -> Request:
-    # Some models refuse any explicit `n`, even 1.
-    return request if choices == 1 else replace(request, params=request.params | {"n": choices})
+def _with(request: Request, **params: float) -> Request:
+    return replace(request, params=request.params | params)

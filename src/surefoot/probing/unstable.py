@@ -1,7 +1,5 @@
 """The decisions that flip most, across runs."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,12 +8,12 @@ from surefoot.records import Probe, Run, Step
 from surefoot.store import RunFilter, Store
 from surefoot.store.browsing import ProbedStep
 
-# The probed steps at which runs of one task were asked the same, shakiest first.
+# The probed steps at which runs of one task were asked the same, lowest agreement first.
 Spot = list[ProbedStep]
 
 
-class Shaky(NamedTuple):
-    """A spot's shakiest step."""
+class UnstableStep(NamedTuple):
+    """The step of a `Spot` that has the lowest agreement."""
 
     spot: Spot
     run: Run
@@ -38,9 +36,9 @@ def mean_agreement(spot: Spot) -> float:
     return sum(step.agreement for step in spot) / len(spot)
 
 
-def described(store: Store, spots: Sequence[Spot]) -> Iterator[Shaky]:
+def described(store: Store, spots: Sequence[Spot]) -> Iterator[UnstableStep]:
     by_step = {spot[0].id: spot for spot in spots}
     for step in store.steps.each(list(by_step)):
         if step.probe and (run := store.runs.get(step.run_id)):
-            situation = History(step.request).situation
-            yield Shaky(by_step[step.id], run, step, step.probe, store.steps.position(step), situation)
+            number, situation = store.steps.position(step), History(step.request).situation
+            yield UnstableStep(by_step[step.id], run, step, step.probe, number, situation)

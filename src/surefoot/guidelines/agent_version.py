@@ -1,7 +1,5 @@
 """The model and system prompt that a guideline was tried under, and whether the agent has moved on."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +7,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from surefoot.protocols import PROTOCOLS
-from surefoot.records import Step
+from surefoot.records import Guideline, Step
 
 _CALENDAR = (
     "monday tuesday wednesday thursday friday saturday sunday "
@@ -19,16 +17,26 @@ _NAMES = "|".join(f"{name}|{name[:3]}" for name in _CALENDAR.split())
 _CLOCK = re.compile(rf"\d+(?:st|nd|rd|th|[ap]m)?|\b(?:{_NAMES}|sept|tues|thurs|[ap]m)\b", re.IGNORECASE)
 
 
-class Setting(NamedTuple):
+class AgentVersion(NamedTuple):
     model: str
     prompt: str  # a hash that a clock in the prompt does not change
+
+
+class Seen(NamedTuple):
+    """A step that was asked under a version."""
+
+    version: AgentVersion
     step: str
     run: str
 
 
-def setting_of(step: Step) -> Setting:
-    prompt = prompt_hash(PROTOCOLS[step.request.protocol].system_text(step.request))
-    return Setting(bare_model(step.request.model), prompt, step.id, step.run_id)
+def version_of(step: Step) -> AgentVersion:
+    system = PROTOCOLS[step.request.protocol].system_text(step.request)
+    return AgentVersion(bare_model(step.request.model), prompt_hash(system))
+
+
+def tried_under(guideline: Guideline) -> AgentVersion | None:
+    return AgentVersion(guideline.trial["model"], guideline.trial["prompt"]) if guideline.trial else None
 
 
 def prompt_hash(system: str) -> str:
@@ -40,24 +48,24 @@ def bare_model(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def successor(model: str, prompt: str, newest_first: Sequence[Setting]) -> Setting | None:
-    """The setting that has replaced this one, if any has.
+def successor(version: AgentVersion, newest_first: Sequence[Seen]) -> Seen | None:
+    """The newest step of the version that has replaced this one, if any has.
 
     One that appears side by side with it is a sub-agent's, and one that no two runs share is a user's own.
     """
-    old = next((at for at, each in enumerate(newest_first) if each[:2] == (model, prompt)), len(newest_first))
+    old = next((at for at, each in enumerate(newest_first) if each.version == version), len(newest_first))
     since, before = newest_first[:old], newest_first[old:]
     if not since:
         return None
     new = since[0]
-    if any(each[:2] == new[:2] for each in before) or (before and before[0].run == new.run):
+    if any(each.version == new.version for each in before) or (before and before[0].run == new.run):
         return None
-    alike = [each for each in since if each[:2] == new[:2]]
+    alike = [each for each in since if each.version == new.version]
     settled = len(alike) == len(since) or len({each.run for each in alike}) > 1
-    return new if settled or new.model != model else None
+    return new if settled or new.version.model != version.model else None
 
 
-def moved_to(source: Step, current: Step) -> Step:
+def as_sent_now(source: Step, current: Step) -> Step:
     """The source step's conversation, as the agent would send it today."""
     request = replace(current.request, messages=source.request.messages)
     beside = tuple(added for added in source.injections if added.after is not None)

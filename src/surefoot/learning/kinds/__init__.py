@@ -1,0 +1,1 @@
+"""One module for each way to learn a guideline. `surefoot.kinds` lists them."""
