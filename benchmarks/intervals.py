@@ -131,11 +131,11 @@ def advice_settles(tasks, repeats):
     return more, power(TYPICAL, tasks + more, repeats)["Surefoot"]
 
 
-def _excludes_zero(scores, reach, alpha):
+def _excludes_zero(scores, limit, alpha):
     """After each score, whether the confidence sequence lies above zero, and whether below."""
     needed = -np.log(alpha / 2)
     return [
-        logsumexp(LOG_WEALTH + log_gains(side * scores, reach, 0.0).cumsum(axis=-2), axis=-1) >= needed
+        logsumexp(LOG_WEALTH + log_gains(side * scores, limit, 0.0).cumsum(axis=-2), axis=-1) >= needed
         for side in (1, -1)
     ]
 
@@ -153,8 +153,8 @@ def peeking(population, tasks, repeats, *, paired, share=0.5):
         else:
             candidate = random.random((batch, tasks)) < share
             passed = random.random((batch, tasks)) < np.where(candidate, rates[..., 1], rates[..., 0])
-            scores, reach = randomised_scores(candidate, passed * 1.0, np.full(tasks, share))
-            above, below = _excludes_zero(scores, reach, ALPHA * LIVE_PART)
+            scores, limit = randomised_scores(candidate, passed * 1.0, np.full(tasks, share))
+            above, below = _excludes_zero(scores, limit, ALPHA * LIVE_PART)
         better += np.maximum.accumulate(above, axis=1).sum(axis=0)
         either += np.maximum.accumulate(above | below, axis=1).sum(axis=0)
     return better / repeats, either / repeats

@@ -39,9 +39,9 @@ def view(source):
 
     def get(path, status=200, **values):
         frame = {"destination": "No model is set.", "origin": "http://localhost"}
-        found = views.page(source, path, {name: str(value) for name, value in values.items()}, frame)
-        assert found.status == status
-        return found.html.decode()
+        code, html = views.page(source, path, {name: str(value) for name, value in values.items()}, frame)
+        assert code == status
+        return html.decode()
 
     return get
 

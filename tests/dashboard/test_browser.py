@@ -1,7 +1,11 @@
 from urllib.parse import urlencode
 
+import pytest
+
 from surefoot.records import Switch
 from tests.dashboard.stores import HOSTILE, fill
+
+pytestmark = pytest.mark.slow
 
 PAGES = ("", "tasks", "task?name=refund-17", "run?id=control-0", "decisions", "guidelines", "guideline?id=g1")
 
@@ -23,7 +27,7 @@ def test_from_the_overview_to_a_divergence_a_guideline_and_the_switch(serve, sto
     follow(page, "link", "1 flaky")
     assert page.locator(".task b").all_inner_texts() == ["refund-17"]
     follow(page, "link", "refund-17")
-    failed, passed = page.locator(".side.failed"), page.locator(".side.passed")
+    failed, passed = page.locator(".branch.failed"), page.locator(".branch.passed")
     assert (failed.locator("dd mark").inner_text(), passed.locator("dd mark").inner_text()) == ("1000", "100")
     assert failed.bounding_box()["y"] == passed.bounding_box()["y"]
 

@@ -3,6 +3,8 @@ import pytest
 from surefoot.records import Switch
 from tests.dashboard.stores import fill
 
+pytestmark = pytest.mark.slow  # each server starts a worker process
+
 TOKEN = "the-token-123"
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surefoot.dashboard.decisions import marked, rivals
+from surefoot.dashboard.diffs import diffed, marked
 from surefoot.records import Outcome, Probe, Request, Response, Run, Spending, Step
 from surefoot.reports import build_report
 from surefoot.store import Matched
@@ -161,10 +161,10 @@ def test_a_bad_address_is_explained(view, store, path, values, status, message):
 
 def test_only_the_differing_parts_of_calls_are_marked():
     replies = [calling("book", user="u", legs=[{"day": day, "seat": "2A"}]) for day in (1, "1")]
-    first, _, other = rivals([*replies, calling("ask")])
+    first, _, other = diffed([*replies, calling("ask")])
     assert [each.name for each in first.calls[0].arguments if each.differs] == ["legs[0].day"]
     assert other.calls[0].differs
-    assert not rivals(replies)[0].calls[0].differs
+    assert not diffed(replies)[0].calls[0].differs
 
 
 @given(st.text("ab .\n", max_size=80), st.text("ab .\n", max_size=80))

@@ -12,31 +12,31 @@ LOOK, FIND, REFUND = call("get_order", id=7), call("find_user", id=1), call("ref
 ESCALATE = call("escalate", summary="The customer wants their money back.")
 
 
-def parted(*made, **options):
+def diverged(*made, **options):
     return find_divergence([acted("t", mark, *replies) for mark, *replies in made], **options)
 
 
-def sides(found):
-    return [(side.decision, side.passed, len(side.places)) for side in found.sides]
+def branches(found):
+    return [(branch.decision, branch.passed, len(branch.places)) for branch in found.branches]
 
 
-def test_chat_and_look_ups_do_not_hide_a_different_tool():
-    found = parted(
+def test_chat_and_reads_do_not_hide_a_different_tool():
+    found = diverged(
         ("P", "Hello, what is your order?", LOOK, FIND, "Shall I refund it now?", REFUND, "It is done now."),
         ("P", FIND, LOOK, LOOK, REFUND, "All done for you."),
         ("F", LOOK, "One moment for me, please.", FIND, ESCALATE, "I have passed it on."),
         ("F", FIND, call("think", thought="hm"), LOOK, call("escalate", summary="Wants a refund of it.")),
     )
     assert (found.kind, found.separates) == ("tool", True)
-    assert sides(found) == [("escalate", 0, 2), ("refund", 2, 2)]
-    assert [[place.step for place in side.places] for side in found.sides] == [[4, 4], [5, 4]]
+    assert branches(found) == [("escalate", 0, 2), ("refund", 2, 2)]
+    assert [[place.number for place in branch.places] for branch in found.branches] == [[4, 4], [5, 4]]
 
 
 def test_only_the_arguments_that_differ_are_named():
     wrong = call("refund", id=7, amount=200, note="They asked for all of it.")
-    found = parted(("P", LOOK, REFUND), ("F", LOOK, wrong), ("F", wrong))
+    found = diverged(("P", LOOK, REFUND), ("F", LOOK, wrong), ("F", wrong))
     assert (found.kind, found.arguments) == ("arguments", ("amount",))
-    assert sides(found) == [("refund(amount=200)", 0, 2), ("refund(amount=20)", 1, 1)]
+    assert branches(found) == [("refund(amount=200)", 0, 2), ("refund(amount=20)", 1, 1)]
 
 
 def test_a_run_that_does_not_act_is_placed_where_it_had_the_chance():
@@ -45,55 +45,55 @@ def test_a_run_that_does_not_act_is_placed_where_it_had_the_chance():
         acted("t", "F", "What is the order number?", LOOK, "It cannot be refunded.", "Goodbye for now then."),
     ]
     found = find_divergence(made)
-    assert (found.kind, sides(found)) == ("action", [("no call to refund", 0, 1), ("refund", 1, 1)])
-    assert [(place.run_id, place.step_id) for side in found.sides for place in side.places] == [
+    assert (found.kind, branches(found)) == ("action", [("no call to refund", 0, 1), ("refund", 1, 1)])
+    assert [(place.run, place.step) for branch in found.branches for place in branch.places] == [
         (made[1].run.id, made[1].steps[2].id),
         (made[0].run.id, made[0].steps[1].id),
     ]
 
 
-def test_on_few_runs_a_change_beats_an_earlier_look_up_and_on_many_it_does_not():
+def test_on_few_runs_a_write_beats_an_earlier_read_and_on_many_it_does_not():
     good, bad = ("P", FIND, LOOK, REFUND), ("F", LOOK, call("refund", id=7, amount=5))
-    assert parted(good, bad).tool == "refund"
-    assert parted(*[good, bad] * 5).tool == "find_user"
+    assert diverged(good, bad).tool == "refund"
+    assert diverged(*[good, bad] * 5).tool == "find_user"
 
 
 def test_the_first_of_two_changes_is_named():
     bad = ("F", call("cancel", id=8), call("refund", id=8))
-    assert parted(("P", call("cancel", id=7), call("refund", id=7)), bad).tool == "cancel"
+    assert diverged(("P", call("cancel", id=7), call("refund", id=7)), bad).tool == "cancel"
 
 
 def test_changes_match_in_any_order():
     a, b, c = (call("cancel", id=name) for name in "abc")
-    found = parted(("P", a, b), ("P", b, a), ("F", b, c), ("F", c, b))
-    assert sides(found) == [('cancel(id="c")', 0, 2), ('cancel(id="a")', 2, 2)]
+    found = diverged(("P", a, b), ("P", b, a), ("F", b, c), ("F", c, b))
+    assert branches(found) == [('cancel(id="c")', 0, 2), ('cancel(id="a")', 2, 2)]
 
 
 def test_order_counts_when_nothing_else_differs():
-    found = parted(("P", LOOK, REFUND), ("F", REFUND, LOOK))
-    assert (found.tool, found.ahead_of, found.helps) == ("refund", "get_order", False)
+    found = diverged(("P", LOOK, REFUND), ("F", REFUND, LOOK))
+    assert found.summary == "Failing runs call refund before get_order, and passing runs after it."
 
 
 def test_doing_it_twice_differs_from_once():
-    found = parted(("P", REFUND), ("F", REFUND, REFUND))
-    assert found.sides[0].decision == "refund(id=7, amount=20) again"
+    found = diverged(("P", REFUND), ("F", REFUND, REFUND))
+    assert found.branches[0].decision == "refund(id=7, amount=20) again"
 
 
 def test_any_change_against_none():
-    found = parted(("P", LOOK), ("P", LOOK), ("F", LOOK, REFUND), ("F", LOOK, ESCALATE))
-    assert sides(found) == [("refund", 0, 1), ("escalate", 0, 1), ("changes nothing", 2, 2)]
+    found = diverged(("P", LOOK), ("P", LOOK), ("F", LOOK, REFUND), ("F", LOOK, ESCALATE))
+    assert branches(found) == [("refund", 0, 1), ("escalate", 0, 1), ("changes nothing", 2, 2)]
 
 
 def test_a_call_that_its_tool_refused_changed_nothing():
     refused = (call("refund", id=7, amount=999), "Error: more than was paid")
-    assert parted(("P", refused, REFUND), ("F", REFUND)) is None
-    assert parted(("P", refused, LOOK), ("F", refused[0], LOOK)).kind == "action"
+    assert diverged(("P", refused, REFUND), ("F", REFUND)) is None
+    assert diverged(("P", refused, LOOK), ("F", refused[0], LOOK)).kind == "action"
 
 
 def test_ignored_and_ever_new_arguments():
     made = [(mark, call("log", at=at), call("pay", to=mark)) for at, mark in enumerate("PFFF")]
-    assert parted(*made).tool == "pay"
-    assert parted(*made, ignore=["at", "pay.to"]) is None
+    assert diverged(*made).tool == "pay"
+    assert diverged(*made, ignore=["at", "pay.to"]) is None
 
 
 @pytest.mark.parametrize(
@@ -111,30 +111,30 @@ def test_stated_answers(answers, expected):
     found = find_divergence(
         [acted("t", mark, answer=text) for mark, text in zip("PPFF", answers, strict=True)]
     )
-    assert (found.kind, sides(found)) == ("answer", expected)
-    assert found.sides[0].places[0].step_id is None
+    assert (found.kind, branches(found)) == ("answer", expected)
+    assert found.branches[0].places[0].step is None
 
 
-def test_prose_answers_part_at_their_figures():
-    found = parted(
+def test_prose_answers_diverge_at_their_figures():
+    found = diverged(
         ("P", "Your order comes to $40 in all."),
         ("P", "You will have to pay 40 dollars for it."),
         ("F", "Your order comes to $45 in all."),
         ("F", "It will cost you 45 dollars altogether."),
     )
     assert (found.kind, found.separates, found.weight) == ("answer", True, pytest.approx(1 / 6))
-    assert [len(side.places) for side in found.sides] == [2, 2]
+    assert [len(branch.places) for branch in found.branches] == [2, 2]
 
 
 def test_goodbyes_crashes_and_empty_records_are_no_decisions():
     assert (
-        parted(
+        diverged(
             ("P", "Hello, how can I help?", REFUND, "Bye for now, then."),
             ("F", "How may I be of help?", REFUND, "Have a very good day."),
         )
         is None
     )
-    assert parted(("P", LOOK, REFUND), ("E", LOOK), ("?", LOOK), ("F",)) is None
+    assert diverged(("P", LOOK, REFUND), ("E", LOOK), ("?", LOOK), ("F",)) is None
 
 
 def test_arms_are_not_mixed():
@@ -143,12 +143,12 @@ def test_arms_are_not_mixed():
 
 
 def test_a_rare_failure_is_among_the_runs_compared():
-    found = parted(("F", ESCALATE), *[("P", REFUND)] * 100)
-    assert sides(found) == [("escalate", 0, 1), ("refund", MAX_RUNS - 1, MAX_RUNS - 1)]
+    found = diverged(("F", ESCALATE), *[("P", REFUND)] * 100)
+    assert branches(found) == [("escalate", 0, 1), ("refund", MAX_RUNS - 1, MAX_RUNS - 1)]
 
 
 def test_one_against_one_is_no_evidence():
-    assert parted(("P", REFUND), ("F", ESCALATE)).chance == 1
+    assert diverged(("P", REFUND), ("F", ESCALATE)).chance == 1
 
 
 def test_the_chance_bounds_what_luck_does():
@@ -157,7 +157,7 @@ def test_the_chance_bounds_what_luck_does():
     plans = [[call(f"do_{tool}", n=draw.randrange(2)) for tool in draw.sample("abcde", 2)] for _ in range(9)]
     chances = []
     for passing in itertools.combinations(range(9), 4):
-        found = parted(*[("P" if at in passing else "F", *plan) for at, plan in enumerate(plans)])
+        found = diverged(*[("P" if at in passing else "F", *plan) for at, plan in enumerate(plans)])
         chances.append(found.chance if found else 1)
     assert min(chances) < 0.2
     for level in set(chances):
@@ -189,13 +189,13 @@ REPLIES = [
         max_size=6,
     )
 )
-def test_every_run_is_on_one_side_at_a_step_of_its_own(plans):
+def test_every_run_is_on_one_branch_at_a_step_of_its_own(plans):
     made = [acted("t", mark, *replies, answer=answer) for mark, replies, answer in plans]
     if found := find_divergence(made):
-        places = [place for side in found.sides for place in side.places]
-        assert sorted(place.run_id for place in places) == sorted(each.run.id for each in made)
+        places = [place for branch in found.branches for place in branch.places]
+        assert sorted(place.run for place in places) == sorted(each.run.id for each in made)
         owners = {step.id: step.run_id for each in made for step in each.steps}
-        assert all(owners[place.step_id] == place.run_id for place in places if place.step_id)
-        first, last = found.sides[0], found.sides[-1]
+        assert all(owners[place.step] == place.run for place in places if place.step)
+        first, last = found.branches[0], found.branches[-1]
         assert first.passed / len(first.places) < last.passed / len(last.places)
-        assert len({side.decision for side in found.sides}) == len(found.sides)
+        assert len({branch.decision for branch in found.branches}) == len(found.branches)

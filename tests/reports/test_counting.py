@@ -144,6 +144,7 @@ any_run = st.builds(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_any_runs_give_a_report_with_no_nan(tmp_path):
     store, names = Store(tmp_path), iter(range(10**6))

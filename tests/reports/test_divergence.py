@@ -1,8 +1,9 @@
 import subprocess
 import sys
 
-from surefoot.reports import build_report
-from surefoot.reports import trajectories as courses
+import pytest
+
+from surefoot.reports import build_report, repeats
 from tests.reports.runs import acted, call, codes, run, saved
 
 REFUND, ESCALATE = call("refund", id=7), call("escalate", summary="They want their money back.")
@@ -34,7 +35,7 @@ def test_a_difference_between_arms_is_no_divergence(store):
 
 
 def test_bounds_are_stated(store, monkeypatch):
-    monkeypatch.setattr(courses, "MAX_STEPS", 31)
+    monkeypatch.setattr(repeats, "MAX_STEPS", 31)
     saved(store, flaky("small", 1, 1), flaky("large", 20, 20))
     report = build_report(store)
     assert (report.divergence.examined, report.divergence.left_out) == (1, 1)
@@ -66,6 +67,7 @@ def test_the_transfer_that_fails_a_tau2_task(cli, samples):
     assert (task["strong"], round(task["chance"] * 120, 6)) == (True, 1)
 
 
+@pytest.mark.slow
 def test_airline_tasks(cli, samples):
     cli("import", samples / "tau-bench/gpt-4o-airline.json")
     found = cli("report", "--json").json["divergence"]
@@ -76,6 +78,7 @@ def test_airline_tasks(cli, samples):
     assert (tasks["31"]["arguments"], tasks["26"]["arguments"]) == (["reservation_id"], ["payment_id"])
 
 
+@pytest.mark.slow
 def test_no_model_library_is_loaded(store, tmp_path):
     saved(
         store,
@@ -84,6 +87,6 @@ def test_no_model_library_is_loaded(store, tmp_path):
     program = (
         "import sys, pathlib; from surefoot.reports import build_report; from surefoot.store import Store\n"
         "assert build_report(Store(pathlib.Path(sys.argv[1]))).divergence.contrasts\n"
-        "assert not {'torch', 'sentence_transformers', 'litellm'} & set(sys.modules)"
+        "assert not {'torch', 'onnxruntime', 'sentence_transformers', 'litellm'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program, store.database.folder], check=True)

@@ -6,7 +6,6 @@ import pytest
 @pytest.mark.parametrize(
     ("name", "pass_hat", "pass_at", "flaky"),
     [
-        ("tau-bench/gpt-4o-airline.json", {1: 0.42, 2: 0.2733, 3: 0.22, 4: 0.2}, {4: 0.72}, 26),
         (
             "tau2/airline-grok3-4tasks-4trials.json",
             {1: 0.4375, 2: 0.25, 3: 0.25, 4: 0.25},
@@ -36,9 +35,12 @@ def test_one_arm(cli, samples, name, pass_hat, pass_at, flaky):
     assert arm["triage"]["flaky"] == flaky
 
 
-def test_airline_piles(cli, samples):
+@pytest.mark.slow
+def test_airline(cli, samples):
     cli("import", samples / "tau-bench/gpt-4o-airline.json")
     arm = cli("report", "--k", 4, "--json").json["arms"]["control"]
+    assert list(arm["pass_hat"].values()) == pytest.approx([0.42, 0.2733, 0.22, 0.2], abs=5e-5)
+    assert arm["pass_at"]["4"] == 0.72
     assert (arm["triage"], arm["gap"]) == ({"always_pass": 10, "flaky": 26, "always_fail": 14}, 0.22)
     assert "Gap: Mean@4 − Pass^4 22 points" in " ".join(cli("report").out.split())
 

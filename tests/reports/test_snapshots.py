@@ -63,3 +63,17 @@ def test_a_failed_rebuild_is_not_hidden_behind_old_figures(source, store, monkey
     store.save([Run("r")])
     with pytest.raises(ZeroDivisionError):
         eventually(lambda: not source.get(share, rest=0).stale)
+
+
+def test_quick_figures_do_not_push_out_slow_ones(source, monkeypatch):
+    builds = []
+
+    def build(_, name):
+        builds.append(name)
+
+    monkeypatch.setattr(snapshots, "QUICK_SECONDS", -1)
+    source.get(build, "slow")
+    monkeypatch.setattr(snapshots, "QUICK_SECONDS", 60)
+    for name in (*range(100), "slow", 0):
+        source.get(build, name)
+    assert (builds.count("slow"), builds.count(0)) == (1, 2)

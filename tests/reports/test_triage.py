@@ -1,8 +1,30 @@
 import pytest
 
-from surefoot.reports import build_report
-from surefoot.reports import final_decisions as endings
+from surefoot.reports import build_report, triage
+from surefoot.reports.repeats import category_of
 from tests.reports.runs import acted, call, codes, run, runs, saved, step
+
+
+def test_a_category_needs_two_runs():
+    pairs = [False, False], [True, False], [True, True]
+    assert list(map(category_of, pairs)) == ["always_fail", "flaky", "always_pass"]
+    assert category_of([False]) is category_of([True]) is None
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [
+        ([2], "same"),
+        ([1, 1], "scattered"),
+        ([2, 2], "two_readings"),
+        ([4, 1], "scattered"),
+        ([5, 4, 1], "two_readings"),
+        ([2, 2, 1, 1, 1], "scattered"),
+        ([1], "unknown"),
+    ],
+)
+def test_patterns(sizes, expected):
+    assert triage.pattern_of(sizes) == expected
 
 
 def only_task(store, marks, answers):
@@ -22,7 +44,7 @@ def only_task(store, marks, answers):
         ("PFFP", ["a", "b", "b", "a"], "two_readings", "ambiguous"),
         ("PF", ["a", "a"], "same", "grader"),
         ("PE", ["a", None], "scattered", "crash"),
-        ("FEE", [None] * 3, "scattered", "shaky step"),
+        ("FEE", [None] * 3, "scattered", "unstable step"),
         ("FF", [None, None], "unknown", "Record"),
     ],
 )
@@ -61,7 +83,7 @@ def test_the_last_reply_stands_in_for_an_answer(store):
     assert task.endings[0].text.startswith("refund")
 
 
-def test_piles_and_their_order(store):
+def test_categories_and_their_order(store):
     store.save(runs(["PP", "PPPF", "PF", "FF", "F", "F?"], answer="x") + runs(["FF"], prefix="u"))
     report = build_report(store)
     arm = report.arms["control"]
@@ -80,7 +102,7 @@ def test_prose_is_said_to_be_compared_by_wording(store):
 
 
 def test_past_the_limit_identical_answers_still_match(store, monkeypatch):
-    monkeypatch.setattr(endings, "MAX_READ", 2)
+    monkeypatch.setattr(triage, "MAX_PARSED", 2)
     answers = {"a": ["No", "no"], "b": ["Yes", "Yes"], "c": ["No", "Maybe"]}
     store.save([run(task, "F", answer=answer) for task, each in answers.items() for answer in each])
     report = build_report(store)
@@ -100,3 +122,10 @@ def test_runs_that_end_in_talk_are_sorted_by_what_they_changed(store):
     assert [(task.task, task.pattern) for task in report.tasks] == [("same", "same"), ("other", "scattered")]
     assert "same actions" in report.tasks[0].advice
     assert report.tasks[1].endings[1].text == "(no change)"
+
+
+def test_failing_tasks_past_the_budget_are_counted(store, monkeypatch):
+    monkeypatch.setattr("surefoot.reports.repeats.MAX_TASKS", 1)
+    saved(store, [acted(task, "F", call("cancel", id=1)) for task in "aabbcc"])
+    (note,) = [note.text for note in build_report(store).notes if note.code == "actions_bounded"]
+    assert "read for 1 always failing tasks. The other 2" in note

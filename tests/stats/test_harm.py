@@ -1,3 +1,5 @@
+import pytest
+
 from benchmarks.retirement import simulate
 from surefoot.stats.harm import Observation, effects
 
@@ -9,6 +11,7 @@ def runs(prefix, count, guided_pass, control_pass):
     ]
 
 
+@pytest.mark.slow
 def test_the_harmful_one_is_retired_and_the_helpful_one_kept():
     results = [simulate(seed, look_every=250) for seed in range(20)]
     assert sum("harmful" in retired for retired in results) >= 19

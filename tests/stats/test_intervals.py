@@ -51,7 +51,7 @@ def test_a_share_raised_as_traffic_gets_easier_is_not_an_effect():
     chance, rate = np.repeat([0.1, 0.9], 4000), np.repeat([0.4, 0.9], 4000)
     candidate, passed = random.random(8000) < chance, (random.random(8000) < rate) * 1.0
     assert passed[candidate].mean() - passed[~candidate].mean() > 0.3
-    scores, reach = randomised_scores(candidate, passed, chance)
-    low, high = sequence_bounds(scores, reach, 0.05)
-    assert np.all(np.abs(scores) <= reach + 1e-12)
+    scores, limit = randomised_scores(candidate, passed, chance)
+    low, high = sequence_bounds(scores, limit, 0.05)
+    assert np.all(np.abs(scores) <= limit + 1e-12)
     assert -0.15 < low < 0 < high < 0.15

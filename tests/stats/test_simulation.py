@@ -31,6 +31,7 @@ def test_the_same_peeking_does_fool_a_fixed_size_interval():
     assert intervals.peeking_at_fixed_interval(500, 200) > 0.15
 
 
+@pytest.mark.slow
 def test_live_verdicts_hold_while_tasks_gain_runs():
     false, _ = intervals.growing(IDENTICAL, np.ones(40), 1500, 40, looks=12)
     found, missed = intervals.growing(TYPICAL, np.ones(300), 5000, 20, looks=8)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -67,16 +68,11 @@ def report(
         until=moment(until),
     )
     settings, store = open_store(data)
-    try:
+    with closing(store):
         check_new_steps(settings, store)
+        ignore = settings.compare.ignore
         built = build_report(
-            store,
-            k=k,
-            only=only,
-            baseline=baseline,
-            candidate=candidate,
-            by=by,
-            ignore=settings.compare.ignore,
+            store, k=k, only=only, baseline=baseline, candidate=candidate, by=by, ignore=ignore
         )
         if html is not None:
             from surefoot.dashboard.standalone import write_html
@@ -84,8 +80,6 @@ def report(
 
             built.gates = check_gates(built, fail_under=fail_under, fail_if_worse=fail_if_worse)
             write_html(html, store, built, only)
-    finally:
-        store.close()
     show_report(built, as_json=as_json, fail_under=fail_under, fail_if_worse=fail_if_worse)
 
 

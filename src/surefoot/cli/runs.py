@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -23,10 +22,6 @@ from surefoot.cli.common import (
 )
 from surefoot.records import Trajectory
 from surefoot.text import shorten
-
-if TYPE_CHECKING:
-    from surefoot.protocols import Turn
-    from surefoot.reports.transcript import Passage
 
 app = typer.Typer(help="Read recorded runs.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -62,17 +57,10 @@ def list_runs(
     elif not found:
         terminal.say(f"No runs found in {store.database.name if store.database.remote else settings.data}.")
     else:
-        rows = [
-            (
-                shorten(run.id, 40),
-                terminal.timestamp(run.started_at),
-                shorten(run.task or "–", 40),
-                run.arm,
-                length,
-                result_of(run),
-            )
-            for run, length in found
-        ]
+        rows = []
+        for run, length in found:
+            started, its_task = terminal.timestamp(run.started_at), shorten(run.task or "–", 40)
+            rows.append((shorten(run.id, 40), started, its_task, run.arm, length, result_of(run)))
         headers = ["run", "started (UTC)", "task", "arm", "steps", "result"]
         terminal.console().print(terminal.table(headers, rows, numeric=["steps"]))
         if (total := store.runs.count(only)) > len(found):
@@ -89,7 +77,7 @@ def show(
     """Show one run: its conversation, what was injected or held back, and what checks and probes found."""
     from surefoot import terminal
     from surefoot.formats.export import run_as_json
-    from surefoot.reports.transcript import passages, result_of, step_in_words
+    from surefoot.reports.transcript import new_turns, result_of, step_in_words, step_lines
     from surefoot.steadying.checks import Checker
 
     settings, store = open_store(data)
@@ -107,45 +95,8 @@ def show(
     for name, value in labels.items():
         if value:
             terminal.say(f"  {name}: {shorten(value, _BRIEF)}")
-    for number, passage in enumerate(passages(trajectory.steps), 1):
-        terminal.say(f"\nStep {number}: {step_in_words(passage.step)}", "bold")
-        for label, text in _lines(passage):
+    for number, turns in enumerate(new_turns(trajectory.steps), 1):
+        terminal.say(f"\nStep {number}: {step_in_words(turns.step)}", "bold")
+        for label, text in step_lines(turns):
             indented = text.strip().replace("\n", "\n    ") if full else shorten(text, _BRIEF)
             terminal.say(f"  {label}: {indented}", "cyan" if label.startswith("injected") else "")
-
-
-def _lines(passage: Passage) -> Sequence[tuple[str, str]]:
-    from surefoot.probing.prober import competing
-    from surefoot.protocols import CHAT
-    from surefoot.reports.transcript import place_in_words, probe_in_words
-
-    step = passage.step
-    lines: list[tuple[str, str]] = [(turn.role, _text(turn)) for turn in passage.asked]
-    for added in passage.injected:
-        lines.append(
-            (
-                f"injected after {place_in_words(added)} ({', '.join(added.guidelines) or 'repair'})",
-                added.text,
-            )
-        )
-    if steadied := step.steadied:
-        lines += [("steadying", f"skipped, since {steadied.skipped}")] * bool(steadied.skipped)
-        for other in steadied.held:
-            why = f" ({', '.join(other['findings'])})" if other["findings"] else ""
-            shown = _text(CHAT.turn(other["reply"])) if other["reply"] else other["error"] or "no reply"
-            lines.append((f"held back{why}", shown))
-    lines += [("reply", _text(reply)) for reply in passage.replies]
-    for finding in step.findings or ():
-        lines.append((f"finding ({', '.join(filter(None, [finding.check, finding.tool]))})", finding.advice))
-    if step.response.error:
-        lines.append(("error", step.response.error))
-    if probe := step.probe:
-        lines.append(("probe", probe_in_words(probe)))
-        if len(probe.groups) > 1:
-            lines += [(f"  {count}×", decision) for decision, count in competing(probe)]
-    return lines
-
-
-def _text(turn: Turn) -> str:
-    calls = [f"{call.name}({call.arguments})" for call in turn.calls]
-    return "\n".join(filter(None, [turn.text, *calls, *("[attachment]" for _ in turn.media)]))

@@ -1,55 +1,54 @@
 """The overview's figures and charts."""
 
-from __future__ import annotations
-
-from surefoot.dashboard.summary import DAY, Survey
+from surefoot.dashboard.summary import DAY, Summary
 from surefoot.records import Json
-from surefoot.reports import Report
-from surefoot.reports.arm_table import arm_rows
-from surefoot.reports.model import Difference, Interval, Slice
-from surefoot.reports.rows import difference_rows, in_a_sentence, slice_rows
-from surefoot.reports.wording import percent
+from surefoot.reports import Report, tables
+from surefoot.reports.model import Difference, Interval
+from surefoot.reports.wording import arm_in_words, percent
 from surefoot.text import counted, printable, shorten
 
-# As many as there are colours and dashes to tell them apart.
-ARMS_DRAWN = 4
 
+class Overview:
+    """Its attributes are the values for `figures.html`."""
 
-def overview_of(survey: Survey) -> Json:
-    report, compared = survey.report, survey.report.comparison
-    pair = (compared.baseline, compared.candidate) if compared else ()
-    chosen = sorted(report.arms, key=lambda name: name not in pair)[:ARMS_DRAWN]
-    arms = {name: arm for name, arm in report.arms.items() if name in chosen}
-    rated = [name for name, arm in arms.items() if arm.success_known and arm.depth]
-    tones = {name: tone for tone, name in enumerate(arms, start=len(arms) == 1)}
-    depth = max((arms[name].depth for name in rated), default=0)
-    slices = []
-    if report.unseen and report.learned_from:
-        parts = [report.unseen, report.learned_from]
-        slices.append(("Unseen tasks and those learned from", slice_rows("Tasks", parts, report)))
-    if report.by and report.slices:
-        slices.append((f"By {report.by}", slice_rows(report.by.capitalize(), report.slices, report)))
-    if len(report.arms) > ARMS_DRAWN:
-        whole = Slice(name="", arms=dict(report.arms), comparison=compared)
-        slices.append(("All arms", slice_rows("", [whole], report)))
-    differences = difference_rows(compared, report.k) if compared else []
-    return {
-        "report": report,
-        "headline": _headline(report),
-        "arms": arms,
-        "rated": rated,
-        "tones": tones,
-        "depth": depth,
-        "curve": _curve(report, {name: tones[name] for name in rated}, depth),
-        "trend": _trend(survey, {name: tones[name] for name in rated}),
-        "days": survey.days,
-        "differences": [(cells, _whisker(found)) for cells, found in differences],
-        "slices": slices,
-        "figures": arm_rows(report.model_copy(update={"arms": arms})),
-        "cautions": [*(compared.warnings if compared else ()), *(n for n in report.notes if n.warning)],
-        "narrower": _is_narrower(report),
-        "notes": [note for note in report.notes if not note.warning],
-    }
+    def __init__(self, summary: Summary) -> None:
+        self.report = report = summary.report
+        self.compared = compared = report.comparison
+        self.days = summary.days
+        self.headline = _headline(report)
+        self.narrower = _is_narrower(report)
+        pair = (compared.baseline, compared.candidate) if compared else ()
+        chosen = sorted(report.arms, key=lambda name: name not in pair)[: tables.ARM_COLUMNS]
+        self.arms = {name: arm for name, arm in report.arms.items() if name in chosen}
+        self.rated = {name: arm for name, arm in self.arms.items() if arm.success_known and arm.depth}
+        self.tones = {name: tone for tone, name in enumerate(self.arms, start=len(self.arms) == 1)}
+        self.depth = max((arm.depth for arm in self.rated.values()), default=0)
+        self.curve = self._curve() if self.depth > 1 else None
+        self.trend = self._trend() if self.rated and len(self.days) > 1 else None
+        self.figures = tables.arm_rows(report.model_copy(update={"arms": self.arms}))
+        differences = tables.difference_rows(compared, report.k) if compared else ()
+        self.differences = [(cells, _whisker(found)) for cells, found in differences]
+        self.slices = list(tables.slice_tables(report))
+        if len(report.arms) > tables.ARM_COLUMNS:
+            self.slices.append(tables.all_arms_table(report))
+
+    def _curve(self) -> Json:
+        keys, lines = [str(k) for k in range(1, self.depth + 1)], []
+        for name, arm in self.rated.items():
+            label, tone = f"{shorten(name, 14)} " * (len(self.rated) > 1), self.tones[name]
+            bands = [arm.intervals.pass_hat[key] for key in keys]
+            lines.append(_line(f"{label}Pass^k", tone, [arm.pass_hat[key] for key in keys], bands))
+            lines.append(_line(f"{label}Pass@k", tone, [arm.pass_at[key] for key in keys]))
+        return {"unit": "k", "x": list(map(int, keys)), "lines": lines}
+
+    def _trend(self) -> Json:
+        lines = []
+        for name in self.rated:
+            days = [arms.get(name) for arms in self.days.values()]
+            means = [day.mean if day else None for day in days]
+            bands = [day.intervals.mean if day else Interval() for day in days]
+            lines.append(_line(shorten(name, 14), self.tones[name], means, bands))
+        return {"unit": "day", "x": [day * DAY for day in self.days], "lines": lines}
 
 
 def _headline(report: Report) -> tuple[str, str]:
@@ -66,7 +65,7 @@ def _headline(report: Report) -> tuple[str, str]:
         named = rest.startswith((compared.baseline, compared.candidate))
         return compared.summary[:cut] + ".", rest if named else rest[0].upper() + rest[1:]
     if len(report.arms) == 1:
-        return in_a_sentence(*report.arms.values()), ""
+        return arm_in_words(*report.arms.values()), ""
     return f"{counted(len(report.arms), 'arm')}, and no two of them chosen to compare.", ""
 
 
@@ -87,34 +86,9 @@ def _line(name: str, tone: int, values: list[float | None], bands: list[Interval
     return line
 
 
-def _curve(report: Report, tones: dict[str, int], depth: int) -> Json | None:
-    if depth < 2:
-        return None
-    keys, lines = [str(k) for k in range(1, depth + 1)], []
-    for name, tone in tones.items():
-        arm, label = report.arms[name], f"{shorten(name, 14)} " * (len(tones) > 1)
-        bands = [arm.intervals.pass_hat[key] for key in keys]
-        lines.append(_line(f"{label}Pass^k", tone, [arm.pass_hat[key] for key in keys], bands))
-        lines.append(_line(f"{label}Pass@k", tone, [arm.pass_at[key] for key in keys]))
-    return {"unit": "k", "x": list(map(int, keys)), "lines": lines}
-
-
-def _trend(survey: Survey, tones: dict[str, int]) -> Json | None:
-    if len(survey.days) < 2 or not tones:
-        return None
-    lines = []
-    for name, tone in tones.items():
-        days = [
-            arms[name] if name in arms and arms[name].success_known else None for arms in survey.days.values()
-        ]
-        bands = [day.intervals.mean if day else Interval() for day in days]
-        lines.append(_line(shorten(name, 14), tone, [day.mean if day else None for day in days], bands))
-    return {"unit": "day", "x": [day * DAY for day in survey.days], "lines": lines}
-
-
 def _whisker(found: Difference) -> tuple[float, ...] | None:
     """An interval's ends and its estimate, from 0 to 100 with zero at 50."""
     if found.low is None or found.high is None or found.difference is None:
         return None
-    reach = max(abs(found.low), abs(found.high), abs(found.difference)) or 1
-    return tuple(round(50 + 46 * value / reach, 1) for value in (found.low, found.difference, found.high))
+    extent = max(abs(found.low), abs(found.high), abs(found.difference)) or 1
+    return tuple(round(50 + 46 * value / extent, 1) for value in (found.low, found.difference, found.high))

@@ -1,12 +1,9 @@
 """What a page's address says."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 from surefoot.errors import InputError
@@ -23,16 +20,16 @@ class NotFoundError(InputError):
     """An address that names something which the store does not hold."""
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
-    k: int = 5
-    only: RunFilter = RunFilter()  # noqa: RUF009
+class Scope(NamedTuple):
+    """The arguments of `build_report`."""
+
+    k: int
+    only: RunFilter
     baseline: str | None = None
     candidate: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Paged(Generic[T]):
+class Paged(NamedTuple, Generic[T]):
     items: Sequence[T]
     number: int
     pages: int
@@ -62,14 +59,11 @@ class Query:
         return given
 
     def scope(self) -> Scope:
-        since = None
-        if day := self.get("since"):
-            try:
-                since = datetime.combine(date.fromisoformat(day), time(), UTC).timestamp()
-            except ValueError:
-                raise InputError(
-                    f"since must be a date such as 2026-03-01, not {shorten(day, 40)!r}."
-                ) from None
+        day = self.get("since") or ""
+        try:
+            since = datetime.combine(date.fromisoformat(day), time(), UTC).timestamp() if day else None
+        except ValueError:
+            raise InputError(f"since must be a date such as 2026-03-01, not {shorten(day, 40)!r}.") from None
         only = RunFilter(agent=self.get("agent"), experiment=self.get("experiment"), since=since)
         return Scope(self.whole("k", 5), only, self.get("baseline"), self.get("candidate"))
 

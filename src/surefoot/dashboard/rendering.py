@@ -1,12 +1,8 @@
 """Templates, the files that they load, and the policy that they are shown under."""
 
-from __future__ import annotations
-
 import functools
 import re
 import time
-from base64 import b64encode
-from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -14,11 +10,11 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from surefoot.dashboard.decisions import probe_rivals, shown_call
+from surefoot.dashboard.diffs import probe_decisions, shown_call
 from surefoot.dashboard.query import SCOPE
-from surefoot.dashboard.summary import PILES
-from surefoot.reports import transcript, wording
-from surefoot.reports.rows import side_record
+from surefoot.dashboard.summary import CATEGORIES
+from surefoot.reports import wording
+from surefoot.reports.transcript import place_in_words, probe_in_words, result_of, step_in_words
 from surefoot.text import counted, printable, shorten
 
 _HERE = Path(__file__).parent
@@ -43,10 +39,6 @@ def asset(name: str) -> bytes:
     return (_HERE / "static" / name).read_bytes()
 
 
-def digest(content: bytes) -> str:
-    return b64encode(sha256(content).digest()).decode()
-
-
 def render(template: str, **values: Any) -> bytes:
     return _environment().get_template(f"{template}.html").render(values).encode(errors="replace")
 
@@ -63,24 +55,18 @@ def _environment() -> Environment:
         finalize=_visible,
     )
     filters = (
-        *(wording.number, wording.percent, wording.points, counted, shorten, side_record, probe_rivals),
-        *(
-            transcript.result_of,
-            transcript.step_in_words,
-            transcript.place_in_words,
-            transcript.probe_in_words,
-        ),
-        *(shown_call, commas, dollars, moment, age, with_code),
+        *(wording.number, wording.percent, wording.points, wording.span, wording.branch_in_words),
+        *(result_of, step_in_words, place_in_words, probe_in_words, probe_decisions, shown_call),
+        *(counted, shorten, commas, dollars, moment, age, with_code),
     )
     environment.filters |= {each.__name__: each for each in filters}
-    version = sha256(b"".join(map(asset, ASSETS))).hexdigest()[:10]
     environment.globals |= {
-        "PILES": PILES,
+        "CATEGORIES": CATEGORIES,
         "SCOPE": SCOPE,
-        "MEASURE_NAMES": wording.MEASURE_NAMES,
+        "MEASURES": wording.MEASURES,
         "STYLES": STYLES,
         "SCRIPTS": SCRIPTS,
-        "asset_version": version,
+        "asset_version": sha256(b"".join(map(asset, ASSETS))).hexdigest()[:10],
         "alone": False,
         "can_sign_out": False,
         "snapshot": None,
@@ -104,10 +90,7 @@ def dollars(amount: float | None) -> str:
 
 
 def moment(seconds: float, form: str = "%Y-%m-%d %H:%M") -> str:
-    try:
-        return datetime.fromtimestamp(seconds, UTC).strftime(form)
-    except (ValueError, OverflowError, OSError):  # an imported time that no calendar holds
-        return "–"
+    return wording.utc(seconds, form) or "–"
 
 
 def age(since: float) -> str:

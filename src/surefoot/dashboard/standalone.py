@@ -1,19 +1,18 @@
 """The overview and the tasks as one file that loads nothing."""
 
-from __future__ import annotations
-
 import os
 import time
 from base64 import b64encode
 from dataclasses import asdict
+from hashlib import sha256
 from pathlib import Path
 
 from markupsafe import Markup
 
-from surefoot.dashboard.overview import overview_of
-from surefoot.dashboard.query import Query, Scope
-from surefoot.dashboard.rendering import FONT, SCRIPTS, STYLES, asset, digest, moment, render
-from surefoot.dashboard.summary import openings, survey_of
+from surefoot.dashboard.overview import Overview
+from surefoot.dashboard.query import Query
+from surefoot.dashboard.rendering import FONT, SCRIPTS, STYLES, asset, render
+from surefoot.dashboard.summary import Summary, openings
 from surefoot.errors import InputError
 from surefoot.reports import Report
 from surefoot.store import RunFilter, Store
@@ -39,31 +38,22 @@ def write_html(path: Path, store: Store, report: Report, only: RunFilter) -> Non
 
 
 def _html(store: Store, report: Report, only: RunFilter) -> bytes:
-    survey, query = survey_of(store, Scope(report.k, only), report), Query("", {})
-    shown = query.paged(survey.tasks, MAX_TASKS)
+    summary, query = Summary(store, only, report), Query("", {})
+    shown = query.paged(summary.tasks, MAX_TASKS)
     font = f"data:font/woff2;base64,{b64encode(asset(FONT)).decode()}"
     style = _joined(STYLES, "vendor/inter.LICENSE.txt").replace(FONT, font)
     script = _joined(SCRIPTS, "vendor/uPlot.LICENSE.txt")
     policy = (
-        f"default-src 'none'; script-src 'sha256-{digest(script.encode())}'; "
-        f"style-src 'sha256-{digest(style.encode())}'; font-src data:; img-src data:; "
-        "form-action 'none'; base-uri 'none'"
+        f"default-src 'none'; script-src {_hash_source(script)}; style-src {_hash_source(style)}; "
+        "font-src data:; img-src data:; form-action 'none'; base-uri 'none'"
     )
-    filters = {
-        name: moment(value)
-        if isinstance(value, float)
-        else ", ".join(value)
-        if type(value) is tuple
-        else value
-        for name, value in asdict(only).items()
-        if value
-    }
+    filters = {name: value for name, value in asdict(only).items() if value}
     return render(
         "standalone",
-        **overview_of(survey),
+        **vars(Overview(summary)),
         alone=True,
         query=query,
-        survey=survey,
+        summary=summary,
         shown=shown,
         openings=openings(store, [task.last_run for task in shown.items]),
         filters=filters,
@@ -73,6 +63,10 @@ def _html(store: Store, report: Report, only: RunFilter) -> bytes:
         style=Markup(style),
         script=Markup(script),
     )
+
+
+def _hash_source(text: str) -> str:
+    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
 
 
 def _joined(names: tuple[str, ...], licence: str) -> str:

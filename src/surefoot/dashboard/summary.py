@@ -1,24 +1,18 @@
 """All that the overview and the task lists show, worked out once for each state of the store."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from surefoot.dashboard.query import Scope
 from surefoot.protocols.history import History
-from surefoot.reports import Report, build_report
+from surefoot.reports import Report
 from surefoot.reports.arms import Runs, grouped, rates, task_of
-from surefoot.reports.model import Rates
-from surefoot.reports.snapshots import Snapshots
+from surefoot.reports.repeats import category_of
 from surefoot.reports.transcript import result_of
-from surefoot.stats.triage import pile
-from surefoot.store import Store
+from surefoot.store import RunFilter, Store
 
 # In the order that they need attention.
-PILES = {
+CATEGORIES = {
     "flaky": "Flaky",
     "always_fail": "Always fail",
     "unknown": "Too few runs",
@@ -28,14 +22,14 @@ RUNS_SHOWN = 20
 TREND_DAYS = 90
 DAY = 86_400
 _LAST_DAY = 2_932_896  # of the year 9999; an imported time may be past any calendar
-_URGENCY = {name: place for place, name in enumerate(PILES)}
+_URGENCY = {name: place for place, name in enumerate(CATEGORIES)}
 
 
 class Record(NamedTuple):
     """One task's runs in one arm."""
 
     arm: str
-    pile: str
+    category: str
     runs: int
     graded: int
     passed: int
@@ -45,7 +39,7 @@ class Record(NamedTuple):
     def urgency(self) -> tuple[int, float, int]:
         """Flaky first, and of those the nearest to a coin toss. Among the rest, failures first."""
         rate = self.passed / self.graded if self.graded else 0.5
-        return _URGENCY[self.pile], abs(rate - 0.5) if self.pile == "flaky" else rate, -self.graded
+        return _URGENCY[self.category], abs(rate - 0.5) if self.category == "flaky" else rate, -self.graded
 
 
 class Task(NamedTuple):
@@ -62,45 +56,24 @@ SORTS: dict[str, Callable[[Task], Any]] = {
 }
 
 
-@dataclass
-class Survey:
-    report: Report
-    tasks: list[Task]
-    days: dict[int, dict[str, Rates]]  # by days since 1970, then by arm
+class Summary:
+    """A report, with every task and each day's rates. `only` is the filter that it was built with."""
 
-    def __post_init__(self) -> None:
-        self.tasks.sort(key=SORTS["flakiest"])
+    def __init__(self, store: Store, only: RunFilter, report: Report) -> None:
+        self.report = report
+        # An arm may have begun since the report was built.
+        runs = [run for run in store.summaries.of(only) if run.arm in report.arms]
+        arm_order = {arm: place for place, arm in enumerate(report.arms)}
+        tasks = (_task(its_runs, arm_order) for its_runs in grouped(runs, task_of).values())
+        self.tasks = sorted(tasks, key=SORTS["flakiest"])
+        by_day = grouped(runs, lambda run: int(run.started_at // DAY))
+        self.days = {  # by days since 1970, then by arm
+            day: {arm: rates(some, 1) for arm, some in grouped(by_day[day], lambda run: run.arm).items()}
+            for day in sorted(day for day in by_day if 0 <= day <= _LAST_DAY)[-TREND_DAYS:]
+        }
         self.several_agents = len({task.agent for task in self.tasks}) > 1
-        self.advice = {(task.agent, task.task, task.arm): task for task in self.report.tasks}
+        self.final_decisions = {(task.agent, task.task, task.arm): task.endings for task in report.tasks}
         self.select = functools.lru_cache(32)(functools.partial(_select, self.tasks))
-
-
-def survey(source: Snapshots, scope: Scope) -> Survey:
-    return survey_of(source.store, scope, report_for(source, scope))
-
-
-def report_for(source: Snapshots, scope: Scope) -> Report:
-    return build_report(
-        source.store,
-        k=scope.k,
-        only=scope.only,
-        baseline=scope.baseline,
-        candidate=scope.candidate,
-        ignore=source.settings.compare.ignore,
-    )
-
-
-def survey_of(store: Store, scope: Scope, report: Report) -> Survey:
-    # An arm may have begun since the report was built.
-    runs = [run for run in store.summaries.of(scope.only) if run.arm in report.arms]
-    places = {arm: place for place, arm in enumerate(report.arms)}
-    tasks = [_task(its_runs, places) for its_runs in grouped(runs, task_of).values()]
-    by_day = grouped(runs, lambda run: int(run.started_at // DAY))
-    days = {
-        day: {arm: rates(some, 1) for arm, some in grouped(by_day[day], lambda run: run.arm).items()}
-        for day in sorted(day for day in by_day if 0 <= day <= _LAST_DAY)[-TREND_DAYS:]
-    }
-    return Survey(report, tasks, days)
 
 
 def openings(store: Store, run_ids: Sequence[str]) -> dict[str, str]:
@@ -109,24 +82,24 @@ def openings(store: Store, run_ids: Sequence[str]) -> dict[str, str]:
     return {step.run_id: History(step.request).situation for step in firsts}
 
 
-def _task(runs: Runs, places: dict[str, int]) -> Task:
+def _task(runs: Runs, arm_order: dict[str, int]) -> Task:
     records = []
     for arm, some in grouped(runs, lambda run: run.arm).items():
         outcomes = [run.passed for run in some if run.passed is not None]
-        passed, graded = sum(outcomes), len(outcomes)
         latest = [(run.id, result_of(run)) for run in some[-RUNS_SHOWN:]]
-        records.append(Record(arm, pile(passed, graded) or "unknown", len(some), graded, passed, latest))
-    records.sort(key=lambda record: places[record.arm])
+        category = category_of(outcomes) or "unknown"
+        records.append(Record(arm, category, len(some), len(outcomes), sum(outcomes), latest))
+    records.sort(key=lambda record: arm_order[record.arm])
     return Task(runs[0].agent, runs[0].task, runs[-1].id, runs[-1].started_at, records)
 
 
-def _select(tasks: list[Task], its_pile: str, arm: str | None, words: str, sort: str) -> list[Task]:
+def _select(tasks: list[Task], category: str, arm: str | None, words: str, sort: str) -> list[Task]:
     if words := words.casefold():
         tasks = [task for task in tasks if words in (task.name or task.last_run).casefold()]
-    if its_pile != "all" or arm:
+    if category != "all" or arm:
         tasks = [
             task
             for task in tasks
-            if any(its_pile in ("all", record.pile) and arm in (None, record.arm) for record in task.arms)
+            if any(category in ("all", record.category) and arm in (None, record.arm) for record in task.arms)
         ]
     return tasks if sort == "flakiest" else sorted(tasks, key=SORTS[sort])

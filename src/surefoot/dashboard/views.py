@@ -1,16 +1,14 @@
 """What each page shows. A view returns the values for the template of its name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
-from surefoot.dashboard.decisions import marked, rivals
-from surefoot.dashboard.overview import overview_of
+from surefoot.dashboard.diffs import diffed, marked
+from surefoot.dashboard.overview import Overview
 from surefoot.dashboard.query import NotFoundError, Query, Scope
 from surefoot.dashboard.rendering import render
-from surefoot.dashboard.summary import PILES, SORTS, openings, report_for, survey
+from surefoot.dashboard.summary import CATEGORIES, SORTS, Summary, openings
 from surefoot.errors import InputError
 from surefoot.guidelines.lifecycle import MAX_SITUATION_CHARACTERS
 from surefoot.guidelines.prompt import MAX_CHARACTERS
@@ -18,10 +16,11 @@ from surefoot.learning.retirement import in_words, measured_effects
 from surefoot.probing.unstable import Spot, described, mean_agreement, unstable_spots
 from surefoot.protocols.history import History
 from surefoot.records import Guideline, GuidelineStatus, Json
-from surefoot.reports import Report
+from surefoot.reports import Report, build_report
 from surefoot.reports.model import TaskDivergence
 from surefoot.reports.snapshots import Snapshot, Snapshots
-from surefoot.reports.transcript import passages
+from surefoot.reports.tables import outer_branches
+from surefoot.reports.transcript import new_turns
 from surefoot.stats.harm import Effect
 from surefoot.store import RunFilter, Store, UnknownRunError
 from surefoot.store.summaries import RunSummary
@@ -31,60 +30,51 @@ ROWS = 50
 CARDS = 25
 STEPS = 40
 _CHOICES = 200
-_SIDES = 6
+_BRANCHES = 6
 # Live traffic changes the store between any two views, so a list is not waited for past this.
 _LIST_SECONDS = 0.05
 
 
-class Page(NamedTuple):
-    status: int
-    html: bytes
-
-
-def page(source: Snapshots, path: str, values: Mapping[str, str], frame: Json) -> Page:
-    """`frame` holds what only the server knows."""
+def page(source: Snapshots, path: str, values: Mapping[str, str], frame: Json) -> tuple[int, bytes]:
+    """The status and the HTML. `frame` holds what only the server knows."""
     query, view = Query(path, values), VIEWS[path]
     try:
-        return Page(200, render(view.__name__, query=query, **frame, **view(source, query)))
+        return 200, render(view.__name__, query=query, **frame, **view(source, query))
     except InputError as error:
         status = 404 if isinstance(error, NotFoundError | UnknownRunError) else 400
-        return Page(
-            status, render("problem", query=Query(path, {}), status=status, message=str(error), **frame)
-        )
+        return status, render("problem", query=Query(path, {}), status=status, message=str(error), **frame)
 
 
 def overview(source: Snapshots, query: Query) -> Json:
-    surveyed = source.get(survey, query.scope())
+    summary = source.get(_summary, query.scope())
     store, settings = source.store, source.settings
     switch = store.switch.read()
-    return (
-        overview_of(surveyed.value)
-        | _scoped(source, surveyed)
-        | {
-            "switched": switch.mode is not None,
-            "mode": switch.mode or settings.inject.mode,
-            "share": settings.inject.share if switch.share is None else switch.share,
-            "active": sum(each.status == "active" for each in source.get(_briefs).value),
-            "today": store.ledger.today(),
-            "spending": store.ledger.by_purpose(),
-            "budget": settings.probe,
-        }
-    )
+    return {
+        **vars(Overview(summary.value)),
+        **_scoped(source, summary),
+        "switched": switch.mode is not None,
+        "mode": switch.mode or settings.inject.mode,
+        "share": settings.inject.share if switch.share is None else switch.share,
+        "active": sum(each.status == "active" for each in source.get(_briefs).value),
+        "today": store.ledger.today(),
+        "spending": store.ledger.by_purpose(),
+        "budget": settings.probe,
+    }
 
 
 def tasks(source: Snapshots, query: Query) -> Json:
-    surveyed = source.get(survey, query.scope())
-    pile, sort = query.choice("pile", ["all", *PILES]), query.choice("sort", list(SORTS))
-    found, arm, words = surveyed.value, query.get("arm"), (query.get("q") or "").strip()
-    shown = query.paged(found.select(pile, arm, words, sort), ROWS)
-    return _scoped(source, surveyed) | {
-        "survey": found,
+    summary = source.get(_summary, query.scope())
+    category, sort = query.choice("pile", ["all", *CATEGORIES]), query.choice("sort", list(SORTS))
+    found, arm, words = summary.value, query.get("arm"), (query.get("q") or "").strip()
+    shown = query.paged(found.select(category, arm, words, sort), ROWS)
+    return _scoped(source, summary) | {
+        "summary": found,
         "report": found.report,
         "shown": shown,
         "openings": openings(source.store, [each.last_run for each in shown.items]),
-        "pile": pile,
+        "category": category,
         "sort": sort,
-        "counts": {name: len(found.select(name, arm, words, "flakiest")) for name in ("all", *PILES)},
+        "counts": {name: len(found.select(name, arm, words, "flakiest")) for name in ("all", *CATEGORIES)},
     }
 
 
@@ -95,10 +85,10 @@ def task(source: Snapshots, query: Query) -> Json:
     report, runs = read.value
     if not runs:
         raise NotFoundError(f"No run of task {shorten(name, 80)!r} is within these filters.")
-    partings = [
-        (contrast, found, *_sides(store, found))
-        for contrast in report.divergence.contrasts[:_SIDES]
-        for found in contrast.tasks
+    divergences = [
+        (group, found, *_branch_cards(store, found))
+        for group in report.divergence.contrasts[:_BRANCHES]
+        for found in group.tasks
     ]
     agents = {run.agent for run in runs[:ROWS]}
     return {
@@ -106,9 +96,9 @@ def task(source: Snapshots, query: Query) -> Json:
         "report": report,
         "snapshot": read,
         "opening": openings(store, [runs[0].id]).get(runs[0].id),
-        "partings": sorted(partings, key=lambda each: list(report.arms).index(each[0].arm)),
+        "divergences": sorted(divergences, key=lambda each: list(report.arms).index(each[0].arm)),
         "shown": query.paged(runs, ROWS),
-        "unstable": _decision_cards(source, source.get(_spots, only).value[:3]),
+        "unstable": _decision_cards(source, source.get(_unstable, only).value[:3]),
         "guidelines": [
             brief
             for brief in source.get(_briefs).value
@@ -126,19 +116,19 @@ def run(source: Snapshots, query: Query) -> Json:
     shown = query.paged(ids, STEPS, default=((opened or 1) - 1) // STEPS + 1)
     # The step before a page says which messages are new on it.
     earlier = ids[shown.start - 1 : shown.start] if shown.start else []
-    read = list(passages(store.steps.get([*earlier, *shown.items])))[len(earlier) :]
+    read = list(new_turns(store.steps.get([*earlier, *shown.items])))[len(earlier) :]
     return {
         "run": found,
         "summary": store.summaries.of(RunFilter(ids=(found.id,)))[0],
         "shown": shown,
-        "passages": list(enumerate(read, shown.start + 1)),
+        "steps": list(enumerate(read, shown.start + 1)),
         "opened": opened,
         "learned": _by_source(source),
     }
 
 
 def decisions(source: Snapshots, query: Query) -> Json:
-    spots = source.get(_spots, only := query.scope().only, quick=_LIST_SECONDS)
+    spots = source.get(_unstable, only := query.scope().only, quick=_LIST_SECONDS)
     shown = query.paged(spots.value, CARDS)
     return _scoped(source, spots) | {
         "shown": shown,
@@ -195,26 +185,23 @@ def _scoped(source: Snapshots, shown: Snapshot[Any]) -> Json:
     return {"snapshot": shown, "choices": source.get(_choices, rest=20, quick=0.02).value}
 
 
-def _sides(store: Store, found: TaskDivergence) -> tuple[str | None, list[Json]]:
-    """What the runs were answering if it was the same for all, and each side with one of its replies."""
-    # Sides run from failing to passing, so the two ends hold the contrast.
-    sides = found.sides[:-1][: _SIDES - 1] + found.sides[-1:]
-    places = [next((place for place in side.places if place.step), None) for side in sides]
-    steps = {
-        step.id: step for step in store.steps.get([place.step for place in places if place and place.step])
-    }
-    at = [steps.get(place.step or "") if place else None for place in places]
+def _branch_cards(store: Store, found: TaskDivergence) -> tuple[str | None, list[Json]]:
+    """What the runs were answering if it was the same for all, and each branch with one of its replies."""
+    branches = outer_branches(found.sides, _BRANCHES)
+    ids = [next((place.step for place in branch.places if place.step), "") for branch in branches]
+    steps = {step.id: step for step in store.steps.get(list(filter(None, ids)))}
+    at = list(map(steps.get, ids))
     replies = [step.response.replies[0] if step and step.response.replies else {} for step in at]
     situations = [History(step.request).situation if step else None for step in at]
     shared = situations[0] if len(set(situations)) == 1 else None
     cards = [
         {
-            "side": side,
-            "decision": marked(side.decision, sides[0 if side is sides[-1] else -1].decision),
+            "branch": branch,
+            "decision": marked(branch.decision, branches[0 if branch is branches[-1] else -1].decision),
             "reply": reply if found.kind != "answer" else None,
             "situation": None if shared else situation,
         }
-        for side, reply, situation in zip(sides, rivals(replies), situations, strict=True)
+        for branch, reply, situation in zip(branches, diffed(replies), situations, strict=True)
     ]
     return shared, cards
 
@@ -223,12 +210,12 @@ def _decision_cards(source: Snapshots, spots: Sequence[Spot]) -> list[Json]:
     learned = _by_source(source)
     return [
         {
-            "shaky": shaky,
-            "flipped": sum(step.agreement < 1 for step in shaky.spot),
-            "mean": mean_agreement(shaky.spot),
-            "guidelines": list({g.id: g for step in shaky.spot for g in learned.get(step.id, ())}.values()),
+            "example": example,
+            "flipped": sum(step.agreement < 1 for step in example.spot),
+            "mean": mean_agreement(example.spot),
+            "guidelines": list({g.id: g for step in example.spot for g in learned.get(step.id, ())}.values()),
         }
-        for shaky in described(source.store, spots)
+        for example in described(source.store, spots)
     ]
 
 
@@ -241,11 +228,19 @@ def _by_source(source: Snapshots) -> dict[str, list[Guideline]]:
     return found
 
 
+def _report(source: Snapshots, scope: Scope) -> Report:
+    return build_report(source.store, **scope._asdict(), ignore=source.settings.compare.ignore)
+
+
+def _summary(source: Snapshots, scope: Scope) -> Summary:
+    return Summary(source.store, scope.only, _report(source, scope))
+
+
 def _one_task(source: Snapshots, scope: Scope) -> tuple[Report, list[RunSummary]]:
-    return report_for(source, scope), source.store.summaries.of(scope.only)[::-1]
+    return _report(source, scope), source.store.summaries.of(scope.only)[::-1]
 
 
-def _spots(source: Snapshots, only: RunFilter) -> list[Spot]:
+def _unstable(source: Snapshots, only: RunFilter) -> list[Spot]:
     return unstable_spots(source.store, only)
 
 

@@ -1,1 +1,1 @@
-"""Where a task's passing and failing runs part."""
+"""Where the passing and failing runs of a task diverge."""

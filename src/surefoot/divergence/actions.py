@@ -1,33 +1,21 @@
-"""A run as the moves it made: its tool calls and its answer, without the talk between them."""
-
-from __future__ import annotations
+"""A run as a list of actions: its tool calls and its answer, without the talk between them."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from surefoot.decisions.calls import Call, native_calls
 from surefoot.decisions.code import argument_block, normal_form
 from surefoot.decisions.decision import Decision, read_decision
-from surefoot.decisions.tool_use import Effect, effect_by_name, is_error
+from surefoot.decisions.tool_use import effect_by_name, is_error
 from surefoot.decisions.values import frozen, is_free_text, writes_file
 from surefoot.protocols import CHAT, PROTOCOLS
 from surefoot.records import Json, Run, Step, Trajectory
 
-Role = Literal["change", "look_up", "answer"]
-
-# A tool whose name does not say may change things.
-_ROLES: dict[Effect | None, Role | None] = {
-    "read": "look_up",
-    "write": "change",
-    None: "change",
-    "think": None,
-}
-
 
 @dataclass(frozen=True, slots=True)
-class Move:
-    role: Role
+class Action:
+    role: Literal["write", "read", "answer"]
     tool: str  # empty for an answer
     step: int | None  # an index into the run's steps; None for an answer that the run only states
     values: dict[str, Hashable]  # the exact part of each argument, or of an answer
@@ -39,17 +27,17 @@ class Move:
         return self.tool, frozenset(self.values.items())
 
 
-@dataclass(slots=True)
-class Course:
-    """What one run did."""
+@dataclass(slots=True, eq=False)
+class RunActions:
+    """What one run did. Hashed by identity."""
 
     run: Run
     step_ids: list[str]
-    moves: list[Move] = field(default_factory=list)
+    actions: list[Action]
 
     @property
-    def changes(self) -> list[Move]:
-        return [move for move in self.moves if move.role == "change"]
+    def tools(self) -> set[str]:
+        return {action.tool for action in self.actions}
 
 
 def reply_of(step: Step) -> Json | None:
@@ -58,10 +46,10 @@ def reply_of(step: Step) -> Json | None:
     return response.replies[0] if response.status == "ok" and len(response.replies) == 1 else None
 
 
-def course_of(trajectory: Trajectory, ignore: Sequence[str] = ()) -> Course:
+def actions_of(trajectory: Trajectory, ignore: Sequence[str] = ()) -> RunActions:
     """Leaves out chat, thinking tools, calls that their tool refused, and the arguments in `ignore`."""
     steps, stated = trajectory.steps, trajectory.run.answer
-    course = Course(trajectory.run, [step.id for step in steps])
+    actions: list[Action] = []
     read = [
         (index, decision)
         for index, step in enumerate(steps)
@@ -73,26 +61,27 @@ def course_of(trajectory: Trajectory, ignore: Sequence[str] = ()) -> Course:
         last = index == read[-1][0]
         if decision.kind == "calls":
             refused = _refused(steps[index], steps[index + 1]) if index + 1 < len(steps) else ()
-            calls = (call for place, call in enumerate(decision.calls) if place not in refused)
-            course.moves += _calling(calls, index, ignore)
+            calls = (call for at, call in enumerate(decision.calls) if at not in refused)
+            actions += _tool_actions(calls, index, ignore)
         elif decision.kind == "code" and not last:
             calls = (Call(tool, {"code": decision.text}) for tool in decision.tools or ("code",))
-            course.moves += _calling(calls, index, ignore)
+            actions += _tool_actions(calls, index, ignore)
         elif not (last and stated) and (decision.kind != "prose" or (last and not converses)):
-            course.moves.append(_answering(decision, index, ignore))
+            actions.append(_answer_action(decision, index, ignore))
     if stated is not None:
         answer = read_decision({"role": "assistant", "content": stated}) or Decision("label", value="")
-        course.moves.append(_answering(answer, read[-1][0] if read else None, ignore))
-    return course
+        actions.append(_answer_action(answer, read[-1][0] if read else None, ignore))
+    return RunActions(trajectory.run, [step.id for step in steps], actions)
 
 
-def _calling(calls: Iterator[Call], step: int, ignore: Sequence[str]) -> Iterator[Move]:
+def _tool_actions(calls: Iterator[Call], step: int, ignore: Sequence[str]) -> Iterator[Action]:
     for call in calls:
-        if role := _ROLES[effect_by_name(call.name)]:
-            yield Move(role, call.name, step, _values(call.name, call.arguments, ignore), call=call)
+        role = effect_by_name(call.name) or "write"  # a tool whose name does not say may change things
+        if role != "think":
+            yield Action(role, call.name, step, _values(call.name, call.arguments, ignore), call=call)
 
 
-def _answering(decision: Decision, step: int | None, ignore: Sequence[str]) -> Move:
+def _answer_action(decision: Decision, step: int | None, ignore: Sequence[str]) -> Action:
     values: dict[str, Hashable]
     if decision.kind == "json" and isinstance(decision.value, dict):
         values = _values("", decision.value, ignore)
@@ -100,7 +89,7 @@ def _answering(decision: Decision, step: int | None, ignore: Sequence[str]) -> M
         values = {"": " ".join(decision.text.casefold().split()).rstrip(".!")}
     else:
         values = {"": (decision.kind, frozen(decision.value), tuple(map(Call.describe, decision.calls)))}
-    return Move("answer", "", step, values, answer=decision)
+    return Action("answer", "", step, values, answer=decision)
 
 
 def _values(tool: str, arguments: Any, ignore: Sequence[str]) -> dict[str, Hashable]:
@@ -126,7 +115,7 @@ def _values(tool: str, arguments: Any, ignore: Sequence[str]) -> dict[str, Hasha
 
 
 def _refused(step: Step, following: Step) -> set[int]:
-    """The places of a step's calls whose results, in the next request, are errors."""
+    """The indexes of a step's calls whose results, in the next request, are errors."""
     reply, request = reply_of(step) or {}, following.request
     count = len(native_calls(reply))
     if not count:
@@ -142,4 +131,4 @@ def _refused(step: Step, following: Step) -> set[int]:
     by_id = {str(result.get("tool_call_id")): result for result in results}
     if by_id.keys() == set(ids) and len(by_id) == count:
         results = [by_id[call_id] for call_id in ids]
-    return {place for place, result in enumerate(results) if is_error(CHAT.turn(result).text)}
+    return {at for at, result in enumerate(results) if is_error(CHAT.turn(result).text)}

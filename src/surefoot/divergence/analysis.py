@@ -1,67 +1,49 @@
-"""Where a task's passing and failing runs part. Calls no model and loads no embedder."""
-
-from __future__ import annotations
+"""Finds the decision that tells a task's passing runs from its failing ones. Uses no model or embedder."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import NamedTuple, TypeVar, get_args
 
-from surefoot.divergence.actions import Course, course_of
-from surefoot.divergence.features import Trait, traits_of
-from surefoot.divergence.groups import Kind, Side, sides_of
-from surefoot.records import Trajectory
-from surefoot.stats.splits import chance_among, split_chance
+from surefoot.divergence.actions import RunActions, actions_of
+from surefoot.divergence.branches import Branch, Kind, branches_of
+from surefoot.divergence.features import Feature, Form, features_of
+from surefoot.records import Run, Trajectory
+from surefoot.stats.exact import chance_among, split_chance
+from surefoot.store.summaries import RunSummary
+from surefoot.text import shorten
+
+AnyRun = TypeVar("AnyRun", bound=Run | RunSummary)
 
 MAX_RUNS = 30
 # A split that luck gives at most this often counts as strong evidence.
 STRONG = 0.05
-# On weak evidence, how many times less likely by luck a split must be to be chosen over a change of
-# state or an answer: where it is a look-up or an order, and where no two runs agree on the value.
+# On weak evidence, how many times less likely by luck a split must be to be chosen over a write or an
+# answer: where it is a read or an order, and where no two runs agree on the value.
 _INCIDENTAL_HANDICAP = 4
 _SCATTER_HANDICAP = 1.5
 
 
-@dataclass(frozen=True, slots=True)
-class Divergence:
+class Divergence(NamedTuple):
     kind: Kind
     tool: str | None  # the one at issue; None for answers
     arguments: tuple[str, ...]  # those that differ
-    ahead_of: str | None  # where only the order differs, the tool that `tool` came before
-    helps: bool  # whether it is the passing runs that call `tool`, or call it so
-    incidental: bool  # only a look-up, going by the name of the tool, or only an order
-    sides: list[Side]  # those that fail most come first
-    separates: bool  # no side has both passing and failing runs
+    summary: str  # without the task's particulars, so that tasks which diverge alike share it
+    incidental: bool  # only a read, going by the name of the tool, or only an order
+    branches: list[Branch]  # those that fail most come first
+    separates: bool  # no branch has both passing and failing runs
     weight: float  # Fisher's test for this split alone, by which to rank
     chance: float  # at most how often luck would give some split as good, among all that were tried
 
 
-class _Attempt(Protocol):
-    @property
-    def passed(self) -> bool | None: ...
-    @property
-    def error(self) -> str | None: ...
-    @property
-    def ambiguous(self) -> bool: ...
-
-
-Attempt = TypeVar("Attempt", bound=_Attempt)
-
-
-def comparable(runs: Sequence[Attempt]) -> list[Attempt]:
+def comparable(runs: Sequence[AnyRun]) -> list[AnyRun]:
     """Of one task's runs, oldest first, those to compare: the latest, as even in outcome as they come.
 
     A crash is no decision, and an ambiguous run may hold another's steps. Empty without both outcomes.
     """
-    usable = [
-        (place, run)
-        for place, run in enumerate(runs)
-        if run.passed is not None and run.error is None and not run.ambiguous
-    ]
-    few, many = sorted(
-        ([each for each in usable if each[1].passed == side] for side in (True, False)), key=len
-    )
+    usable = [run for run in runs if run.error is None and not run.ambiguous]
+    few, many = sorted(([run.id for run in usable if run.passed == each] for each in (True, False)), key=len)
     few = few[-MAX_RUNS // 2 :]
-    return [runs[place] for place in sorted(dict(few + many[len(few) - MAX_RUNS :]))] if few else []
+    kept = {*few, *many[len(few) - MAX_RUNS :]}
+    return [run for run in usable if run.id in kept] if few else []
 
 
 def find_divergence(trajectories: Iterable[Trajectory], *, ignore: Sequence[str] = ()) -> Divergence | None:
@@ -70,84 +52,88 @@ def find_divergence(trajectories: Iterable[Trajectory], *, ignore: Sequence[str]
     The runs must be of one agent, task and arm. `ignore` names arguments as `compare.ignore` does.
     """
     given = {each.run.id: each for each in trajectories}
-    runs = [each.run for each in given.values()]
-    if len({(run.agent, run.task, run.arm) for run in runs}) > 1:
+    if len({(each.run.agent, each.run.task, each.run.arm) for each in given.values()}) > 1:
         raise ValueError("Runs of different agents, tasks or arms differ for other reasons than flakiness.")
     # A run of which nothing was recorded did not choose to do nothing.
-    recorded = [run for run in runs if given[run.id].steps or run.answer is not None]
-    return divergence_of([course_of(given[run.id], ignore) for run in comparable(recorded)])
+    recorded = [each.run for each in given.values() if each.steps or each.run.answer is not None]
+    return divergence_of([actions_of(given[run.id], ignore) for run in comparable(recorded)])
 
 
-def divergence_of(courses: Sequence[Course]) -> Divergence | None:
+def divergence_of(runs: Sequence[RunActions]) -> Divergence | None:
     """As `find_divergence`, for runs that are `comparable` and already read."""
-    passes = sum(bool(course.run.passed) for course in courses)
-    if not 0 < passes < len(courses):
-        return None
-    traits = traits_of(courses)
-    ranked = [(rank, place) for place, trait in enumerate(traits) if (rank := _rank(trait, courses, passes))]
+    passes = _passes(runs)
+    features = features_of(runs) if 0 < passes < len(runs) else []
+    ranked = [(rank, feature) for feature in features if (rank := _rank(feature, runs, passes))]
     if not ranked:
         return None
-    trait = traits[min(ranked)[1]]
-    own = _passes(trait, courses)
-    weight = split_chance(own, len(trait.shown), passes, len(courses))
-    everyone = frozenset(range(len(courses)))
-    splits = {
-        frozenset(each.shown) if 0 in each.shown else everyone.difference(each.shown) for each in traits
-    }
-    kind, arguments, sides = sides_of(trait, courses)
-    move = next(courses[number].moves[place] for number, place in trait.shown.items())
+    _, best = min(ranked, key=lambda entry: entry[0])
+    own, size = _passes(best.runs), len(best.runs)
+    weight = split_chance(own, size, passes, len(runs))
+    splits = {frozenset(each.runs if runs[0] in each.runs else runs - each.runs.keys()) for each in features}
+    kind, arguments, branches = branches_of(best, runs)
     return Divergence(
         kind=kind,
-        tool=trait.tool or None,
+        tool=best.tool or None,
         arguments=arguments,
-        ahead_of=str(trait.detail) if trait.form == "order" else None,
-        helps=own * len(courses) > passes * len(trait.shown),
-        incidental=move.role == "look_up" or trait.form == "order",
-        sides=sides,
-        separates=all(side.passed in (0, len(side.places)) for side in sides),
+        summary=_summary(kind, best, helps=own * len(runs) > passes * size),
+        incidental=_is_read(best) or best.form == "order",
+        branches=branches,
+        separates=all(branch.passed in (0, branch.runs) for branch in branches),
         weight=weight,
-        chance=chance_among(weight, map(len, splits), passes, len(courses)),
+        chance=chance_among(weight, map(len, splits), passes, len(runs)),
     )
 
 
-def _passes(trait: Trait, courses: Sequence[Course]) -> int:
-    return sum(bool(courses[number].run.passed) for number in trait.shown)
+def _passes(runs: Iterable[RunActions]) -> int:
+    return sum(bool(each.run.passed) for each in runs)
 
 
-def _rank(trait: Trait, courses: Sequence[Course], passes: int) -> tuple[float, ...] | None:
+def _is_read(feature: Feature) -> bool:
+    return next(run.actions[at] for run, at in feature.runs.items()).role == "read"
+
+
+def _rank(feature: Feature, runs: Sequence[RunActions], passes: int) -> tuple[float, ...] | None:
     """Lower is better: the least likely by luck, then the earliest. None if it says too little."""
-    size, own = len(trait.shown), _passes(trait, courses)
-    chance = split_chance(own, size, passes, len(courses))
-    gap = abs(own / passes - (size - own) / (len(courses) - passes))
-    moves = [(courses[number], place) for number, place in trait.shown.items()]
-    course, place = moves[0]
-    look_up = course.moves[place].role == "look_up"
+    size, own, read = len(feature.runs), _passes(feature.runs), _is_read(feature)
+    chance = split_chance(own, size, passes, len(runs))
     if chance > STRONG:
-        incidental = look_up or trait.form == "order"
+        incidental = read or feature.form == "order"
+        gap = abs(own / passes - (size - own) / (len(runs) - passes))
         if gap < (1 if incidental else 0.5):
             return None
         chance *= (
-            _INCIDENTAL_HANDICAP if incidental else _SCATTER_HANDICAP if _scattered(trait, courses) else 1
+            _INCIDENTAL_HANDICAP if incidental else _SCATTER_HANDICAP if _scattered(feature, runs) else 1
         )
-    # Look-ups come in any number, so the time of a move is told by the changes before it.
-    changes = min(sum(move.role != "look_up" for move in course.moves[:place]) for course, place in moves)
-    calls = min(len({move.tool for move in course.moves[:place]}) for course, place in moves)
-    # Of two sides that split the runs alike, the failing one names the contrast, in every task.
-    form = ("tool", "order", "value", "whole", "change").index(trait.form)
-    return round(chance, 12), trait.form == "change", changes, calls, look_up, form, own > 0, -size
+    # Reads come in any number, so the time of an action is told by the writes before it.
+    earlier = [run.actions[:at] for run, at in feature.runs.items()]
+    writes = min(sum(action.role != "read" for action in actions) for actions in earlier)
+    tools = min(len({action.tool for action in actions}) for actions in earlier)
+    form = get_args(Form).index(feature.form)
+    # Of two features that split the runs alike, the failing runs' one is named, in every task.
+    return round(chance, 12), feature.form == "write", writes, tools, read, form, own > 0, -size
 
 
-def _scattered(trait: Trait, courses: Sequence[Course]) -> bool:
+def _scattered(feature: Feature, runs: Sequence[RunActions]) -> bool:
     """Whether this may be a value that is new in every run, as a timestamp or a wording is."""
-    if trait.form not in ("value", "whole") or len(trait.shown) > 1:
+    if feature.form not in ("value", "whole") or len(feature.runs) > 1:
         return False
-    name = trait.detail[0] if trait.form == "value" and isinstance(trait.detail, tuple) else None
+    tool, name = feature.tool, feature.name
     used = [
-        {
-            move.key if name is None else move.values.get(name)
-            for move in course.moves
-            if move.tool == trait.tool
-        }
-        for course in courses
+        {each.key if name is None else each.values.get(name) for each in run.actions if each.tool == tool}
+        for run in runs
     ]
     return len(set().union(*used)) == sum(map(len, used)) > 1
+
+
+def _summary(kind: Kind, feature: Feature, *, helps: bool) -> str:
+    these, those = ("Passing", "failing") if helps else ("Failing", "passing")
+    tool = shorten(feature.tool, 80)
+    if kind == "answer":
+        return "Passing and failing runs give different answers."
+    if kind == "arguments":
+        return f"Passing and failing runs call {tool} with different arguments."
+    if feature.form == "order" and feature.name:
+        return f"{these} runs call {tool} before {shorten(feature.name, 80)}, and {those} runs after it."
+    if not tool:
+        return f"{these} runs change something where {those} runs change nothing."
+    return f"{these} runs call {tool} where {those} runs do not."

@@ -75,7 +75,8 @@ class Recorded:
                 for fork in forks
                 if fork.step.run_id in run_ids
                 and any(
-                    it.passed != fork.passed and it.side is not fork.side and fits(it, fork) for it in forks
+                    it.passed != fork.passed and it.branch is not fork.branch and fits(it, fork)
+                    for it in forks
                 )
             ]
             yield from [fork.step.id for fork in opposed if not fork.passed][:_FAILING_STEPS]

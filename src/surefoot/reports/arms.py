@@ -1,7 +1,5 @@
 """One arm's figures."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -10,15 +8,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from surefoot.reports.model import Amount, Interval, Intervals, Rates, Triage
+from surefoot.reports.model import Amount, ArmReport, Interval, Intervals, Rates, Triage
+from surefoot.reports.wording import MEASURES
 from surefoot.stats.estimators import Floats, pass_at, pass_hat
 from surefoot.stats.intervals import rate_bounds
 from surefoot.store.summaries import RunSummary
 
 Key = TypeVar("Key", bound=Hashable)
 Runs = Sequence[RunSummary]
-
-MEASURES = ("cost", "seconds", "steps", "tokens", "score")
 
 
 def task_of(run: RunSummary) -> Hashable:
@@ -55,7 +52,16 @@ def own_metrics(runs: Runs) -> dict[str, tuple[list[int], list[float]]]:
     return dict(sorted(found.items()))
 
 
-def amount(values: Floats) -> Amount:
+def arm_report(runs: Runs, k: int, repeated_tasks: int) -> ArmReport:
+    return ArmReport(
+        **dict(rates(runs, k)),
+        repeated_tasks=repeated_tasks,
+        measures={name: _amount(column(runs, name)) for name in MEASURES},
+        metrics={name: _amount(np.array(values, float)) for name, (_, values) in own_metrics(runs).items()},
+    )
+
+
+def _amount(values: Floats) -> Amount:
     known = values[np.isfinite(values)]
     if not known.size:
         return Amount()
@@ -94,8 +100,8 @@ def rates(runs: Runs, k: int) -> Rates:
         ambiguous=sum(run.ambiguous for run in runs),
         degraded=sum(run.degraded for run in runs),
         error_rate=errored / len(runs),
-        graded_share=_ratio(judged, len(runs) - errored),
-        graded_success=_ratio(passed, judged),
+        graded_share=ratio(judged, len(runs) - errored),
+        graded_success=ratio(passed, judged),
         mean=hat["1"],
         tasks_at_k=int(at_k.sum()),
         tasks_left_out=int((~at_k).sum()),
@@ -109,10 +115,10 @@ def rates(runs: Runs, k: int) -> Rates:
             flaky=int(((passes > 0) & (passes < graded)).sum()),
             always_fail=int((repeated & (passes == 0)).sum()),
         ),
-        agreement=_ratio(np.nansum(probed * column(runs, "agreement")), probed.sum()),
+        agreement=ratio(np.nansum(probed * column(runs, "agreement")), probed.sum()),
         probed_steps=int(probed.sum()),
     )
 
 
-def _ratio(part: float, whole: float) -> float | None:
+def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None

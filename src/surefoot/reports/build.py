@@ -1,29 +1,23 @@
 """Builds the report from a store."""
 
-from __future__ import annotations
-
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
-from datetime import UTC, datetime
 from operator import attrgetter
-
-import numpy as np
 
 from surefoot.errors import InputError
 from surefoot.records import CONTROL, GUIDED
-from surefoot.reports.arms import MEASURES, Runs, amount, column, grouped, own_metrics, rates
+from surefoot.reports.arms import Runs, arm_report, grouped, rates, ratio
 from surefoot.reports.comparison import compare_arms
-from surefoot.reports.divergence import divergences
+from surefoot.reports.divergence import add_divergence
 from surefoot.reports.evaluation import add_evaluation
-from surefoot.reports.findings import add_findings
-from surefoot.reports.model import ArmReport, Note, Report, Slice, Spent
-from surefoot.reports.notes import empty_note, notes
-from surefoot.reports.trajectories import Courses, read_courses
-from surefoot.reports.triage import ArmTriage, piled, triage
+from surefoot.reports.model import FindingReport, Note, Passes, Report, Slice, Steadying
+from surefoot.reports.notes import report_notes
+from surefoot.reports.repeats import repeated_tasks
+from surefoot.reports.triage import add_triage
+from surefoot.reports.wording import utc
 from surefoot.store import RunFilter, Store
 from surefoot.store.summaries import RunSummary
-from surefoot.text import shorten, suggestion
+from surefoot.text import counted, shorten, suggestion
 
 MAX_K = 1000
 MAX_SLICES = 100
@@ -35,8 +29,8 @@ _SPLITS: dict[str, Callable[[RunSummary], Iterable[str | None]]] = {
     "experiment": lambda run: [run.experiment],
     "model": lambda run: [run.model],
     "tag": lambda run: set(run.tags) if run.tags else [None],
-    "day": lambda run: [_date(run, "%Y-%m-%d")],
-    "week": lambda run: [_date(run, "%G-W%V")],
+    "day": lambda run: [utc(run.started_at, "%Y-%m-%d")],
+    "week": lambda run: [utc(run.started_at, "%G-W%V")],
 }
 
 
@@ -62,26 +56,19 @@ def build_report(
     runs = store.summaries.of(only)
     arms = _by_arm(runs)
     pair = _choose_pair(list(arms), baseline, candidate) if runs else None
-    repeated = piled(arms)
-    courses = read_courses(store, repeated, ignore)
-    triaged = triage(store, arms, repeated, courses)
-    reports = {name: _arm_report(arms[name], k, triaged.arms[name]) for name in arms}
-    comparison = compare_arms(runs, *pair, k) if pair else None
+    repeated = repeated_tasks(store, arms.values(), ignore)
+    repeats = Counter(task.runs[0].arm for task in repeated)
     report = Report(
         k=k,
-        arms=reports,
-        comparison=comparison,
-        unseen=None,
-        learned_from=None,
+        arms={name: arm_report(its_runs, k, repeats[name]) for name, its_runs in arms.items()},
+        comparison=compare_arms(runs, *pair, k) if pair else None,
         by=by,
-        slices=[],
-        tasks=triaged.tasks,
-        spending={purpose: Spent(**asdict(spent)) for purpose, spent in store.ledger.by_purpose().items()},
-        notes=notes(reports, comparison, k) + triaged.notes if runs else [empty_note(filtered=only != _ALL)],
+        spending=store.ledger.by_purpose(),
     )
-    # Each further section adds itself to the report.
-    _add_divergence(report, courses)
-    add_findings(report, store, runs, only)
+    report.notes += report_notes(report, filtered=only != _ALL)
+    add_triage(report, store, repeated)
+    add_divergence(report, repeated)
+    _add_findings(report, store, runs, only)
     add_evaluation(report, store, runs, only)
     _add_unseen(report, runs, store.guidelines.source_tasks(), pair)
     if by is not None:
@@ -92,10 +79,8 @@ def build_report(
 def _by_arm(runs: Runs) -> dict[str, list[RunSummary]]:
     """The natural baseline first, and the others in the order they began."""
     arms = grouped(runs, attrgetter("arm"))
-    return {
-        name: arms[name]
-        for name in sorted(arms, key=lambda name: (name != CONTROL, name != "baseline", name == GUIDED))
-    }
+    names = sorted(arms, key=lambda name: (name != CONTROL, name != "baseline", name == GUIDED))
+    return {name: arms[name] for name in names}
 
 
 def _choose_pair(arms: Sequence[str], baseline: str | None, candidate: str | None) -> _Pair:
@@ -121,29 +106,39 @@ def _default(arms: Sequence[str], usual: str, taken: str | None) -> str | None:
     return usual if usual in free else free[0] if len(free) == 1 else None
 
 
-def _arm_report(runs: Runs, k: int, triaged: ArmTriage) -> ArmReport:
-    return ArmReport(
-        **dict(rates(runs, k)),
-        failing=triaged.failing,
-        repeated_tasks=triaged.repeated_tasks,
-        same_answer=sum(triaged.alike) / len(triaged.alike) if triaged.alike else None,
-        measures={name: amount(column(runs, name)) for name in MEASURES},
-        metrics={
-            name: amount(np.array(values, dtype=float)) for name, (_, values) in own_metrics(runs).items()
-        },
-    )
-
-
 def _slice(name: str | None, runs: Runs, k: int, pair: _Pair) -> Slice:
     arms = {arm: rates(its_runs, k) for arm, its_runs in _by_arm(runs).items()}
     comparison = compare_arms(runs, *pair, k) if pair and set(pair) <= set(arms) else None
     return Slice(name=name, arms=arms, comparison=comparison)
 
 
-def _add_divergence(report: Report, courses: Courses) -> None:
-    graded = {(task.agent, task.task, task.arm): task.runs - task.errored for task in report.tasks}
-    report.divergence, limits = divergences(courses, graded)
-    report.notes += limits
+def _add_findings(report: Report, store: Store, runs: Runs, only: RunFilter) -> None:
+    by_id = {run.id: run for run in runs}
+    kinds = defaultdict(list)
+    for found in store.findings.of(only):
+        if found.run in by_id:  # or it was recorded since the runs were read
+            kinds[found.check, found.tool].append(found)
+    flagged: set[str] = set()
+    for (check, tool), findings in kinds.items():
+        steps, run_ids = {each.step for each in findings}, {each.run for each in findings}
+        passes = _passes(by_id[run_id] for run_id in run_ids)
+        report.findings.append(FindingReport(check=check, tool=tool, steps=len(steps), **dict(passes)))
+        flagged |= run_ids
+    report.findings.sort(key=lambda row: (-row.runs, -row.steps, row.check, row.tool or ""))
+    report.with_findings = _passes(by_id[run_id] for run_id in flagged)
+    report.without_findings = _passes(run for run in runs if run.steps and run.id not in flagged)
+    for arm, drawn in store.findings.steadying(only).items():
+        if arm in report.arms:
+            report.arms[arm].steadying = Steadying.model_validate(drawn)
+    if unchecked := len(store.findings.unchecked(only)):
+        text = f"Not checked yet: {counted(unchecked, 'step')}. `surefoot report` checks them."
+        report.notes.append(Note(code="unchecked", text=text))
+
+
+def _passes(runs: Iterable[RunSummary]) -> Passes:
+    results = [run.passed for run in runs]
+    passed, graded = results.count(True), len(results) - results.count(None)
+    return Passes(runs=len(results), graded=graded, passed=passed, pass_rate=ratio(passed, graded))
 
 
 def _add_unseen(report: Report, runs: Runs, sources: set[tuple[str, str]], pair: _Pair) -> None:
@@ -181,12 +176,5 @@ def _add_slices(report: Report, runs: Runs, by: str, pair: _Pair) -> None:
         )
         report.notes.append(Note(code="many_slices", text=text))
     if sum(part.comparison is not None for part in report.slices) > 1:
-        text = "Each group's verdict is another chance of a false winner. Treat a lone one as a lead to test."
+        text = "Each group's verdict is another chance of a false winner. Confirm a lone one on fresh runs."
         report.notes.append(Note(code="many_verdicts", text=text))
-
-
-def _date(run: RunSummary, form: str) -> str | None:
-    try:
-        return datetime.fromtimestamp(run.started_at, UTC).strftime(form)
-    except (ValueError, OverflowError, OSError):  # an imported time that no calendar holds
-        return None

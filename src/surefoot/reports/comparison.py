@@ -1,67 +1,57 @@
 """Two arms side by side, and the verdict."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 
 from surefoot.records import CONTROL, GUIDED
-from surefoot.reports.arms import MEASURES, Runs, column, own_metrics, task_numbers
-from surefoot.reports.cautions import cautions
-from surefoot.reports.model import Comparison, Difference, Reason, Verdict
-from surefoot.reports.verdict import method, summary
-from surefoot.stats.checks import shares_differ
-from surefoot.stats.contrast import MIN_TASKS, Contrast, Effect, Outcomes, contrast
+from surefoot.reports.arms import Runs, column, own_metrics, task_numbers
+from surefoot.reports.model import Comparison, Difference, Reason
+from surefoot.reports.notes import comparison_warnings
+from surefoot.reports.wording import MEASURES, change, metric_name, percent, points
+from surefoot.stats.balance import shares_differ
+from surefoot.stats.contrast import MIN_TASKS, Contrast, Outcomes, contrast, tally
 from surefoot.stats.estimators import Floats
 from surefoot.stats.intervals import amount_bounds
-from surefoot.store.summaries import RunSummary
+from surefoot.text import counted
 
 
 def compare_arms(runs: Runs, baseline: str, candidate: str, k: int) -> Comparison:
     """`runs` are oldest first. Where both arms have randomised runs, only those are compared."""
     both = [run for run in runs if run.arm in (baseline, candidate)]
-    drawn = [run for run in both if _drawn(run)]
+    drawn = [run for run in both if run.assignment == "random" and 0 < (run.share or 0) < 1]
     live = {run.arm for run in drawn} == {CONTROL, GUIDED}
-    used = [run for run in (drawn if live else both) if not run.ambiguous]
+    eligible = drawn if live else both
+    used = [run for run in eligible if not run.ambiguous]
     sample = _Sample(used, candidate, live)
     # An arm of nothing but errors and ungraded runs has no known success to compare.
-    known = all(graded or not finished for graded, finished in sample.graded_shares())
+    known = all(graded or not finished for graded, finished in sample.graded_shares)
     found = sample.contrast(k) if known else None
-    verdict, reason = _judge(sample, found, k)
-    if found:
-        paired = found.paired
-    else:  # with no outcomes, cost and time can still be compared
-        everything = contrast(Outcomes(sample.task, sample.candidate, np.zeros(len(used))), 1)
-        paired = everything is not None and everything.paired
-    measures = {name: sample.amount(column(used, name), paired) for name in MEASURES}
-    comparison = Comparison(
+    # With no outcomes, cost and time can still be compared.
+    design = found or contrast(Outcomes(sample.task, sample.candidate, np.zeros(len(used))), 1)
+    paired = design is not None and design.paired
+    compared = Comparison(
         baseline=baseline,
         candidate=candidate,
-        method=method(found),
+        method=_method(found),
         paired=paired,
         live=live,
-        pass_hat=_difference(found.pass_hat if found else None),
-        mean=_difference(found.mean if found else None),
+        pass_hat=(found and found.pass_hat) or Difference(),
+        mean=found.mean if found else Difference(),
         metric=found.decided_by if found else "mean",
-        verdict=verdict,
-        reason=reason,
-        summary="",
-        more_tasks=found.more_tasks()[0] if found and reason in ("within_noise", "too_few_tasks") else None,
         agreement=sample.amount(column(used, "agreement"), paired, limit=1),
-        measures=measures,
+        measures={name: sample.amount(column(used, name), paired) for name in MEASURES},
         metrics={
             name: sample.amount(np.array(values, dtype=float), paired, positions)
             for name, (positions, values) in own_metrics(used).items()
         },
-        warnings=[],
     )
-    comparison.summary = summary(comparison, found, k, sample.graded_shares())
-    comparison.warnings = cautions(comparison, found, both, drawn if live else both)
-    return comparison
-
-
-def _drawn(run: RunSummary) -> bool:
-    return run.assignment == "random" and run.share is not None and 0 < run.share < 1
+    compared.reason, compared.summary = _judge(compared, sample, found, k)
+    if found and compared.reason is None:
+        compared.verdict = "better" if found.finding == "better" else "worse"
+    elif found and compared.reason in ("within_noise", "too_few_tasks"):
+        compared.more_tasks, _ = found.more_tasks()
+    compared.warnings = comparison_warnings(compared, found, eligible, len(both) - len(eligible))
+    return compared
 
 
 class _Sample:
@@ -75,16 +65,14 @@ class _Sample:
         self.graded = ~np.isnan(self.passed)
         share = column(runs, "share")
         self.chance = None if not live else share if candidate == GUIDED else 1 - share
+        # In each arm, how many runs have an outcome, and how many could have one.
+        finished = (~self.errored & ~self.candidate, ~self.errored & self.candidate)
+        self.graded_shares = [(int((arm & self.graded).sum()), int(arm.sum())) for arm in finished]
 
     def contrast(self, k: int, among: NDArray[np.bool_] | None = None) -> Contrast | None:
         kept = self.graded if among is None else self.graded & among
         chance = None if self.chance is None else self.chance[kept]
         return contrast(Outcomes(self.task[kept], self.candidate[kept], self.passed[kept], chance), k)
-
-    def graded_shares(self) -> list[tuple[int, int]]:
-        """In each arm, how many runs have an outcome, and how many could have one."""
-        finished = (~self.errored & ~self.candidate, ~self.errored & self.candidate)
-        return [(int((arm & self.graded).sum()), int(arm.sum())) for arm in finished]
 
     def with_errors_thinned(self) -> NDArray[np.bool_]:
         """All runs but some errored ones, so that errors are counted as often as other runs are graded."""
@@ -101,16 +89,15 @@ class _Sample:
         """Compares the tasks' means of a figure, given for all runs or for those at `positions`."""
         where = slice(None) if positions is None else positions
         known = np.isfinite(values)
-        tasks, task = np.unique(self.task[where][known], return_inverse=True)
-        cell = 2 * task + self.candidate[where][known]
-        counts = np.bincount(cell, minlength=2 * len(tasks)).reshape(-1, 2)
+        _, task = np.unique(self.task[where][known], return_inverse=True)
+        counts, totals = tally(Outcomes(task, self.candidate[where][known], values[known]))
         present = counts > 0
-        # Probes and prices may be known for few runs, and then seldom for both sides of a pair.
+        # Probes and prices may be known for few runs, and then seldom in both arms of a task.
         paired = paired and bool(2 * present.all(axis=1).sum() >= present.sum(axis=0).min() > 0)
         if paired:
             present &= present.all(axis=1, keepdims=True)
         with np.errstate(all="ignore"):
-            means = np.bincount(cell, values[known], 2 * len(tasks)).reshape(-1, 2) / counts
+            means = totals / counts
             before, after = means[present[:, 0], 0], means[present[:, 1], 1]
             old, new = (float(each.mean()) if each.size else None for each in (before, after))
         low = high = None
@@ -129,28 +116,67 @@ class _Sample:
         )
 
 
-def _judge(sample: _Sample, found: Contrast | None, k: int) -> tuple[Verdict, Reason | None]:
-    (some, of), (other, other_of) = sample.graded_shares()
+def _method(found: Contrast | None) -> str:
     if found is None:
-        return "inconclusive", "no_outcomes"
-    if shares_differ(some, of, other, other_of):
-        return "inconclusive", "graded_shares_differ"
+        return "none: an arm has no run with an outcome"
+    if not found.live:
+        return f"{'paired by task' if found.paired else 'unpaired'}, fixed-size interval"
+    if found.depth is None:
+        return "unpaired, always-valid interval on each task's first run"
+    first = "run" if found.depth == 1 else f"{found.depth} runs"
+    return f"paired by task, always-valid interval on each task's first {first} in each arm"
+
+
+def _judge(
+    compared: Comparison, sample: _Sample, found: Contrast | None, k: int
+) -> tuple[Reason | None, str]:
+    """Why there is no verdict, or None if there is one, and the result in words."""
+    baseline, candidate = compared.baseline, compared.candidate
+    if found is None:
+        return "no_outcomes", (
+            f"No verdict: {baseline} and {candidate} both need runs with outcomes. Report them with "
+            "`run.outcome()` or `surefoot outcomes`."
+        )
+    if shares_differ(*sample.graded_shares[0], *sample.graded_shares[1]):
+        old, new = (percent(some / of) for some, of in sample.graded_shares)
+        return "graded_shares_differ", (
+            f"No verdict: {old} of the runs in {baseline} are graded and {new} of those in {candidate}, so "
+            "the graded runs may not be alike. Grade the rest, or a random sample of both arms."
+        )
     if found.separate_tasks:
-        return "inconclusive", "different_tasks"
+        return "different_tasks", (
+            f"No verdict: {baseline} and {candidate} have no task in common, so a difference may lie in the "
+            "tasks. Run both arms on the same tasks, under the same names."
+        )
+    main, finding = compared[compared.metric], found.finding
+    figures = (
+        f"{metric_name(compared.metric, k, at_k=found.metric == 'pass_hat')} went from "
+        f"{percent(main.baseline)} to {percent(main.candidate)}, {change(main)}, "
+        f"over {counted(main.tasks, 'task')}"
+    )
+    more, effect = found.more_tasks()
+    advice = f"About {counted(more, 'more task')} would settle a difference of {points(effect)[1:]} points."
     if found.deciding.tasks < found.min_tasks:
-        return "inconclusive", "too_few_tasks"
-    finding = found.finding
+        opening = f"Too few tasks to tell {candidate} from {baseline} (a verdict needs {found.min_tasks})"
+        return "too_few_tasks", f"{opening}: {figures}. {advice}"
     if finding == "mixed":
-        return "inconclusive", "mixed"
+        return "mixed", (
+            f"Mixed result for {candidate} against {baseline}: Pass^{k} moved {change(compared.pass_hat)}, "
+            f"but Mean@{k} moved {change(compared.mean)}. Look at the tasks that got worse."
+        )
     if not (kept := sample.with_errors_thinned()).all():
         thinned = sample.contrast(k, kept)
         fair = thinned.finding if thinned else "unclear"
         if fair != finding and (finding != "unclear" or fair == "worse"):
-            return "inconclusive", "errors_overweighted"
-    return ("inconclusive", "within_noise") if finding == "unclear" else (finding, None)
-
-
-def _difference(effect: Effect | None) -> Difference:
-    if effect is None:
-        return Difference()
-    return Difference(**{name: getattr(effect, name) for name in Difference.model_fields})
+            return "errors_overweighted", (
+                f"No verdict: {figures}, but every error counts there while only some other runs are graded, "
+                "and the result changes when errors get their true weight. Grade more runs."
+            )
+    if finding == "unclear":
+        if compared.metric == "pass_hat" and not found.mean.low <= 0 <= found.mean.high:
+            direction = "higher" if found.mean.low > 0 else "lower"
+            advice = f"Mean@{k} does look {direction}: {change(compared.mean)}. {advice}"
+        return "within_noise", f"No clear difference between {candidate} and {baseline}: {figures}. {advice}"
+    if compared.live or compared.paired:
+        return None, f"{candidate} is {finding} than {baseline}: {figures}."
+    return None, f"{candidate} did {finding} than {baseline}, though on different tasks: {figures}."

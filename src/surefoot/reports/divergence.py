@@ -1,97 +1,56 @@
-"""The decisions at which flaky tasks' runs part, grouped across tasks and ranked by evidence."""
-
-from __future__ import annotations
+"""The decisions at which flaky tasks' runs diverge, grouped across tasks and ranked by evidence."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections import defaultdict
+from collections.abc import Sequence
 
 from surefoot.divergence.analysis import MAX_RUNS, STRONG, Divergence, divergence_of
-from surefoot.reports.model import Contrast, Divergences, Note, Place, Side, TaskDivergence
-from surefoot.reports.trajectories import Courses, TaskKey
-from surefoot.text import counted, shorten
+from surefoot.reports.model import DivergenceGroup, Divergences, Note, Report, TaskDivergence
+from surefoot.reports.repeats import RepeatedTask, worth_reading
+from surefoot.store.summaries import RunSummary
+from surefoot.text import counted
 
-_DECISION_WIDTH = 600
+_Group = list[tuple[RunSummary, Divergence]]  # each task, by one of its runs
 
 
-def divergences(
-    courses: Courses, graded: Mapping[tuple[str, str, str], int]
-) -> tuple[Divergences, list[Note]]:
-    """`graded` counts each flaky task's runs that have an outcome and no error."""
-    groups: dict[Hashable, list[tuple[TaskKey, Divergence]]] = {}
-    for key, its_courses in courses.flaky.items():
-        if found := divergence_of(its_courses):
-            groups.setdefault((key[0], key[2], _summary(found)), []).append((key, found))
-    ranked = sorted(groups.values(), key=_evidence, reverse=True)
-    section = Divergences(
-        examined=len(courses.flaky),
-        left_out=courses.flaky_left_out,
-        unexplained=len(courses.flaky) - sum(map(len, ranked)),
-        contrasts=list(map(_contrast, ranked)),
+def add_divergence(report: Report, tasks: Sequence[RepeatedTask]) -> None:
+    flaky = worth_reading(tasks, "flaky")
+    examined = [task for task in flaky if task.actions is not None]
+    groups: dict[tuple[str, str, str], _Group] = defaultdict(list)
+    for task in examined:
+        if found := divergence_of(task.actions or []):
+            run = task.runs[0]
+            groups[run.agent, run.arm, found.summary].append((run, found))
+    report.divergence = Divergences(
+        examined=len(examined),
+        left_out=len(flaky) - len(examined),
+        unexplained=len(examined) - sum(map(len, groups.values())),
+        contrasts=[_reported(group) for group in sorted(groups.values(), key=_evidence, reverse=True)],
     )
     limits = []
-    if section.left_out:
+    if report.divergence.left_out:
         limits.append(
-            f"Runs were aligned for the {section.examined:,} of {section.examined + section.left_out:,} "
+            f"Runs were aligned for the {len(examined):,} of {len(flaky):,} "
             "flaky tasks with the most to compare. Narrow the report, as with --task, to see others."
         )
-    if cut := sum(graded[agent, task, arm] > MAX_RUNS for agent, task, arm in courses.flaky if task):
+    graded = (sum(run.passed is not None and run.error is None for run in task.runs) for task in examined)
+    if cut := sum(count > MAX_RUNS for count in graded):
         limits.append(f"In {counted(cut, 'task')}, only {MAX_RUNS} of the latest runs were aligned.")
-    return section, [Note(code="divergence_bounded", text=" ".join(limits))] if limits else []
+    if limits:
+        report.notes.append(Note(code="divergence_bounded", text=" ".join(limits)))
 
 
-def _evidence(group: list[tuple[TaskKey, Divergence]]) -> tuple[bool, bool, float]:
+def _evidence(group: _Group) -> tuple[bool, bool, float]:
     """What one task shows clearly, then what matters, then how much all the tasks show together."""
     strong = any(found.chance <= STRONG for _, found in group)
     return strong, strong or not group[0][1].incidental, -sum(math.log(found.weight) for _, found in group)
 
 
-def _contrast(group: list[tuple[TaskKey, Divergence]]) -> Contrast:
+def _reported(group: _Group) -> DivergenceGroup:
     group = sorted(group, key=lambda entry: (entry[1].chance, entry[1].weight))
-    (agent, _, arm), first = group[0]
-    return Contrast(
-        agent=agent,
-        arm=arm,
-        tool=first.tool,
-        summary=_summary(first),
-        tasks=[_task(task or "", found) for (_, task, _), found in group],
-    )
-
-
-def _task(name: str, found: Divergence) -> TaskDivergence:
-    return TaskDivergence(
-        task=name,
-        kind=found.kind,
-        arguments=list(found.arguments),
-        separates=found.separates,
-        chance=found.chance,
-        strong=found.chance <= STRONG,
-        sides=[
-            Side(
-                decision=shorten(side.decision, _DECISION_WIDTH),
-                tool=side.tool,
-                runs=len(side.places),
-                passed=side.passed,
-                places=[
-                    Place(run=place.run_id, step=place.step_id, number=place.step, passed=place.passed)
-                    for place in side.places
-                ],
-            )
-            for side in found.sides
-        ],
-    )
-
-
-def _summary(found: Divergence) -> str:
-    """The contrast without a task's particulars, so that tasks which share it fall together."""
-    tool, (these, those) = shorten(found.tool or "", 80), ("Passing", "failing")
-    if not found.helps:
-        these, those = "Failing", "passing"
-    if found.kind == "answer":
-        return "Passing and failing runs give different answers."
-    if found.kind == "arguments":
-        return f"Passing and failing runs call {tool} with different arguments."
-    if found.ahead_of:
-        return f"{these} runs call {tool} before {shorten(found.ahead_of, 80)}, and {those} runs after it."
-    if not tool:
-        return f"{these} runs change something where {those} runs change nothing."
-    return f"{these} runs call {tool} where {those} runs do not."
+    tasks = [
+        TaskDivergence(**found._asdict(), task=run.task, strong=found.chance <= STRONG, sides=found.branches)
+        for run, found in group
+    ]
+    run, best = group[0]
+    return DivergenceGroup(agent=run.agent, arm=run.arm, tool=best.tool, summary=best.summary, tasks=tasks)

@@ -1,7 +1,5 @@
 """What only an eval knows about its runs: the null baseline, grader errors, and calls that went unseen."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean
@@ -34,7 +32,7 @@ def add_evaluation(report: Report, store: Store, runs: Runs, only: RunFilter) ->
         injected=None if any(each.pruned_at for each in attempts) else injected,
     )
     commonest = Counter(each.grader_error for each in failures).most_common(1)
-    report.notes[:0] = _notes(found, report, commonest[0][0] if commonest else None)
+    report.notes[:0] = _notes(found, commonest[0][0] if commonest else None)
     if whole and (compared := report.comparison) and len(attempts) == len(runs):
         # The eval interleaved its arms and ran a number of runs that was fixed beforehand.
         compared.warnings = [note for note in compared.warnings if note.code != "not_randomised"]
@@ -45,20 +43,15 @@ def _null_baseline(stored: Json, runs: Runs) -> NullBaseline | None:
     if not (tasks := {run.task for run in covered}):
         return None
     graded = grouped((run for run in covered if run.passed is not None), lambda run: run.arm)
-    return NullBaseline(
-        answer=stored["answer"],
-        score=fmean(stored["passes"][task] for task in tasks),
-        tasks=len(tasks),
-        arms={
-            arm: fmean(
-                fmean(bool(run.passed) for run in task) for task in grouped(its, lambda r: r.task).values()
-            )
-            for arm, its in graded.items()
-        },
-    )
+    arms = {}
+    for arm, its_runs in graded.items():
+        by_task = grouped(its_runs, lambda run: run.task).values()
+        arms[arm] = fmean(fmean(bool(run.passed) for run in task) for task in by_task)
+    score = fmean(stored["passes"][task] for task in tasks)
+    return NullBaseline(answer=stored["answer"], score=score, tasks=len(tasks), arms=arms)
 
 
-def _notes(found: EvalReport, report: Report, grader_error: str | None) -> Iterator[Note]:
+def _notes(found: EvalReport, grader_error: str | None) -> Iterator[Note]:
     def by_arm(counts: dict[str, int]) -> str:
         split = ", ".join(f"{count:,} in {arm}" for arm, count in counts.items() if count)
         return counted(sum(counts.values()), "run") + f" ({split})" * (len(counts) > 1)

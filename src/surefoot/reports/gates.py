@@ -1,7 +1,5 @@
 """Checks for CI. A gate that cannot be evaluated fails."""
 
-from __future__ import annotations
-
 from surefoot.errors import InputError
 from surefoot.reports.model import Gate, Report
 from surefoot.reports.wording import percent, points
@@ -19,10 +17,8 @@ def check_gates(
     check_floor(fail_under)
     gates = []
     if fail_under is not None:
-        compared = report.comparison
-        results = [
-            _reaches(report, arm, fail_under) for arm in ([compared.candidate] if compared else report.arms)
-        ]
+        arms = [report.comparison.candidate] if report.comparison else report.arms
+        results = [_meets_floor(report, arm, fail_under) for arm in arms]
         for passed, text in results or [(False, "Cannot be evaluated: there are no runs.")]:
             gates.append(Gate(name="fail_under", passed=passed, text=text))
     if fail_if_worse:
@@ -31,7 +27,7 @@ def check_gates(
     return gates
 
 
-def _reaches(report: Report, name: str, floor: float) -> tuple[bool, str]:
+def _meets_floor(report: Report, name: str, floor: float) -> tuple[bool, str]:
     arm, compared, k = report.arms[name], report.comparison, report.k
     if not arm.success_known:
         return False, f"Cannot be evaluated: no run in {name} has an outcome."
@@ -46,18 +42,15 @@ def _reaches(report: Report, name: str, floor: float) -> tuple[bool, str]:
         )
     passed = rate is not None and rate >= floor
     text = f"{label} in {name} is {percent(rate)}, {'not ' if passed else ''}under {percent(floor)}."
-    return passed, text + (
-        f" That leaves out {counted(arm.ungraded, 'ungraded run')}." if arm.ungraded else ""
-    )
+    if arm.ungraded:
+        text += f" That leaves out {counted(arm.ungraded, 'ungraded run')}."
+    return passed, text
 
 
 def _no_worse(report: Report) -> tuple[bool, str]:
     compared = report.comparison
     if compared is None:
-        return (
-            False,
-            "Cannot be evaluated: it needs two arms (see --baseline and --candidate).",
-        )
+        return False, "Cannot be evaluated: it needs two arms (see --baseline and --candidate)."
     baseline, candidate, main = compared.baseline, compared.candidate, compared[compared.metric]
     unseen = report.unseen.comparison if report.unseen else None
     if unseen and unseen.verdict == "worse":

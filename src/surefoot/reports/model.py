@@ -1,14 +1,11 @@
 """The report. Its JSON form is what `surefoot report --json` prints; docs/reports.md explains each key."""
 
-from __future__ import annotations
-
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
-from surefoot.divergence.groups import Kind
-from surefoot.stats.triage import Pattern, Pile
+from surefoot.divergence.branches import Kind
 
 
 def _tidy(value: float | None) -> float | None:
@@ -17,7 +14,8 @@ def _tidy(value: float | None) -> float | None:
 
 
 Figure = Annotated[float | None, AfterValidator(_tidy)]
-Verdict = Literal["better", "worse", "inconclusive"]
+Category = Literal["always_pass", "flaky", "always_fail"]
+Pattern = Literal["same", "two_readings", "scattered", "unknown"]
 # Why a comparison is inconclusive.
 Reason = Literal[
     "no_outcomes",
@@ -32,6 +30,8 @@ Reason = Literal[
 
 class Part(BaseModel):
     """Can be read by attribute or, like its JSON, by key."""
+
+    model_config = ConfigDict(from_attributes=True)  # a field takes any record with the same attributes
 
     def __getitem__(self, key: str) -> Any:
         if key not in self:
@@ -69,6 +69,10 @@ class Triage(Part):
     always_pass: int = 0
     flaky: int = 0
     always_fail: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.always_pass + self.flaky + self.always_fail
 
 
 class Failing(Part):
@@ -147,15 +151,19 @@ class FindingReport(Passes):
 
 
 class ArmReport(Rates):
-    failing: Failing
+    model_config = ConfigDict(validate_assignment=True)  # later sections fill figures in
+
+    failing: Failing = Failing()
     repeated_tasks: int
-    same_answer: Figure  # the chance that two runs of a task end alike
+    same_answer: Figure = None  # the chance that two runs of a task end alike
     measures: dict[str, Amount]  # cost, seconds, steps, tokens and score
     metrics: dict[str, Amount]  # the user's own
     steadying: Steadying | None = None
 
 
-class Ending(Part):
+class DecisionCount(Part):
+    """The runs of a task that ended on one decision."""
+
     text: str
     runs: int
     passed: int
@@ -170,9 +178,9 @@ class TaskReport(Part):
     runs: int  # graded ones
     passed: int
     errored: int
-    pile: Pile
+    pile: Category  # this key, `endings` and `sides` keep their released names
     pattern: Pattern
-    endings: list[Ending]  # the commonest few
+    endings: list[DecisionCount]  # the commonest few
     advice: str
 
 
@@ -185,7 +193,7 @@ class Place(Part):
     passed: bool
 
 
-class Side(Part):
+class Branch(Part):
     """The runs of a task that decided alike."""
 
     decision: str
@@ -199,13 +207,13 @@ class TaskDivergence(Part):
     task: str
     kind: Kind
     arguments: list[str]  # those that differ
-    separates: bool  # no side has both passing and failing runs
+    separates: bool  # no branch has both passing and failing runs
     chance: Figure  # at most how often luck would give a split as good
     strong: bool
-    sides: list[Side]  # those that fail most come first
+    sides: list[Branch]  # those that fail most come first
 
 
-class Contrast(Part):
+class DivergenceGroup(Part):
     """One way in which passing and failing runs differ, with each task where they do."""
 
     agent: str
@@ -221,7 +229,7 @@ class Divergences(Part):
     examined: int = 0
     left_out: int = 0
     unexplained: int = 0  # examined, and no decision tells the runs apart
-    contrasts: list[Contrast] = []  # best evidence first
+    contrasts: list[DivergenceGroup] = []  # best evidence first
 
 
 class Difference(Part):
@@ -250,14 +258,14 @@ class Comparison(Part):
     pass_hat: Difference
     mean: Difference
     metric: Literal["pass_hat", "mean"]
-    verdict: Verdict
-    reason: Reason | None
-    summary: str
-    more_tasks: int | None
+    verdict: Literal["better", "worse", "inconclusive"] = "inconclusive"
+    reason: Reason | None = None
+    summary: str = ""
+    more_tasks: int | None = None
     agreement: Difference
     measures: dict[str, Difference]
     metrics: dict[str, Difference]
-    warnings: list[Note]
+    warnings: list[Note] = []
 
 
 class Slice(Part):
@@ -306,17 +314,17 @@ class Report(Part):
     k: int
     arms: dict[str, ArmReport]
     comparison: Comparison | None
-    unseen: Slice | None  # both None unless a guideline was learned from one of the tasks
-    learned_from: Slice | None
+    unseen: Slice | None = None  # both None unless a guideline was learned from one of the tasks
+    learned_from: Slice | None = None
     by: str | None
-    slices: list[Slice]
-    tasks: list[TaskReport]
+    slices: list[Slice] = []
+    tasks: list[TaskReport] = []
     divergence: Divergences = Divergences()
     findings: list[FindingReport] = []  # in the replies that the agent got
     with_findings: Passes = Passes()
     without_findings: Passes = Passes()  # of the runs that have steps
     spending: dict[str, Spent]  # Surefoot's own calls, by purpose, for the whole store
-    notes: list[Note]
+    notes: list[Note] = []
     evaluation: EvalReport | None = None
     gates: list[Gate] = []
 

@@ -1,13 +1,13 @@
 """Figures that are slow to work out, kept until the store changes."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
+
+from cachetools import LRUCache
 
 from surefoot.config import Settings
 from surefoot.store import Store
@@ -18,8 +18,6 @@ T = TypeVar("T")
 QUICK_SECONDS = 0.5
 # Slower ones are waited for too, once what there is to show is this old.
 OLDEST_SECONDS = 300.0
-_MAX_QUICK = 64
-_MAX_SLOW = 12
 
 
 class Snapshot(NamedTuple, Generic[T]):
@@ -39,12 +37,17 @@ class _Entry:
 
 
 class Snapshots:
-    """A store, and what has been worked out from it. Safe across threads."""
+    """A store, and what has been worked out from it. Safe across threads.
+
+    cachetools holds the entries. It has no way to serve an old value while a new one is being built.
+    """
 
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings = settings
         self.store = store
-        self._entries: dict[Hashable, _Entry] = {}  # least recently used first
+        # Kept apart, so that many small pages cannot push out the figures that took seconds.
+        self._quick: LRUCache[Hashable, _Entry] = LRUCache(64)
+        self._slow: LRUCache[Hashable, _Entry] = LRUCache(12)
         self._lock = threading.Lock()
         self._builders = ThreadPoolExecutor(4, "surefoot-figures")
 
@@ -56,18 +59,16 @@ class Snapshots:
         A slow one that is out of date is returned as it is and rebuilt meanwhile, after a pause of `rest`
         times what it took, so that a busy store does not keep a core busy. `quick` replaces QUICK_SECONDS.
         """
-        marker = self.store.browsing.change_marker()
+        key, marker = (build, arguments), self.store.browsing.change_marker()
         with self._lock:
-            entry = self._touch((build, arguments))
+            entry = self._slow.get(key) or self._quick.setdefault(key, _Entry())
             under_way = entry.building if entry.building and not entry.building.done() else None
             if entry.marker == marker:
                 return Snapshot(entry.value, entry.read_at, False)
             age = time.monotonic() - entry.ended
             slow = entry.took > (QUICK_SECONDS if quick is None else quick) and age < OLDEST_SECONDS
             if not under_way and (not slow or age >= rest * entry.took):
-                under_way = entry.building = self._builders.submit(
-                    self._build, entry, build, arguments, marker
-                )
+                under_way = entry.building = self._builders.submit(self._build, entry, key, marker)
             if slow:
                 return Snapshot(entry.value, entry.read_at, True)
         assert under_way is not None
@@ -75,9 +76,8 @@ class Snapshots:
         # A build that was already under way may have missed the latest write.
         return Snapshot(entry.value, entry.read_at, entry.marker != marker)
 
-    def _build(
-        self, entry: _Entry, build: Callable[..., Any], arguments: tuple[Hashable, ...], marker: Hashable
-    ) -> None:
+    def _build(self, entry: _Entry, key: tuple[Callable[..., Any], Any], marker: Hashable) -> None:
+        build, arguments = key
         # A busy machine does not stretch this thread's own time, but that leaves out a server's work.
         clock = time.monotonic if self.store.database.remote else time.thread_time
         read_at, began = time.time(), clock()
@@ -90,12 +90,6 @@ class Snapshots:
         with self._lock:
             entry.value, entry.marker, entry.read_at = value, marker, read_at
             entry.took, entry.ended = clock() - began, time.monotonic()
-
-    def _touch(self, key: Hashable) -> _Entry:
-        entry = self._entries[key] = self._entries.pop(key, _Entry())
-        # Counted apart, so that many small pages cannot push out the figures that took seconds.
-        for slow, limit in ((False, _MAX_QUICK), (True, _MAX_SLOW)):
-            keys = [key for key, each in self._entries.items() if (each.took > QUICK_SECONDS) == slow]
-            for old in keys[:-limit]:
-                del self._entries[old]
-        return entry
+            self._quick.pop(key, None)
+            self._slow.pop(key, None)
+            (self._slow if entry.took > QUICK_SECONDS else self._quick)[key] = entry

@@ -1,10 +1,11 @@
-"""Figures as every view writes them."""
+"""Figures and sentences as every view writes them."""
 
-from __future__ import annotations
+from datetime import UTC, datetime
 
-from surefoot.reports.model import Difference
+from surefoot.reports.model import ArmReport, Branch, Difference, Interval
+from surefoot.text import counted
 
-MEASURE_NAMES = {
+MEASURES = {
     "cost": "Cost a run, $",
     "seconds": "Seconds a run",
     "steps": "Steps a run",
@@ -37,6 +38,17 @@ def _hundredths(rate: float) -> str:
     return f"{100 * rate:.{digits}f}".rstrip("0").rstrip(".")
 
 
+def span(interval: Interval) -> str:
+    return "" if interval.low is None else f"{percent(interval.low)[:-1]}–{percent(interval.high)}"
+
+
+def utc(seconds: float, form: str) -> str | None:
+    try:
+        return datetime.fromtimestamp(seconds, UTC).strftime(form)
+    except (ValueError, OverflowError, OSError):  # an imported time that no calendar holds
+        return None
+
+
 def change(found: Difference) -> str:
     return f"{points(found.difference)} points (95% interval {points(found.low)} to {points(found.high)})"
 
@@ -44,3 +56,25 @@ def change(found: Difference) -> str:
 def metric_name(metric: str, k: int, *, at_k: bool) -> str:
     """The mean is called Mean@k only beside a Pass^k."""
     return f"Pass^{k}" if metric == "pass_hat" else f"Mean@{k}" if at_k else "success rate"
+
+
+def arm_in_words(arm: ArmReport) -> str:
+    if not arm.success_known:
+        return f"{counted(arm.runs, 'run')} of {counted(arm.tasks, 'task')}, none with an outcome."
+    if arm.errored and arm.ungraded:
+        return (
+            f"{percent(arm.graded_success)} of the graded runs passed. "
+            f"{percent(arm.error_rate)} of all runs ended in an error."
+        )
+    once, k = f"A run passes {percent(arm.mean)} of the time.", str(arm.depth)
+    if arm.depth == 1 or 2 * arm.tasks_at[k] < arm.tasks_at["1"]:
+        return once
+    runs = "Both runs" if arm.depth == 2 else f"All {k} runs"
+    return f"{once} {runs} of a task pass {percent(arm.pass_hat[k])} of the time."
+
+
+def branch_in_words(branch: Branch) -> str:
+    if 0 < branch.passed < branch.runs:
+        return f"{branch.runs:,} runs, {branch.passed:,} passed"
+    result = "passed" if branch.passed else "failed"
+    return f"{branch.runs:,} runs, all {result}" if branch.runs > 1 else f"1 run, {result}"

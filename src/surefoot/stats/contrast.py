@@ -3,8 +3,6 @@
 Every choice of method looks at how many runs each task has, never at how they ended.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -105,7 +103,7 @@ class Contrast:
 
 def contrast(outcomes: Outcomes, k: int) -> Contrast | None:
     """None unless both arms have a graded run."""
-    runs, passes = _tally(outcomes)
+    runs, passes = tally(outcomes)
     present = runs > 0
     if not present.any(axis=0).all():
         return None
@@ -130,8 +128,8 @@ def depths(k: int) -> list[int]:
     return [2**power for power in range((k - 1).bit_length())] + [k, 2 * k, 4 * k, 8 * k]
 
 
-def _tally(outcomes: Outcomes, counted: NDArray[np.bool_] | None = None) -> tuple[Floats, Floats]:
-    """Runs and passes: a row for each task, with the baseline's first."""
+def tally(outcomes: Outcomes, counted: NDArray[np.bool_] | None = None) -> tuple[Floats, Floats]:
+    """Runs, and their passes or other values summed: a row for each task, with the baseline's first."""
     cell = 2 * outcomes.task + outcomes.candidate
     cells = 2 * int(outcomes.task.max(initial=0) + 1)
     weight = np.ones(len(cell)) if counted is None else counted.astype(float)
@@ -172,14 +170,14 @@ def _fixed_paired(runs: Floats, passes: Floats, tasks: int, k: int) -> Contrast:
 def _live_paired(outcomes: Outcomes, runs: Floats, passes: Floats, tasks: int, k: int) -> Contrast:
     """A task's estimate moves as its runs come in, so the interval uses a fixed number of its first runs."""
     fewest = runs.min(axis=1)
-    shared, ladder = int((fewest > 0).sum()), depths(k)
-    depth = max(depth for depth in ladder if 3 * (fewest >= depth).sum() >= 2 * shared)
-    place = _places(2 * outcomes.task + outcomes.candidate)
+    shared, levels = int((fewest > 0).sum()), depths(k)
+    depth = max(depth for depth in levels if 3 * (fewest >= depth).sum() >= 2 * shared)
+    ordinal = _ordinals(2 * outcomes.task + outcomes.candidate)
 
     def effect(power: int, first: int, alpha: float = ALPHA) -> Effect:
-        frozen = _pairs(*_tally(outcomes, place < first), power, first)
+        frozen = _pairs(*tally(outcomes, ordinal < first), power, first)
         differences = frozen[:, 1] - frozen[:, 0]
-        low, high = sequence_bounds(differences, 1.0, alpha * LIVE_PART / len(ladder))
+        low, high = sequence_bounds(differences, 1.0, alpha * LIVE_PART / len(levels))
         return _paired_effect(_pairs(runs, passes, power, power), low, high, differences)
 
     mean = effect(1, depth)
@@ -192,9 +190,9 @@ def _live_paired(outcomes: Outcomes, runs: Floats, passes: Floats, tasks: int, k
 
 def _live_unpaired(outcomes: Outcomes, chance: Floats, runs: Floats, passes: Floats) -> Effect:
     """Runs of one task are not independent, so the interval uses each task's first run alone."""
-    first = _places(outcomes.task) == 0
-    scores, reach = randomised_scores(outcomes.candidate[first], outcomes.passed[first], chance[first])
-    low, high = sequence_bounds(scores, reach, ALPHA * LIVE_PART)
+    first = _ordinals(outcomes.task) == 0
+    scores, limits = randomised_scores(outcomes.candidate[first], outcomes.passed[first], chance[first])
+    low, high = sequence_bounds(scores, limits, ALPHA * LIVE_PART)
     return _unpaired_effect(_rates_by_arm(runs, passes), low, high, len(scores))
 
 
@@ -209,10 +207,10 @@ def _unpaired_effect(rates: tuple[Floats, Floats], low: float, high: float, task
     return Effect(before, after, min(low, after - before), max(high, after - before), tasks, variance)
 
 
-def _places(groups: NDArray[np.intp]) -> NDArray[np.intp]:
+def _ordinals(groups: NDArray[np.intp]) -> NDArray[np.intp]:
     """For each item, how many of its group came before it."""
     order = np.argsort(groups, kind="stable")
     sizes = np.bincount(groups)
-    places = np.empty_like(order)
-    places[order] = np.arange(len(groups)) - (np.cumsum(sizes) - sizes)[groups[order]]
-    return places
+    ordinals = np.empty_like(order)
+    ordinals[order] = np.arange(len(groups)) - (np.cumsum(sizes) - sizes)[groups[order]]
+    return ordinals

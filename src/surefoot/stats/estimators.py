@@ -1,7 +1,5 @@
 """Each task's Pass^k and Pass@k, estimated without bias from its runs."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 

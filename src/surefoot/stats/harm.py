@@ -1,9 +1,7 @@
 """The effect of each of many guidelines, from the runs in both arms that it matched."""
 
-from __future__ import annotations
-
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -54,17 +52,16 @@ def effects(
     others are then judged on the runs that it had no part in.
     """
     alpha = ALPHA / max(len(matched), 1)
-    companions = _companions(matched)
-    found = {name: _effect(runs, alpha, companions[name]) for name, runs in matched.items()}
+    together = _co_occurring(matched)
+    found = {name: _effect(runs, alpha, together[name]) for name, runs in matched.items()}
     waiting, left_out = dict(matched), set[str]()
     settled = [name for name in known_harmful if name in waiting]
     while settled := settled or _worst(found, waiting):
         for name in settled:
             left_out.update(each.run for each in waiting.pop(name))
         for name, runs in waiting.items():
-            found[name] = _effect(
-                [each for each in runs if each.run not in left_out], alpha, companions[name]
-            )
+            rest = [each for each in runs if each.run not in left_out]
+            found[name] = _effect(rest, alpha, together[name])
         settled = []
     return found
 
@@ -85,8 +82,8 @@ def _effect(runs: Sequence[Observation], alpha: float, together_with: tuple[str,
     effect = Effect(counts[0], counts[1], counts[2], counts[3], together_with=together_with)
     if not effect.control_runs or not effect.guided_runs:
         return effect
-    scores, reach = randomised_scores(guided, passed, np.array([each.chance for each in runs]))
-    low, high = sequence_bounds(scores, reach, alpha)
+    scores, limits = randomised_scores(guided, passed, np.array([each.chance for each in runs]))
+    low, high = sequence_bounds(scores, limits, alpha)
     difference = float(passed[guided].mean() - passed[~guided].mean())
     effect = replace(effect, difference=difference, low=low, high=high)
     if effect.verdict != "unclear":
@@ -97,14 +94,14 @@ def _effect(runs: Sequence[Observation], alpha: float, together_with: tuple[str,
     return replace(effect, more_runs=int(round(more, 1 - int(math.log10(more)))))
 
 
-def _companions(matched: Mapping[str, Sequence[Observation]]) -> dict[str, tuple[str, ...]]:
-    met: dict[str, list[str]] = {}
+def _co_occurring(matched: Mapping[str, Sequence[Observation]]) -> dict[str, tuple[str, ...]]:
+    by_run = defaultdict(list)
     for name, runs in matched.items():
         for each in runs:
-            met.setdefault(each.run, []).append(name)
+            by_run[each.run].append(name)
     found = {}
     for name, runs in matched.items():
-        shared = Counter(other for each in runs for other in met[each.run] if other != name)
+        shared = Counter(other for each in runs for other in by_run[each.run] if other != name)
         found[name] = tuple(
             other
             for other, count in shared.items()

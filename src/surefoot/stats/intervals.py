@@ -1,7 +1,5 @@
 """Intervals for a sample of fixed size. Each value is one task's, and tasks lie along the last axis."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

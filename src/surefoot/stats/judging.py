@@ -1,7 +1,5 @@
 """How a judge's repeated verdicts and scores on the same answers vary."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import combinations, pairwise
 from statistics import fmean

@@ -1,11 +1,9 @@
 """A confidence sequence: an interval that holds at every look, however often one looks.
 
 Against each possible mean, a gambler bets a fixed part of their wealth that the next score will be higher.
-At the true mean the game is fair, so by Ville's inequality their wealth ever reaches 1/a with chance at
+At the true mean the game is fair, so by Ville's inequality their wealth ever rises to 1/a with chance at
 most a (Waudby-Smith and Ramdas, arXiv:2010.09686). A score must not change once it has been counted.
 """
-
-from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,26 +18,26 @@ LOG_WEALTH = np.log(_WEIGHTS / _WEIGHTS.sum())
 _HALVINGS = 20
 
 
-def sequence_bounds(scores: Floats, reach: Floats | float, alpha: float) -> tuple[float, float]:
-    """For a mean between -1 and 1, from scores that each lie within `reach` (1 or more) of zero."""
+def sequence_bounds(scores: Floats, limit: Floats | float, alpha: float) -> tuple[float, float]:
+    """For a mean between -1 and 1, from scores that each lie within `limit` (1 or more) of zero."""
     # Scores repeat, so work on the distinct ones. Complex numbers sort far faster than rows.
-    distinct, counts = np.unique(scores + 1j * np.asarray(reach), return_counts=True)
-    values, reaches = distinct.real, distinct.imag
-    return _lower(values, reaches, counts, alpha / 2), -_lower(-values, reaches, counts, alpha / 2)
+    distinct, counts = np.unique(scores + 1j * np.asarray(limit), return_counts=True)
+    values, limits = distinct.real, distinct.imag
+    return _lower(values, limits, counts, alpha / 2), -_lower(-values, limits, counts, alpha / 2)
 
 
-def log_gains(scores: Floats, reach: Floats | float, mean: float) -> Floats:
+def log_gains(scores: Floats, limit: Floats | float, mean: float) -> Floats:
     """What each score does to the log of the wealth bet against `mean`. Stakes lie along a new last axis."""
-    returns = (scores - mean) / (reach + mean)
+    returns = (scores - mean) / (limit + mean)
     return np.asarray(np.log1p(returns[..., None] * STAKES))
 
 
-def _lower(scores: Floats, reach: Floats, counts: NDArray[np.intp], tail: float) -> float:
+def _lower(scores: Floats, limit: Floats, counts: NDArray[np.intp], tail: float) -> float:
     needed = -np.log(tail)
     refuted, possible = -1.0, 1.0
     for _ in range(_HALVINGS):
         mean = (refuted + possible) / 2
-        if np.logaddexp.reduce(LOG_WEALTH + counts @ log_gains(scores, reach, mean)) >= needed:
+        if np.logaddexp.reduce(LOG_WEALTH + counts @ log_gains(scores, limit, mean)) >= needed:
             refuted = mean
         else:
             possible = mean
@@ -47,7 +45,7 @@ def _lower(scores: Floats, reach: Floats, counts: NDArray[np.intp], tail: float)
 
 
 def randomised_scores(candidate: NDArray[np.bool_], passed: Floats, chance: Floats) -> tuple[Floats, Floats]:
-    """A score for each run, with its reach, whose mean is the candidate's success rate less the baseline's.
+    """A score for each run, with the most it could be, whose mean is the difference in success rate.
 
     `chance` is that of drawing the candidate. Weighting by it keeps a share that changes over time from
     passing for an effect. Subtracting the success rate of the earlier runs only lowers the variance.

@@ -1,6 +1,6 @@
 import pytest
 
-from surefoot.stats.checks import misfits_share, shares_differ
+from surefoot.stats.balance import misfits_share, shares_differ
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """Competing decisions, with the parts in which they differ picked out."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
@@ -21,7 +19,7 @@ _MAX_WORDS = 1200
 _ALIKE = 0.6
 _SHORT = 60
 _MAX_ARGUMENTS = 60
-MAX_RIVALS = 12
+_MAX_DECISIONS = 12
 
 
 class Argument(NamedTuple):
@@ -33,10 +31,10 @@ class Argument(NamedTuple):
 class ShownCall(NamedTuple):
     name: str
     arguments: list[Argument]
-    differs: bool = False  # some rival does not call this tool
+    differs: bool = False  # another decision does not call this tool
 
 
-class Rival(NamedTuple):
+class ShownDecision(NamedTuple):
     calls: list[ShownCall]
     text: list[tuple[str, bool]]  # pieces, and whether each differs
 
@@ -46,13 +44,14 @@ def shown_call(call: protocols.Call) -> ShownCall:
     return _shown(read)
 
 
-def probe_rivals(probe: Probe) -> list[tuple[int, Rival]]:
+def probe_decisions(probe: Probe) -> list[tuple[int, ShownDecision]]:
     """The commonest decisions, each with the number of samples that made it."""
-    groups = probe.groups[:MAX_RIVALS]
-    return list(zip(map(len, groups), rivals([probe.samples[group[0]] for group in groups]), strict=True))
+    groups = probe.groups[:_MAX_DECISIONS]
+    return list(zip(map(len, groups), diffed([probe.samples[group[0]] for group in groups]), strict=True))
 
 
-def rivals(replies: Sequence[Json]) -> list[Rival]:
+def diffed(replies: Sequence[Json]) -> list[ShownDecision]:
+    """Each reply's decision, marked where it differs from the others."""
     calls: list[dict[Hashable, ShownCall]] = []
     texts = []
     for decision in map(read_decision, replies):
@@ -67,7 +66,7 @@ def rivals(replies: Sequence[Json]) -> list[Rival]:
             calls[-1][call.name, seen[call.name]] = _shown(call)
         texts.append(decision.describe() if decision and not made else "")
     return [
-        Rival(
+        ShownDecision(
             [_against(call, [other.get(key) for other in calls]) for key, call in own.items()],
             marked(text, next((other for other in texts if other and other != text), text)),
         )
@@ -88,13 +87,13 @@ def marked(text: str, other: str) -> list[tuple[str, bool]]:
     return [(text, False)] if text else []
 
 
-def _against(call: ShownCall, twins: Sequence[ShownCall | None]) -> ShownCall:
-    values = [{each.name: each.value for each in twin.arguments} for twin in twins if twin]
+def _against(call: ShownCall, others: Sequence[ShownCall | None]) -> ShownCall:
+    values = [{each.name: each.value for each in other.arguments} for other in others if other]
     arguments = [
         each._replace(differs=any(other.get(each.name) != each.value for other in values))
         for each in call.arguments
     ]
-    return ShownCall(call.name, arguments, None in twins)
+    return ShownCall(call.name, arguments, None in others)
 
 
 def _shown(call: Call) -> ShownCall:

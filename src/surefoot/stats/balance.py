@@ -1,7 +1,5 @@
 """Signs that two arms are not alike in ways that a fair comparison needs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

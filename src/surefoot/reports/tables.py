@@ -1,0 +1,170 @@
+"""The report's tables as rows of text, which the terminal and the web pages share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from surefoot.reports.model import ArmReport, Branch, Comparison, Difference, Report, Slice
+from surefoot.reports.wording import MEASURES, metric_name, number, percent, points, span
+from surefoot.text import counted, shorten
+
+# With more arms than this, each gets a row and not a column. The charts have as many colours.
+ARM_COLUMNS = 4
+
+_Arms = Sequence[ArmReport]
+_Rows = Iterator[tuple[str, Sequence[str | None]]]
+
+
+class SliceTable(NamedTuple):
+    title: str
+    headers: list[str]
+    rows: list[list[str]]
+    numeric: list[str]  # the headers of the columns that hold figures
+
+
+def arm_rows(report: Report) -> list[list[str | None]]:
+    """The main table: a label and a cell for each arm, in only the rows that have something to say."""
+    arms = list(report.arms.values())
+    rows = [*_counts(arms), *_success(arms, report.depth), *_evaluation(report), *_consistency(arms, report)]
+    if report.comparison is None or len(arms) > 2:
+        rows += _amounts(arms)
+    return [[label, *cells] for label, cells in rows if any(cells)]
+
+
+def _counts(arms: _Arms) -> _Rows:
+    yield "Tasks", [f"{arm.tasks:,}" for arm in arms]
+    yield "Runs", [f"{arm.runs:,}" for arm in arms]
+    if errors := any(arm.errored for arm in arms):
+        yield "  errored", [f"{arm.errored:,} ({percent(arm.error_rate)})" for arm in arms]
+    if any(arm.ungraded for arm in arms):
+        yield "  ungraded", [f"{arm.ungraded:,}" for arm in arms]
+        if any(arm.graded_share for arm in arms):
+            yield "Graded share" + ", errors aside" * errors, [percent(arm.graded_share) for arm in arms]
+            if errors:
+                yield "Graded success, errors aside", [percent(arm.graded_success) for arm in arms]
+
+
+def _success(arms: _Arms, depth: int) -> _Rows:
+    rated, k = [arm if arm.success_known else None for arm in arms], str(depth)
+    label = f"Mean@{k}: one run passes" if depth > 1 else "Success rate (Pass^1)"
+    yield label, [f"{percent(arm.mean)} ({span(arm.intervals.mean)})" if arm else None for arm in rated]
+    if depth < 2:
+        return
+    deep = [arm if arm and arm.tasks_at[k] else None for arm in rated]
+    cells = [
+        f"{percent(arm.pass_hat[k])} ({span(arm.intervals.pass_hat[k])})" if arm else None for arm in deep
+    ]
+    yield f"Pass^{k}: all {k} pass", cells
+    yield f"Pass@{k}: any of {k} passes", [percent(arm.pass_at[k]) if arm else None for arm in deep]
+    yield f"Gap: Mean@{k} − Pass^{k}", [_gap(arm, k) if arm else None for arm in deep]
+    if any(arm.tasks_at[k] < arm.tasks for arm in arms):
+        yield f"  over tasks with {k} runs", [f"{arm.tasks_at[k]:,}" if arm else None for arm in rated]
+
+
+def _gap(arm: ArmReport, k: str) -> str | None:
+    """Short of the report's k, it can be told only where Mean@k and Pass^k are over the same tasks."""
+    gap = arm.gap
+    if gap is None and arm.tasks_at[k] == arm.tasks_at["1"]:
+        gap = (arm.mean or 0) - (arm.pass_hat[k] or 0)
+    return None if gap is None else f"{percent(gap)[:-1]} points"
+
+
+def _evaluation(report: Report) -> _Rows:
+    if (found := report.evaluation) is None:
+        return
+    if (null := found.null_baseline) and null.tasks == max(arm.tasks for arm in report.arms.values()):
+        yield "Null baseline: one answer to all", [percent(null.score)] * len(report.arms)
+    for label, counts in (
+        ("Grader errors", found.grader_errors),
+        ("Runs with no model call", found.bypassed),
+        ("Runs given a guideline", found.injected or {}),
+    ):
+        if any(counts.values()):
+            yield label, [f"{count:,}" for count in counts.values()]
+
+
+def _consistency(arms: _Arms, report: Report) -> _Rows:
+    probed = [arm if arm.probed_steps else None for arm in arms]
+    cells = [
+        f"{percent(arm.agreement)} over {counted(arm.probed_steps, 'step')}" if arm else None
+        for arm in probed
+    ]
+    yield "Step agreement", cells
+    label = "Two runs end alike" + ", word for word" * any(
+        note.code == "prose_endings" for note in report.notes
+    )
+    yield label, [None if arm.same_answer is None else percent(arm.same_answer) for arm in arms]
+    if any(arm.success_known and arm.triage.total for arm in arms):
+        yield "Tasks that always pass", [f"{arm.triage.always_pass:,}" for arm in arms]
+        yield "Tasks that are flaky", [f"{arm.triage.flaky:,}" for arm in arms]
+        yield "Tasks that always fail", [f"{arm.triage.always_fail:,}" for arm in arms]
+        if any(arm.failing.same_way + arm.failing.different_ways for arm in arms):
+            yield "  the same way", [f"{arm.failing.same_way:,}" for arm in arms]
+            yield "  in different ways", [f"{arm.failing.different_ways:,}" for arm in arms]
+
+
+def _amounts(arms: _Arms) -> _Rows:
+    for name, label in MEASURES.items():
+        yield label, [number(arm.measures[name].mean) if arm.measures[name].runs else None for arm in arms]
+    for name in sorted({name for arm in arms for name in arm.metrics}):
+        yield name, [number(arm.metrics[name].mean) if name in arm.metrics else None for arm in arms]
+
+
+def difference_rows(compared: Comparison, k: int) -> Iterator[tuple[list[str], Difference]]:
+    """The cells are a name, the baseline, the candidate, their difference and its interval."""
+    mean = f"Mean@{k}" if compared.pass_hat.tasks else "Success rate"
+    rates = {f"Pass^{k}": compared.pass_hat, mean: compared.mean, "Step agreement": compared.agreement}
+    for label, found in rates.items():
+        if found.tasks:
+            change = _change(found, points, " points")
+            yield [label, percent(found.baseline), percent(found.candidate), *change], found
+    measures = [(MEASURES[name], found) for name, found in compared.measures.items()]
+    for label, found in (*measures, *compared.metrics.items()):
+        if found.tasks:
+            yield [label, number(found.baseline), number(found.candidate), *_change(found, _signed)], found
+
+
+def _change(found: Difference, write: Callable[[float | None], str], unit: str = "") -> tuple[str, str]:
+    interval = "–" if found.low is None else f"{write(found.low)} to {write(found.high)}"
+    return "–" if found.difference is None else write(found.difference) + unit, interval
+
+
+def _signed(value: float | None) -> str:
+    return "+" * (value is not None and value > 0) + number(value)
+
+
+def slice_tables(report: Report) -> Iterator[SliceTable]:
+    if report.unseen and report.learned_from:
+        slices = [report.unseen, report.learned_from]
+        yield _slice_table("Unseen tasks and those learned from", "Tasks", slices, report)
+    if report.by and report.slices:
+        yield _slice_table(f"By {report.by}", report.by.capitalize(), report.slices, report)
+
+
+def all_arms_table(report: Report) -> SliceTable:
+    whole = Slice(name="", arms=dict(report.arms), comparison=report.comparison)
+    return _slice_table("All arms", "", [whole], report)
+
+
+def _slice_table(title: str, header: str, slices: Sequence[Slice], report: Report) -> SliceTable:
+    """A row for each arm of each slice."""
+    k, rows = max(report.depth, 1), []
+    for part in slices:
+        for position, (name, arm) in enumerate(part.arms.items()):
+            verdict = ""
+            if (compared := part.comparison) and name == compared.candidate:
+                main = compared[compared.metric]
+                verdict = compared.verdict
+                if compared.reason in (None, "within_noise"):
+                    metric = metric_name(compared.metric, report.k, at_k=False)
+                    verdict += f": {metric} {points(main.difference)} ({_change(main, points)[1]})"
+            label = "" if position else "(none)" if part.name is None else shorten(part.name, 40)
+            rates = (arm.mean, arm.pass_hat[str(k)]) if arm.success_known else (None, None)
+            figures = [f"{arm.tasks:,}", f"{arm.runs:,}", *map(percent, rates)]
+            rows.append([label, name, *figures[: 3 + (k > 1)], *[verdict] * bool(report.comparison)])
+    numeric = ["tasks", "runs", *([f"Mean@{k}", f"Pass^{k}"] if k > 1 else ["success"])]
+    return SliceTable(title, [header, "arm", *numeric, *["verdict"] * bool(report.comparison)], rows, numeric)
+
+
+def outer_branches(branches: list[Branch], most: int) -> list[Branch]:
+    """Branches run from failing to passing, so the first few and the last hold the difference."""
+    return branches[:-1][: most - 1] + branches[-1:]
