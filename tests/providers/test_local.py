@@ -11,8 +11,10 @@ import torch
 
 from surefoot.errors import ModelError
 from surefoot.providers import local, local_model
-from surefoot.providers.local_reader import Reader, TensorCache
+from surefoot.providers.local_reader import Reader
 from tests.steadying.desk import result, tool
+
+pytestmark = pytest.mark.slow
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 COLOURS = ["pick_red", "pick_green", "pick_blue"]
@@ -48,7 +50,7 @@ def uncached(network, tokens):
         return network(input_ids=torch.tensor([tokens]), use_cache=False).logits[0, -1]
 
 
-@pytest.mark.parametrize("limits", [{}, {"state_bytes": 150_000, "logit_bytes": 0}])
+@pytest.mark.parametrize("limits", [{}, {"state_bytes": 150_000, "logit_bytes": 200_000}])
 def test_cached_logits_match_uncached_ones_even_after_eviction(loaded, limits):
     tokenizer, network = loaded
     reader = Reader(network, **limits)
@@ -62,14 +64,6 @@ def test_only_new_tokens_are_read(loaded):
     for tokens in [[5, 6, 7, 8], [5, 6, 9, 10, 11], [5, 6, 7, 8], [5, 6, 7, 8, 12]]:
         reader.logits_after(tokens)
     assert (reader.work.tokens_read, reader.work.read_passes, reader.work.decode_passes) == (7, 2, 1)
-
-
-def test_the_cache_drops_what_was_used_longest_ago():
-    cache = TensorCache(limit=8)
-    cache[b"a"] = cache[b"b"] = torch.ones(1)
-    assert cache[b"a"] == 1
-    cache[b"c"] = torch.ones(1)
-    assert (b"a" in cache, b"b" in cache, b"c" in cache, cache.size) == (True, False, True, 8)
 
 
 @pytest.mark.parametrize("temperature", [0.5, 2.0])

@@ -8,7 +8,8 @@ from bisect import bisect_left
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+
+from cachetools import FIFOCache
 
 from surefoot import forks
 from surefoot.protocols import CHAT, Turn
@@ -50,11 +51,25 @@ class Tip:
         return tip
 
 
-class Match(NamedTuple):
-    tip: Tip
-    injections: tuple[Injection, ...]  # the tip's, moved to where their messages now stand
-    rivals: list[Run]  # every run that fitted equally well, where their arms differ
-    is_retry: bool = False
+@dataclass(slots=True)
+class Lookup:
+    """A request whose earlier step is to be found, and the runs that it may belong to."""
+
+    history: History
+    marked_retry: bool
+    run_id: str | None = None
+    allow: Callable[[Run], bool] = lambda _: True
+
+
+@dataclass(slots=True)
+class Position:
+    """Where a request stands in its run."""
+
+    run: Run
+    parent: str | None = None  # the step that it continues or retries
+    injections: tuple[Injection, ...] = ()  # pinned earlier, and moved to where their messages now stand
+    settled: bool = False  # this very request was sent before, or its pins are unknown: add nothing
+    tied: Sequence[Run] = ()  # every run that fitted equally well, where their arms differ
 
 
 class Conversations:
@@ -62,13 +77,14 @@ class Conversations:
 
     def __init__(self, remembered: int) -> None:
         self._remembered = remembered
+        # Not a cache of cachetools', since a tip that is evicted must leave the index too.
         self._open: OrderedDict[str, Tip] = OrderedDict()
-        self._taken: OrderedDict[str, None] = OrderedDict()
         self._index: dict[Hashable, dict[str, Tip]] = {}
+        self._taken = FIFOCache[str, None](remembered)
         # A reply's id is a stated link, so any number of requests may branch from it.
-        self._by_response: OrderedDict[str, Tip] = OrderedDict()
+        self._by_response = FIFOCache[str, Tip](remembered)
         # Continued tips that carry text, in case the agent goes back to regenerate a turn.
-        self._passed: OrderedDict[bytes, Tip] = OrderedDict()
+        self._passed = FIFOCache[bytes, Tip](remembered)
         self._lock = forks.lock()
 
     def __contains__(self, step_id: object) -> bool:
@@ -92,8 +108,6 @@ class Conversations:
             tip.replies, tip.peek = replies, None
             if response.id and chainable:
                 self._by_response[response.id] = tip
-                if len(self._by_response) > self._remembered:
-                    self._by_response.popitem(last=False)
             if tip.step_id not in self._open:
                 return
             for _, key in read:
@@ -116,16 +130,9 @@ class Conversations:
                     self._list(tip, "answered", tip.key + step.reply_key)
                     self._list(tip, "replied", step.reply_key)
 
-    def take(
-        self,
-        history: History,
-        run_id: str | None,
-        allow: Callable[[Run], bool],
-        *,
-        marked_retry: bool,
-        trust: Callable[[Tip], bool] = lambda _: True,
-    ) -> Match | None:
-        """Claim the tip that fits best. With a `run_id`, only that run's tips are considered."""
+    def take(self, lookup: Lookup, trust: Callable[[Tip], bool] = lambda _: True) -> Position | None:
+        """Claim the tip that fits best."""
+        history, run_id, allow = lookup.history, lookup.run_id, lookup.allow
 
         def listed(kind: str, key: Hashable) -> list[Tip]:
             if kind == "response":
@@ -136,33 +143,29 @@ class Conversations:
             return [tip for tip in itertools.islice(newest, MAX_CANDIDATES) if allow(tip.run) and trust(tip)]
 
         with self._lock:
-            for tips, upto, is_retry in _tiers(history, listed, marked_retry):
+            for tips, upto, is_retry in _tiers(history, listed, lookup.marked_retry):
                 if tips := [tip for tip in tips if not tip.named] or tips:
                     tip = tips[0]
                     if tip.step_id in self._open:
                         self._remove(tip)
                     self._taken[tip.step_id] = None
-                    if len(self._taken) > self._remembered:
-                        self._taken.popitem(last=False)
-                    if tip.injections and not is_retry and (echo := next(history.echoes(), None)):
+                    if tip.injections and not is_retry and (echo := history.last_echo):
                         self.note_passed(echo, tip)
-                    rivals = [other.run for other in tips] if len({t.run.arm for t in tips}) > 1 else []
+                    tied = [other.run for other in tips] if len({t.run.arm for t in tips}) > 1 else []
                     carried = _inherited(tip) if upto is None else _carried(tip, history.marks[:upto])
-                    return Match(tip, carried, rivals, is_retry)
+                    return Position(tip.run, tip.step_id, carried, is_retry, tied)
         return None
 
     def note_passed(self, echo: Echo, tip: Tip) -> None:
         with self._lock:
             self._passed[echo.asked + echo.key] = tip
-            if len(self._passed) > self._remembered:
-                self._passed.popitem(last=False)
 
-    def branch(self, history: History) -> Match | None:
+    def branch(self, history: History) -> Position | None:
         """The step that this request continues for a second time, if it had text injected."""
-        echo = next(history.echoes(), None)
-        if echo is None or (tip := self._passed.get(echo.asked + echo.key)) is None:
-            return None
-        return Match(tip, _carried(tip, history.marks[: echo.start]), [])
+        with self._lock:
+            if (echo := history.last_echo) and (tip := self._passed.get(echo.asked + echo.key)):
+                return Position(tip.run, tip.step_id, _carried(tip, history.marks[: echo.start]))
+        return None
 
     def _replying(self, response_id: str) -> list[Tip]:
         """The step with that reply, which an agent may continue before it has read the stream to its end."""
@@ -194,7 +197,7 @@ def _tiers(
     failed = [tip for tip in listed("failed", history.key) if time.time() - tip.started_at < _RETRY_SECONDS]
     if marked_retry:
         yield failed or listed("asked", history.key), everything, True
-    if history.previous_response or history.conversation:
+    if history.is_chained:
         yield failed, everything, True
     if history.previous_response:
         yield listed("response", history.previous_response), None, False

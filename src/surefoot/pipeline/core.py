@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -19,16 +18,16 @@ from surefoot.learning.background import BackgroundLearning
 from surefoot.pipeline.conversations import Conversations
 from surefoot.pipeline.drawing import Steadying
 from surefoot.pipeline.exchange import Exchange
-from surefoot.pipeline.retention import Retention
+from surefoot.pipeline.injection import Injector
+from surefoot.pipeline.recording import Recorder
 from surefoot.pipeline.runs import Labels, LiveRuns
-from surefoot.pipeline.shared_tracking import SharedPlacer
-from surefoot.pipeline.tracking import Placer
-from surefoot.probing.background import OnlineProbes, Trace
+from surefoot.pipeline.shared_tracking import SharedTracker
+from surefoot.pipeline.tracking import Tracker
+from surefoot.probing.background import OnlineProbes
 from surefoot.probing.budget import Budget
 from surefoot.probing.prober import Prober
-from surefoot.protocols.history import History
-from surefoot.providers import Provider
-from surefoot.records import Outcome, Request, Run, Step
+from surefoot.providers.loops import in_thread
+from surefoot.records import Outcome, Request, Run
 from surefoot.steadying.checks import Checker
 from surefoot.store import Graded, Store, UnknownRunError, Writer
 from surefoot.store.folder import DataFolder
@@ -58,51 +57,51 @@ class Pipeline:
         )
         self.shared = self.store.database.remote
         remembered = _REMEMBERED_BY_A_REPLICA if self.shared else _REMEMBERED
-        self.runs = LiveRuns(settings, self.store, self.writer, self.counters, remembered)
-        self.conversations = Conversations(remembered)
         self.library = Library(settings, self.store, counters=self.counters)
+        self.runs = LiveRuns(settings, self.store, self.writer, self.library, self.counters, remembered)
+        self.conversations = Conversations(remembered)
         # Async calls wait for their guidelines here. The host's own executor is not ours to fill.
-        self.waiters = Workers("surefoot-guide", threads=256, waiting=0)
+        self._waiters = Workers("surefoot-guide", threads=256, waiting=0)
         self._store_waiters = Workers("surefoot-share", threads=256, waiting=100_000)
-        placer = SharedPlacer if self.shared else Placer
-        self._placer = placer(self.store, self.runs, self.conversations, self.counters, settings)
         prober = Prober(settings, Budget(settings.probe, self.store.ledger, live=True))
-        self.steadying = Steadying(self.checker, prober, self.counters)
-        self.backoff = prober.budget.backoff
+        self.backoff = prober.budget.backoff  # told when the agent is refused with 429, so that we make way
         self.tracing = Tracing(self.store.redactor) if settings.tracing else None
-        self._retention = Retention(settings.retention_days, self.store, self.counters)
         self.learning = BackgroundLearning(settings, self.store, self.writer, prober, self.counters)
         on_flip = self.learning.learn_later if settings.learn.auto else None
-        self._probes = OnlineProbes(settings, self.writer, prober, self.counters, on_flip)
+        probes = OnlineProbes(settings, self.writer, prober, self.counters, on_flip)
+
+        # The four stages of a call, in order.
+        tracker = SharedTracker if self.shared else Tracker
+        self._tracker = tracker(settings, self.store, self.runs, self.conversations, self.counters)
+        self._injector = Injector(self.store, self.learning, self.counters, self._waiters)
+        self._steadying = Steadying(self.checker, prober, self.counters)
+        self._recorder = Recorder(
+            settings,
+            self.store,
+            self.writer,
+            self.runs,
+            self.conversations,
+            probes,
+            self.tracing,
+            self.counters,
+        )
+
         if isinstance(self.store.database, DataFolder):
             self.store.database.on_replaced = self._note_new_store
         self.writer.resume()
 
     def begin(self, request: Request, caller: Run | Labels, *, marked_retry: bool = False) -> Exchange | None:
-        """Place a call in its run. None means that Surefoot failed, and the call goes on unrecorded."""
+        """Find a call's run. None means that Surefoot failed, and the call goes on unrecorded."""
         with self.counters.guard("placing"), self.store.database.urgently():
-            history = History(request)
-            if isinstance(caller, Labels) and caller.id is not None:
-                caller = self.runs.open(caller)
-            if isinstance(caller, Run):
-                place = self._placer.in_run(caller, history, marked_retry=marked_retry)
-            else:
-                place = self._placer.by_history(caller, history, marked_retry=marked_retry)
-            self.runs.note_call(place.run, request, history.task)
-            return Exchange(self, request, history, place, named=isinstance(caller, Run))
+            call = self._tracker.track(request, caller, marked_retry=marked_retry)
+            return Exchange(call, self._injector, self._steadying, self._recorder, self.counters)
         return None
 
-    async def aside(self, job: Callable[[], T]) -> T:
+    async def off_loop(self, job: Callable[[], T]) -> T:
         """Do what may wait for a shared store without holding up the event loop."""
-        waiting = self._store_waiters.submit(partial(copy_context().run, job)) if self.shared else None
-        return job() if waiting is None else await asyncio.wrap_future(waiting)
-
-    def record(self, step: Step, provider: Provider | None, trace: Trace | None = None) -> None:
-        self.counters.add("steps", step.response.status)
-        self.writer.put(step)
-        self._retention.consider()
-        if provider is not None:
-            self._probes.consider(step, provider, trace)
+        return (
+            await in_thread(self._store_waiters, partial(copy_context().run, job)) if self.shared else job()
+        )
 
     def grade(self, run_id: str, outcome: Outcome) -> None:
         """Returns once the outcome is on disk. Raises UnknownRunError or StoreError."""
@@ -129,14 +128,17 @@ class Pipeline:
         """Do ahead of the first request what it would otherwise wait for, if there are guidelines."""
 
         def load() -> None:
-            if loading := self.library.warm():
-                loading.result()
-            # Choosing among guidelines that favour no decision compares their texts.
-            texts = [each.text for each in self.store.guidelines.all(status="active") if not each.decision]
-            for text in texts[:_WARMED_TEXTS]:
-                shared_embedder(self.settings.embedder).embed([text])
+            with self.counters.guard("retrieval"):
+                if loading := self.library.warm():
+                    loading.result()
+                # Choosing among guidelines that favour no decision compares their texts.
+                texts = [
+                    each.text for each in self.store.guidelines.all(status="active") if not each.decision
+                ]
+                for text in texts[:_WARMED_TEXTS]:
+                    shared_embedder(self.settings.embedder).embed([text])
 
-        return self.waiters.submit(load)
+        return self._waiters.submit(load)
 
     def flush(self) -> bool:
         """Put all that is recorded so far on disk. False if the store does not take it in time."""
@@ -145,9 +147,8 @@ class Pipeline:
     def finish_background(self, timeout: float) -> None:
         """Give probes and learning this long to end."""
         deadline = time.monotonic() + timeout
-        self._probes.drain(deadline)
+        self._recorder.drain(deadline)
         self.learning.drain(deadline)
-        self._retention.drain(deadline)
 
     def close(self, timeout: float) -> None:
         """Calls made afterwards still work, and open again what they need."""

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextvars import copy_context
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from surefoot.background import Workers
+from surefoot.pipeline.tracking import TrackedCall
 from surefoot.probing.prober import Prober
 from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.bodies import SEEDS, sent_params, without
-from surefoot.records import Injection, Json, Probe, Request, Response, Steadied, Step
+from surefoot.providers.loops import in_thread
+from surefoot.records import Injection, Json, Probe, Response, Steadied, Step
 from surefoot.steadying.checks import Checker
 from surefoot.steadying.draws import Draw, Order, Steadier
 from surefoot.telemetry.monitoring import Counters
@@ -25,33 +26,23 @@ T = TypeVar("T")
 _TOO_LATE = "No reply came within steady.timeout."
 
 
-class Sender(ABC, Generic[T]):
+class Sender(Protocol[T]):
     """How an entrance calls the model. `T` is what it hands back to its agent."""
 
-    @abstractmethod
     def send(self, body: Json | None) -> T:
         """The agent's own call, with any `body` in place of its request. Raises what that call does."""
 
-    @abstractmethod
     def hold(self, result: T) -> tuple[T, Response]:
         """Read a result to its end. Returns one that plays it again, errors included, and its record."""
 
-    @abstractmethod
     def draw(self, body: Json) -> tuple[T | None, Response]:
         """Send and hold a further sample, past any cache. A failure is in the record."""
 
 
-class AsyncSender(ABC, Generic[T]):
-    """As `Sender`."""
-
-    @abstractmethod
-    async def send(self, body: Json | None) -> T: ...
-
-    @abstractmethod
-    async def hold(self, result: T) -> tuple[T, Response]: ...
-
-    @abstractmethod
-    async def draw(self, body: Json) -> tuple[T | None, Response]: ...
+class AsyncSender(Protocol[T]):
+    async def asend(self, body: Json | None) -> T: ...
+    async def ahold(self, result: T) -> tuple[T, Response]: ...
+    async def adraw(self, body: Json) -> tuple[T | None, Response]: ...
 
 
 class Steadying:
@@ -71,16 +62,15 @@ class Drawing(Generic[T]):
     def __init__(
         self,
         shared: Steadying,
-        request: Request,
+        call: TrackedCall,
         injections: tuple[Injection, ...],
-        newest: int | None,
         pin: Callable[[Injection], bool],
     ) -> None:
         self._shared = shared
         self._counters = shared.counters
-        self._request = request
+        self._request = call.request
         self._injections = injections
-        self._newest = newest
+        self._newest = call.history.newest
         self._pin = pin
         self._skipped: str | None = None
         self._steadier: Steadier[T] | None = None
@@ -94,12 +84,9 @@ class Drawing(Generic[T]):
         steadier = self._begin(first, response)
         with self._counters.guard("steadying"):
             while order := self._next(steadier):
-                job = partial(sender.draw, self._body(order.advice))
-                begun = [
-                    self._shared.workers.submit(partial(copy_context().run, job))
-                    for _ in range(order.samples)
-                ]
-                futures = [future for future in begun if future]
+                body = self._body(order.advice)
+                jobs = [partial(copy_context().run, sender.draw, body) for _ in range(order.samples)]
+                futures = [future for job in jobs if (future := self._shared.workers.submit(job))]
                 done = wait(futures, self._deadline - time.monotonic()).done
                 steadier.draws += _draws(order, [future.result() for future in futures if future in done])
             return steadier.chosen.result or first
@@ -109,13 +96,13 @@ class Drawing(Generic[T]):
     async def arun(self, first: T, sender: AsyncSender[T]) -> T:
         if not self._may_draw():
             return first
-        first, response = await sender.hold(first)
+        first, response = await sender.ahold(first)
         steadier = self._begin(first, response)
         with self._counters.guard("steadying"):
             # Comparing may load the embedder, a pin waits for the store, and a user's check may be slow.
-            while order := await self._aside(partial(self._next, steadier)):
+            while order := await in_thread(self._shared.workers, partial(self._next, steadier)):
                 body = self._body(order.advice)
-                tasks = [asyncio.ensure_future(sender.draw(body)) for _ in range(order.samples)]
+                tasks = [asyncio.ensure_future(sender.adraw(body)) for _ in range(order.samples)]
                 try:
                     done, _ = await asyncio.wait(tasks, timeout=self._deadline - time.monotonic())
                 finally:
@@ -184,10 +171,6 @@ class Drawing(Generic[T]):
         """A seed would bring the same sample again. All else stays, so that any draw can be the reply."""
         added = dict.fromkeys([*self._injections, *([self._repair(advice)] if advice else ())])
         return without(PROTOCOLS[self._request.protocol].body(self._request, list(added)), SEEDS)
-
-    async def _aside(self, job: Callable[[], Order | None]) -> Order | None:
-        future = self._shared.workers.submit(job)
-        return job() if future is None else await asyncio.wrap_future(future)
 
 
 def _draws(order: Order, back: list[tuple[T | None, Response]]) -> list[Draw[T]]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
+
+from cachetools import FIFOCache
 
 from surefoot import forks
 from surefoot.config import Settings
@@ -41,20 +42,10 @@ class Labels:
         if self.task is not None:
             object.__setattr__(self, "task", composed(self.task))
 
-    def allow(self, run: Run) -> bool:
-        """Whether a call with these labels could belong to the run."""
-        return (
-            self.id in (None, run.id)
-            and self.task in (None, run.task)
-            and self.arm in (None, run.arm)
-            and self.agent in (None, run.agent)
-            and self.experiment in (None, run.experiment)
-        )
-
 
 @dataclass(frozen=True, slots=True)
 class Conditions:
-    """What an eval holds fixed for the runs of one arm."""
+    """How a run is treated. An eval holds these fixed for the runs of one arm."""
 
     library: Library
     revision: int
@@ -74,16 +65,22 @@ class LiveRuns:
     """The runs that this process has seen lately. Nothing here raises because of the store."""
 
     def __init__(
-        self, settings: Settings, store: Store, writer: Writer, counters: Counters, remembered: int
+        self,
+        settings: Settings,
+        store: Store,
+        writer: Writer,
+        library: Library,
+        counters: Counters,
+        size: int,
     ) -> None:
         self._settings = settings
-        self._remembered = remembered
         self._store = store
         self._writer = writer
+        self._library = library
         self._counters = counters
-        self._recent: OrderedDict[str, Run] = OrderedDict()
+        self._recent = FIFOCache[str, Run](size)
+        self._guessed = FIFOCache[str, None](size)  # ids that the store could not be asked about
         self.conditions: dict[str, Conditions] = {}  # of the runs that an eval has under way
-        self._guessed: set[str] = set()  # ids that the store could not be asked about
         self._switch = Switch()
         self._lock = forks.lock()
 
@@ -110,9 +107,14 @@ class LiveRuns:
     def find(self, run_id: str) -> Run | None:
         if run_id in self._guessed:
             self._confirm(run_id)
-        if (run := self._recent.get(run_id)) is None and (run := self._store.runs.get(run_id)) is not None:
+        if (run := self.recall(run_id)) is None and (run := self._store.runs.get(run_id)) is not None:
             return self._remember(run)
         return run
+
+    def conditions_of(self, run: Run) -> Conditions:
+        return self.conditions.get(run.id) or Conditions(
+            self._library, run.revision or 0, run.arm == GUIDED, model=None, probed=True, isolated=True
+        )
 
     def model_for(self, run_id: str | None) -> str | None:
         """The model that the run's arm puts in place of the agent's own, if any."""
@@ -120,8 +122,11 @@ class LiveRuns:
         return fixed.model if fixed else None
 
     def recall(self, run_id: str) -> Run | None:
-        """A run from memory alone, for a store that has lost it."""
-        return self._recent.get(run_id)
+        """A run from memory alone. With no lock, which `_begin` holds while it waits for the writer."""
+        try:
+            return self._recent[run_id]
+        except KeyError:
+            return None
 
     def note_call(self, run: Run, request: Request, task: str) -> None:
         """A run takes its model, and its task unless it has one, from its first call."""
@@ -137,17 +142,19 @@ class LiveRuns:
     def _guess(self, run_id: str, labels: Labels) -> Run:
         """Another replica may have begun the run. Its arm is this one, unless the switch has moved since."""
         run = self._begin(run_id, labels)
-        self._guessed.add(run_id)
+        with self._lock:
+            self._guessed[run_id] = None
         self._counters.warn("degraded", "run_unreadable")
         self.change(run, degraded=True)
         return run
 
     def _confirm(self, run_id: str) -> None:
         with suppress(StoreError):
-            if (stored := self._store.runs.get(run_id)) and (run := self._recent.get(run_id)):
+            if (stored := self._store.runs.get(run_id)) and (run := self.recall(run_id)):
                 for name in ("arm", "assignment", "share", "revision", "agent"):
                     setattr(run, name, getattr(stored, name))
-                self._guessed.discard(run_id)
+                with self._lock:
+                    self._guessed.pop(run_id, None)
 
     def _begin(self, run_id: str, labels: Labels) -> Run:
         with self._counters.guard("store"):
@@ -176,7 +183,4 @@ class LiveRuns:
 
     def _remember(self, run: Run) -> Run:
         with self._lock:
-            first = self._recent.setdefault(run.id, run)
-            if len(self._recent) > self._remembered:
-                self._guessed.discard(self._recent.popitem(last=False)[0])
-            return first
+            return self._recent.setdefault(run.id, run)

@@ -1,158 +1,157 @@
-"""Places a request in its run, with the text that is pinned to its conversation."""
+"""Finds the run that a request belongs to, and the text that is pinned to its conversation."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 from surefoot.config import Settings
-from surefoot.pipeline.conversations import Conversations, Match, Tip
-from surefoot.pipeline.runs import Labels, LiveRuns
+from surefoot.pipeline.conversations import Conversations, Lookup, Position, Tip
+from surefoot.pipeline.runs import Conditions, Labels, LiveRuns
 from surefoot.protocols.history import History
-from surefoot.records import GUIDED, Injection, Pin, Run, Step
+from surefoot.records import Injection, Pin, Request, Run, Step
 from surefoot.store import Store
 from surefoot.telemetry.monitoring import Counters
 
 _PIN_ORDER = ("system", "step", "repair")
 
 
-@dataclass(slots=True)
-class Place:
-    run: Run
-    parent: str | None = None
-    injections: tuple[Injection, ...] = ()
-    settled: bool = False  # this very request was sent before, or its pins are unknown: add nothing
+class TrackedCall(NamedTuple):
+    request: Request
+    history: History
+    position: Position
+    conditions: Conditions
+    named: bool  # the caller said which run it belongs to
 
 
-class Placer:
-    def __init__(
-        self,
-        store: Store,
-        runs: LiveRuns,
-        conversations: Conversations,
-        counters: Counters,
-        settings: Settings,
-    ) -> None:
-        self._store = store
-        self._runs = runs
-        self._conversations = conversations
-        self._counters = counters
-        self._agent = settings.agent
-        self._repairs = settings.steady.checks
+@dataclass
+class Tracker:
+    """Looks in memory first, and in the store for what came before a restart or from another process."""
 
-    def in_run(self, run: Run, history: History, *, marked_retry: bool) -> Place:
+    settings: Settings
+    store: Store
+    runs: LiveRuns
+    conversations: Conversations
+    counters: Counters
+
+    def track(self, request: Request, caller: Run | Labels, *, marked_retry: bool) -> TrackedCall:
+        history = History(request)
+        if isinstance(caller, Labels) and caller.id is not None:
+            caller = self.runs.open(caller)
+        if isinstance(caller, Run):
+            position = self._in_run(caller, Lookup(history, marked_retry, caller.id))
+        else:
+            position = self._by_history(
+                caller, Lookup(history, marked_retry, None, partial(self._fits, caller))
+            )
+        self.runs.note_call(position.run, request, history.task)
+        conditions = self.runs.conditions_of(position.run)
+        return TrackedCall(request, history, position, conditions, isinstance(caller, Run))
+
+    def _in_run(self, run: Run, lookup: Lookup) -> Position:
         """A named run may hold several conversations, each with its own pins."""
+        if position := self.conversations.take(lookup):
+            return position
+        if (branch := self.conversations.branch(lookup.history)) and branch.run.id == run.id:
+            return branch
+        if not self._may_have_pins(run, lookup.history):
+            return Position(run)
+        try:
+            self._restore(self._latest_steps(lookup, self.conversations), lookup)
+            return self.conversations.take(lookup) or self._from_pins(run, lookup.history)
+        except Exception as error:
+            if self._expects_pins(run):
+                return self._degraded(Position(run), error=type(error).__name__)
+            self.counters.failed("store", error)
+            return Position(run)
 
-        def take() -> Match | None:
-            return self._conversations.take(history, run.id, lambda _: True, marked_retry=marked_retry)
-
-        match = take()
-        if match is None and (branch := self._conversations.branch(history)) and branch.tip.run.id == run.id:
-            match = branch
-        if match is None and self._may_have_pins(run, history):
-            try:
-                self._restore(history, run.id, marked_retry)
-                if (match := take()) is None:
-                    return from_pins(run, self._store.pins.of_run(run.id), history)
-            except Exception as error:
-                if not self._expects_pins(run):
-                    self._counters.failed("store", error)
-                    return Place(run)
-                self._counters.warn("degraded", "pins_unreadable", error=type(error).__name__)
-                self._runs.change(run, degraded=True)
-                return Place(run, settled=True)
-        return from_match(match) if match else Place(run)
-
-    def by_history(self, labels: Labels, history: History, *, marked_retry: bool) -> Place:
-        allow = self._allowing(labels)
-
-        def take() -> Match | None:
-            return self._conversations.take(history, None, allow, marked_retry=marked_retry)
-
-        match = take()
+    def _by_history(self, labels: Labels, lookup: Lookup) -> Position:
+        history, known = lookup.history, self.conversations
+        position = self.conversations.take(lookup)
         # A history trimmed to its last exchange looks like an opening with a greeting.
-        if match is None and (marked_retry or not history.is_opening or any(history.echoes())):
-            with self._counters.guard("store"):
-                if self._restore(history, None, marked_retry):
-                    match = take()
-        return self._unnamed(labels, history, match)
+        if position is None and (lookup.marked_retry or not history.is_opening or history.last_echo):
+            with self.counters.guard("store"):
+                if found := self._latest_steps(lookup, known) + self._earlier_steps(history, known):
+                    self._restore(found, lookup)
+                    position = self.conversations.take(lookup)
+        return self._unnamed(labels, history, position)
 
     def _may_have_pins(self, run: Run, history: History) -> bool:
         # A run has no model before its first call.
-        fixed = self._runs.conditions.get(run.id)
-        guided = fixed.guided if fixed else run.arm == GUIDED
-        return guided and not (run.model is None and history.is_opening)
+        return not (run.model is None and history.is_opening) and self.runs.conditions_of(run).guided
 
     def _expects_pins(self, run: Run) -> bool:
         """With no guideline yet and repairs off, it could only have some from before a restart."""
-        return run.revision != 0 or self._repairs
+        return run.revision != 0 or self.settings.steady.checks
 
-    def _allowing(self, labels: Labels) -> Callable[[Run], bool]:
-        def allow(run: Run) -> bool:
+    def _from_pins(self, run: Run, history: History) -> Position:
+        """For a conversation whose last step is not on disk, though its pins must be."""
+        pins = self.store.pins.of_run(run.id)
+        settled = any(pin.anchor == history.key for pin in pins)
+        return Position(run, injections=as_injections(pins, history), settled=settled)
+
+    def _degraded(self, position: Position, **details: str) -> Position:
+        self.counters.warn("degraded", "pins_unreadable", 1, **details)
+        self.runs.change(position.run, degraded=True)
+        return replace(position, settled=True)
+
+    def _fits(self, labels: Labels, run: Run) -> bool:
+        """Whether a call with these labels, which name no run, could belong to this one."""
+        return (
+            run.agent == (labels.agent or self.settings.agent)
+            and labels.arm in (None, run.arm)
+            and labels.experiment in (None, run.experiment)
             # A run that was read from the store has its task's name as redacted.
-            as_stored = labels.task not in (None, run.task) and run.task == self._store.redactor.label(
-                labels.task
-            )
-            asked = replace(labels, task=None) if as_stored else labels
-            return run.agent == (labels.agent or self._agent) and asked.allow(run)
+            and (labels.task in (None, run.task) or run.task == self.store.redactor.label(labels.task))
+        )
 
-        return allow
-
-    def _unnamed(self, labels: Labels, history: History, match: Match | None) -> Place:
-        allow = self._allowing(labels)
-        if match is None and (branch := self._conversations.branch(history)) and allow(branch.tip.run):
+    def _unnamed(self, labels: Labels, history: History, position: Position | None) -> Position:
+        if position is not None:
+            for run in position.tied:
+                if not run.ambiguous:
+                    self.counters.add("ambiguous")
+                    self.runs.change(run, ambiguous=True)
+            return position
+        if (branch := self.conversations.branch(history)) and self._fits(labels, branch.run):
             # A run of its own, which was not drawn for, but whose history has to stay as it was sent.
-            run = self._runs.open(replace(labels, arm=branch.tip.run.arm))
-            self._runs.change(run, ambiguous=True)
-            return Place(run, injections=branch.injections)
-        if match is None:
-            return Place(self._runs.open(labels))
-        for rival in match.rivals:
-            if not rival.ambiguous:
-                self._counters.add("ambiguous")
-                self._runs.change(rival, ambiguous=True)
-        return from_match(match)
+            run = self.runs.open(replace(labels, arm=branch.run.arm))
+            self.runs.change(run, ambiguous=True)
+            return Position(run, injections=branch.injections)
+        return Position(self.runs.open(labels))
 
-    def _restore(self, history: History, run_id: str | None, marked_retry: bool) -> bool:
-        """Bring in the stored steps that may fit: those from before a restart, or from another process."""
-        found = self._latest_steps(history, run_id, marked_retry, known=self._conversations)
-        if run_id is None:
-            found += self._earlier_steps(history, known=self._conversations)
-        self._bring_in(found, history, run_id)
-        return bool(found)
-
-    def _bring_in(self, found: list[Step], history: History, run_id: str | None) -> None:
+    def _restore(self, found: list[Step], lookup: Lookup) -> None:
+        # Where the link is stated rather than inferred, a second request may branch from it.
+        stated = bool(lookup.run_id or lookup.history.previous_response)
         for step in found:
-            if (run := self._runs.find(step.run_id)) is not None:
-                tip = Tip.of(step.id, run, History(step.request), step.started_at, step.injections)
-                tip.saved = True
-                # Where the link is stated rather than inferred, a second request may branch from it.
-                stated = bool(run_id or history.previous_response)
-                self._conversations.restore(tip, step, even_if_taken=stated)
+            if tip := self._tip_of(step):
+                self.conversations.restore(tip, step, even_if_taken=stated)
 
-    def _latest_steps(
-        self, history: History, run_id: str | None, marked_retry: bool, known: Container[str] = ()
-    ) -> list[Step]:
-        steps = self._store.steps
+    def _tip_of(self, step: Step) -> Tip | None:
+        if (run := self.runs.find(step.run_id)) is None:
+            return None
+        tip = Tip.of(step.id, run, History(step.request), step.started_at, step.injections)
+        tip.saved = True
+        return tip
+
+    def _latest_steps(self, lookup: Lookup, known: Container[str] = ()) -> list[Step]:
+        history, by_keys = lookup.history, partial(self.store.steps.by_keys, lookup.run_id)
         if history.previous_response:
-            return [step] if (step := steps.by_response(history.previous_response)) else []
+            return [step] if (step := self.store.steps.by_response(history.previous_response)) else []
         if history.conversation:
-            return steps.by_keys(run_id, history=None, reply=history.conversation, failed=None)[-1:]
-        found = steps.by_keys(run_id, history=history.key, reply=None, failed=None) if marked_retry else []
+            return by_keys(history=None, reply=history.conversation, failed=None)[-1:]
+        found = by_keys(history=history.key, reply=None, failed=None) if lookup.marked_retry else []
         # A trailing reply may be a prefill, so look behind it as well.
         for echo in history.echoes():
-            found += steps.by_keys(
-                run_id, history=echo.asked, reply=echo.key, failed=history.key, known=known
-            )
+            found += by_keys(history=echo.asked, reply=echo.key, failed=history.key, known=known)
             if echo.asked != history.key:
                 break
         return found
 
     def _earlier_steps(self, history: History, known: Container[str] = ()) -> list[Step]:
         """A process that was killed may have lost the conversation's last few steps."""
-        if history.previous_response or history.conversation:
+        if history.is_chained:
             return []
-        return self._store.steps.open_with(((echo.asked, echo.key) for echo in history.echoes()), known)
+        return self.store.steps.open_with(((echo.asked, echo.key) for echo in history.echoes()), known)
 
 
 def as_injections(pins: Iterable[Pin], history: History) -> tuple[Injection, ...]:
@@ -172,13 +171,3 @@ def as_injections(pins: Iterable[Pin], history: History) -> tuple[Injection, ...
         )
         for pin in present
     )
-
-
-def from_pins(run: Run, pins: list[Pin], history: History) -> Place:
-    """For a conversation whose last step is not on disk, though its pins must be."""
-    settled = any(pin.anchor == history.key for pin in pins)
-    return Place(run, injections=as_injections(pins, history), settled=settled)
-
-
-def from_match(match: Match) -> Place:
-    return Place(match.tip.run, match.tip.step_id, match.injections, settled=match.is_retry)

@@ -67,12 +67,13 @@ class History:
         # Stands in for a reply's fingerprint, by which the next request finds this one.
         self.conversation = _hash(conversation.encode(errors="surrogatepass")) if conversation else None
         self.keeps_system_text = protocol.keeps_system_text(request)
+        self.is_chained = protocol.keeps_history(request)  # the provider holds the earlier turns
         # keys[i] identifies the first i turns.
         key = self.conversation or _hash((self.previous_response or "").encode(errors="surrogatepass"))
         self.keys = [key]
         # The last turn that is not the model's own; a request may end in a prefilled reply.
         self.newest: int | None = None
-        self.is_opening = not protocol.keeps_history(request)
+        self.is_opening = not self.is_chained
         answered = False
         for index, (turn, mark) in enumerate(zip(self.turns, self.marks, strict=True)):
             if turn.role != "system":
@@ -99,6 +100,10 @@ class History:
             end = max(start - 1, 0)
 
     @property
+    def last_echo(self) -> Echo | None:
+        return next(self.echoes(), None)
+
+    @property
     def task(self) -> str:
         """A name for an unnamed task that begins here. Worked examples alone would not tell tasks apart."""
         if self.conversation is None:
@@ -117,7 +122,7 @@ class History:
             return OPENING
         if not any(turn.role == "tool" for turn in self._since_reply()):
             return "user"
-        asked = next(self.echoes(), None)
+        asked = self.last_echo
         return "tool:" + ",".join(sorted({call.name for call in asked.turn.calls} if asked else ()))
 
     @property

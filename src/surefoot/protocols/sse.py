@@ -16,6 +16,9 @@ class StreamRecorder:
 
     It reads the first `limit` bytes, so neither an event nor the record can grow past that. A longer
     stream that had not ended by then is recorded as `incomplete`.
+
+    Libraries for server-sent events pull from a connection that they own. This is pushed a copy of bytes
+    that are on their way to the client.
     """
 
     def __init__(self, protocol: Protocol, *, limit: int = MAX_STREAM_BYTES) -> None:

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import hashlib
 import inspect
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
+from operator import attrgetter
 from typing import Any
 
 import torch
+from cachetools import LRUCache
 from transformers import DynamicCache
 
 _STATE_BYTES = 768 * 2**20
@@ -29,30 +30,6 @@ class Work:
     decode_passes: int = 0
 
 
-class TensorCache:
-    """Tensors by key, up to a size in bytes. The least recently used go first."""
-
-    def __init__(self, limit: int) -> None:
-        self.size = 0
-        self._limit = limit
-        self._tensors: OrderedDict[bytes, torch.Tensor] = OrderedDict()
-
-    def __contains__(self, key: bytes) -> bool:
-        return key in self._tensors
-
-    def __getitem__(self, key: bytes) -> torch.Tensor:
-        self._tensors.move_to_end(key)
-        return self._tensors[key]
-
-    def __setitem__(self, key: bytes, tensor: torch.Tensor) -> None:
-        if key in self._tensors:
-            self.size -= self._tensors.pop(key).nbytes
-        self._tensors[key] = tensor
-        self.size += tensor.nbytes
-        while self.size > self._limit:
-            self.size -= self._tensors.popitem(last=False)[1].nbytes
-
-
 class Reader:
     """Next-token logits, reusing the attention states of every prefix seen lately. Not thread-safe."""
 
@@ -65,8 +42,8 @@ class Reader:
         renamed = "cache" in inspect.signature(network.forward).parameters
         self._past_argument = "cache" if renamed else "past_key_values"
         # One entry a token, shaped (layer, key or value, head, width), so prompts share what they can.
-        self._states = TensorCache(state_bytes)
-        self._logits = TensorCache(logit_bytes)
+        self._states = LRUCache[bytes, torch.Tensor](state_bytes, attrgetter("nbytes"))
+        self._logits = LRUCache[bytes, torch.Tensor](logit_bytes, attrgetter("nbytes"))
 
     def logits_after(self, tokens: Sequence[int]) -> torch.Tensor:
         keys = _prefix_keys(tokens)

@@ -1,4 +1,4 @@
-"""Runs async model calls for threads that have no event loop."""
+"""Bridges between threads and event loops."""
 
 from __future__ import annotations
 
@@ -9,7 +9,11 @@ import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
+
+from surefoot.background import Workers
+
+T = TypeVar("T")
 
 _blocked: set[asyncio.AbstractEventLoop] = set()
 
@@ -19,6 +23,12 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return asyncio.get_running_loop()
     except RuntimeError:
         return None
+
+
+async def in_thread(workers: Workers, job: Callable[[], T]) -> T:
+    """Like `asyncio.to_thread`, but not in the host's executor. With no thread to spare, it runs here."""
+    future = workers.submit(job)
+    return job() if future is None else await asyncio.wrap_future(future)
 
 
 @contextmanager

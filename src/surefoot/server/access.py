@@ -11,6 +11,7 @@ from functools import lru_cache
 from urllib.parse import unquote_plus
 
 from aiohttp import web
+from cachetools import TTLCache
 
 from surefoot.config import Settings
 from surefoot.errors import InputError
@@ -34,7 +35,7 @@ _MAX_SESSIONS = 1000
 class Access:
     def __init__(self, settings: Settings, host: str) -> None:
         self._token = settings.token.get_secret_value().strip() if settings.token else ""
-        self._sessions: dict[str, float] = {}  # when each ends, oldest first
+        self._sessions = TTLCache[str, None](_MAX_SESSIONS, SESSION_SECONDS, time.time)
         if not self._token and not is_loopback(host):
             raise InputError(
                 f"Listening on {host} would let other machines use your models and read your runs. "
@@ -74,10 +75,8 @@ class Access:
             return True
         if not self._is_token(token.strip()):
             return False
-        if len(self._sessions) >= _MAX_SESSIONS:
-            del self._sessions[next(iter(self._sessions))]
         session = secrets.token_urlsafe(32)
-        self._sessions[session] = time.time() + SESSION_SECONDS
+        self._sessions[session] = None
         response.set_cookie(
             _cookie_name(request),
             session,
@@ -93,7 +92,7 @@ class Access:
         response.del_cookie(_cookie_name(request))
 
     def is_signed_in(self, request: web.Request) -> bool:
-        return time.time() < self._sessions.get(request.cookies.get(_cookie_name(request), ""), 0)
+        return request.cookies.get(_cookie_name(request), "") in self._sessions
 
     def headers_to_forward(self, request: web.Request) -> Headers:
         headers = [(name.lower(), value) for name, value in request.headers.items()]

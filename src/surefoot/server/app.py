@@ -119,8 +119,6 @@ class Server:
             ) from None
         self.port = self._runner.addresses[0][1]
         self._warming = self.pipeline.warm()
-        if self._warming is not None:
-            self._warming.add_done_callback(self._note_warming)
 
     async def stop(self) -> None:
         """Take no new call, let the open ones finish, and put their steps on disk."""
@@ -159,10 +157,6 @@ class Server:
         if self._warming is not None and not self._warming.done():
             return json_response({"status": "starting"}, 503)
         return json_response({"status": "ok"})
-
-    def _note_warming(self, warming: Future[None]) -> None:
-        if not warming.cancelled() and (error := warming.exception()) is not None:
-            self.pipeline.counters.failed("retrieval", error)
 
     def _model_of(self, response_id: str) -> str | None:
         self.pipeline.flush()

@@ -1,39 +1,88 @@
-"""How the pipeline sends a client's call upstream: as it came, and again for steadying."""
+"""Sends one client's call upstream, and makes a step of what comes back."""
 
-from __future__ import annotations
-
-from collections.abc import AsyncGenerator, Callable
+import asyncio
+import time
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from surefoot import jsonio
 from surefoot.errors import ModelError
-from surefoot.pipeline.drawing import AsyncSender
+from surefoot.pipeline.core import Pipeline
+from surefoot.pipeline.exchange import Exchange
+from surefoot.privacy.credentials import scrub, secrets_among
 from surefoot.protocols.sse import MAX_STREAM_BYTES
-from surefoot.providers.base import Answer
+from surefoot.providers.base import Answer, Forwarder, Outgoing
+from surefoot.providers.rate_limits import retry_after
 from surefoot.records import Json, Response
-from surefoot.server.recording import Recording
+from surefoot.server.metrics import Metrics
+from surefoot.server.reply_reader import ReplyReader
+
+# The longest that a reply's end waits for a step without which its pinned text could be lost.
+_SAVE_SECONDS = 0.5
 
 
-class Forwarding(AsyncSender[Answer]):
-    def __init__(self, recording: Recording, body: Json, on_send: Callable[[], None]) -> None:
-        self._recording = recording
-        self._body = body
-        self._on_send = on_send
+@dataclass(slots=True)
+class Forwarding:
+    """The pipeline's `AsyncSender` for the proxy. Call `answer`, `copy` each chunk, and `finish`."""
 
-    async def send(self, body: Json | None) -> Answer:
-        recording = self._recording
+    _pipeline: Pipeline
+    _forwarder: Forwarder
+    _metrics: Metrics
+    _exchange: Exchange
+    _call: Outgoing
+    _body: Json
+    _began: float
+    _reader: ReplyReader | None = None
+
+    async def answer(self) -> Answer:
+        """The provider's, or an error in its form where it gave none."""
+        try:
+            answer = await self._exchange.acall(self)
+        except ModelError as error:
+            status = error.status or 502
+            self._record(Response("error", error=f"HTTP {status}: {error}"))
+            await self._pipeline.off_loop(self._exchange.share)
+            answer = Answer.of_json(self._exchange.protocol.error_body(status, str(error)), status)
+            answer.headers += getattr(error, "headers", ())
+        self._reader = self._reader_of(answer)
+        if self._reader.events:
+            self._exchange.watch(self._reader.events.peek)
+        return answer
+
+    async def copy(self, chunk: bytes, *, last: bool) -> None:
+        """Note bytes that are about to go to the client, and record the step if they end the reply."""
+        if self._reader is None or self._exchange.finished:
+            return
+        began = time.perf_counter()
+        self._reader.feed(chunk)
+        if last or (self._reader.events and self._reader.events.ended):
+            self.finish()
+            if self._pipeline.shared:
+                await self._pipeline.off_loop(self._exchange.share)
+            elif self._exchange.is_only_link:
+                await asyncio.to_thread(self._pipeline.writer.flush, _SAVE_SECONDS)
+            self._metrics.overhead("reply", time.perf_counter() - began)
+
+    def finish(self, cut_short: str | None = None) -> None:
+        """Record the step with what has been read, unless that is done."""
+        if not self._exchange.finished:
+            self._record(
+                self._reader.response(cut_short) if self._reader else Response("incomplete", error=cut_short)
+            )
+
+    async def asend(self, body: Json | None) -> Answer:
         if body is not None:
-            recording.call.content = jsonio.dumps(body)
-        self._on_send()
-        return await recording.forwarder.send(recording.protocol, recording.call, body or self._body)
+            self._call.content = jsonio.dumps(body)
+        self._metrics.overhead("request", time.perf_counter() - self._began)
+        return await self._forwarder.send(self._exchange.protocol, self._call, body or self._body)
 
-    async def hold(self, result: Answer) -> tuple[Answer, Response]:
+    async def ahold(self, result: Answer) -> tuple[Answer, Response]:
         """The provider's own bytes are kept, so a stream stays valid and its signatures whole."""
-        reader = self._recording.reader(result)
+        reader = self._reader_of(result)
         if result.chunks is None:
             reader.feed(result.content)
-            return result, self._recording.scrubbed(reader.response())
+            return result, self._scrubbed(reader.response())
         pieces, size, failure = [], 0, None
         try:
             while size <= MAX_STREAM_BYTES and (chunk := await anext(result.chunks, None)) is not None:
@@ -45,24 +94,43 @@ class Forwarding(AsyncSender[Answer]):
         except BaseException:
             result.close()
             raise
-        again = replace(result, chunks=_again(pieces, result.chunks, failure))
         response = Response("error", error=str(failure)) if failure else reader.response()
-        return again, self._recording.scrubbed(response)
+        return replace(result, chunks=_again(pieces, result.chunks, failure)), self._scrubbed(response)
 
-    async def draw(self, body: Json) -> tuple[Answer | None, Response]:
-        recording = self._recording
+    async def adraw(self, body: Json) -> tuple[Answer | None, Response]:
         try:
-            answer = await recording.forwarder.send(
-                recording.protocol, recording.call.again(jsonio.dumps(body)), body
+            answer = await self._forwarder.send(
+                self._exchange.protocol, self._call.again(jsonio.dumps(body)), body
             )
         except ModelError as error:
             if error.status == 429:
-                recording.exchange.note_rate_limit(error.retry_after)
-            return None, recording.scrubbed(Response("error", error=str(error)))
+                self._pipeline.backoff.note(error.retry_after)
+            return None, self._scrubbed(Response("error", error=str(error)))
         try:
-            return await self.hold(answer)
+            return await self.ahold(answer)
         finally:
             answer.close()
+
+    def _reader_of(self, answer: Answer) -> ReplyReader:
+        if answer.status == 429:
+            self._pipeline.backoff.note(retry_after(answer.headers))
+        streamed = bool(self._exchange.request.params.get("stream"))
+        return ReplyReader(self._exchange.protocol, answer, self._pipeline.counters, streamed=streamed)
+
+    def _scrubbed(self, response: Response) -> Response:
+        """Providers quote the key that they refuse."""
+        if response.error:
+            given = {"headers": dict(self._call.headers), "url": f"?{self._call.query}"}
+            keys = secrets_among([given, self._exchange.request.params, self._exchange.request.tools])
+            response.error = scrub(response.error, [*keys, *self._forwarder.secrets])
+        return response
+
+    def _record(self, response: Response) -> None:
+        with self._pipeline.counters.guard("recording"):
+            route = self._call.route()
+            self._exchange.finish(
+                self._scrubbed(response), route, self._forwarder.provider(self._call, route)
+            )
 
 
 async def _again(

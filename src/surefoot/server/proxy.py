@@ -22,11 +22,8 @@ from surefoot.server.access import Access
 from surefoot.server.forwarding import Forwarding
 from surefoot.server.metrics import Metrics
 from surefoot.server.reading import LARGE_BYTES, is_marked_retry, parse_object, read_content, read_labels
-from surefoot.server.recording import Recording
 
 _BASES = ("/v1", "/r/{run:[^/]+}/v1")
-# The longest that a reply's end waits for a step without which its pinned text could be lost.
-_SAVE_SECONDS = 0.5
 _CLIENT_LEFT = "The client left, or Surefoot was stopped, before the reply ended."
 
 
@@ -50,33 +47,20 @@ class Proxy:
     async def _model_call(self, protocol: Protocol, request: web.Request) -> web.StreamResponse:
         call = await self._outgoing(request, protocol.path)
         began = time.perf_counter()
-        if len(call.content) > LARGE_BYTES:
-            body, exchange = await asyncio.to_thread(self._begin, protocol, request, call)
-        else:
-            body, exchange = await self._pipeline.aside(partial(self._begin, protocol, request, call))
+        wait = asyncio.to_thread if len(call.content) > LARGE_BYTES else self._pipeline.off_loop
+        body, exchange = await wait(partial(self._begin, protocol, request, call))
         if exchange is None:
             self._pipeline.counters.add("dropped", "unplaced_call")
             return await self._reply(request, await self._forwarder.send(protocol, call, body))
         if tracing := self._pipeline.tracing:
             exchange.trace_parent = tracing.from_headers(request.headers)
-        recording = Recording(exchange, call, self._forwarder, self._pipeline.counters)
-        sender = Forwarding(
-            recording, body, lambda: self._metrics.overhead("request", time.perf_counter() - began)
-        )
+        forwarding = Forwarding(self._pipeline, self._forwarder, self._metrics, exchange, call, body, began)
         try:
-            try:
-                answer = await exchange.acall(sender)
-            except ModelError as error:
-                status = error.status or 502
-                recording.fail(f"HTTP {status}: {error}")
-                await self._pipeline.aside(exchange.share)
-                answer = Answer.of_json(protocol.error_body(status, str(error)), status)
-                answer.headers += getattr(error, "headers", ())
-            recording.start(answer)
+            answer = await forwarding.answer()
             answer.headers += _run_headers(exchange)
-            return await self._reply(request, answer, recording)
+            return await self._reply(request, answer, forwarding)
         finally:
-            recording.finish(_CLIENT_LEFT)
+            forwarding.finish(_CLIENT_LEFT)
 
     def _begin(
         self, protocol: Protocol, request: web.Request, call: Outgoing
@@ -104,26 +88,26 @@ class Proxy:
         return Outgoing(request.method, path, query, headers, content)
 
     async def _reply(
-        self, request: web.Request, answer: Answer, recording: Recording | None = None
+        self, request: web.Request, answer: Answer, forwarding: Forwarding | None = None
     ) -> web.StreamResponse:
         """The step is recorded before the client can see the reply end, since it may go on at once."""
         if answer.chunks is None:
-            if recording:
-                await self._copy(recording, answer.content, last=True)
+            if forwarding:
+                await forwarding.copy(answer.content, last=True)
             return web.Response(status=answer.status, headers=answer.headers, body=answer.content)
         response = web.StreamResponse(status=answer.status, headers=answer.headers)
         try:
             async with aclosing(answer.chunks) as chunks:
                 await response.prepare(request)
                 async for chunk in chunks:
-                    if recording:
-                        await self._copy(recording, chunk, last=False)
+                    if forwarding:
+                        await forwarding.copy(chunk, last=False)
                     await response.write(chunk)
-            if recording:
-                await self._copy(recording, b"", last=True)
+            if forwarding:
+                await forwarding.copy(b"", last=True)
         except ModelError as error:
-            if recording:
-                recording.finish(str(error))
+            if forwarding:
+                forwarding.finish(str(error))
             # A clean end would pass half a reply off as a whole one.
             if request.transport is not None:
                 request.transport.close()
@@ -132,17 +116,6 @@ class Proxy:
         finally:
             answer.close()
         return response
-
-    async def _copy(self, recording: Recording, chunk: bytes, *, last: bool) -> None:
-        began = time.perf_counter()
-        recording.feed(chunk)
-        if (last or recording.ended) and not recording.finished:
-            recording.finish()
-            if self._pipeline.shared:
-                await self._pipeline.aside(recording.exchange.share)
-            elif recording.exchange.is_only_link:
-                await asyncio.to_thread(self._pipeline.writer.flush, _SAVE_SECONDS)
-            self._metrics.overhead("reply", time.perf_counter() - began)
 
 
 def _run_headers(exchange: Exchange) -> Headers:

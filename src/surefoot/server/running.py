@@ -17,55 +17,49 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 def until_signalled(server: Server, on_start: Callable[[], None]) -> None:
     """Serve until SIGTERM or Ctrl-C, then finish the open calls. A second signal ends the process."""
-
-    async def serve() -> None:
-        loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    stopping = asyncio.Event()
+    with asyncio.Runner(loop_factory=_new_loop) as runner:
 
         def stop(*_: object) -> None:
             for number in _SIGNALS:
                 signal.signal(number, signal.SIG_DFL)
-            loop.call_soon_threadsafe(stopping.set)
+            runner.get_loop().call_soon_threadsafe(stopping.set)
 
         for number in _SIGNALS:
             signal.signal(number, stop)
-        await server.start()
-        on_start()
-        await stopping.wait()
-        await server.stop()
-
-    with asyncio.Runner(loop_factory=_new_loop) as runner:
-        runner.run(serve())
+        runner.run(_serve(server, on_start, stopping))
 
 
 @contextmanager
 def in_background(pipeline: Pipeline, *, host: str = "127.0.0.1", port: int = 0) -> Iterator[Server]:
     """A started server, by default on a free loopback port. Leaving the block finishes its open calls."""
-    server = Server(pipeline, host=host, port=port)
-    started: Future[Callable[[], object]] = Future()
-
-    async def serve() -> None:
-        loop, stopping = asyncio.get_running_loop(), asyncio.Event()
-        try:
-            await server.start()
-        except Exception as error:
-            started.set_exception(error)
-            return
-        started.set_result(lambda: loop.call_soon_threadsafe(stopping.set))
-        await stopping.wait()
-        await server.stop()
+    server, stopping = Server(pipeline, host=host, port=port), asyncio.Event()
+    started: Future[asyncio.AbstractEventLoop] = Future()
 
     def run() -> None:
-        # Not uvloop, whose handling of child processes and forks is not the host's choice.
-        asyncio.run(serve())
+        try:
+            # Not uvloop, whose handling of child processes and forks is not the host's choice.
+            asyncio.run(_serve(server, lambda: started.set_result(asyncio.get_running_loop()), stopping))
+        except Exception as error:
+            if started.done():
+                raise
+            started.set_exception(error)
 
     thread = threading.Thread(target=run, name="surefoot-server", daemon=True)
     thread.start()
-    stop = started.result()
+    loop = started.result()
     try:
         yield server
     finally:
-        stop()
+        loop.call_soon_threadsafe(stopping.set)
         thread.join()
+
+
+async def _serve(server: Server, on_start: Callable[[], None], stopping: asyncio.Event) -> None:
+    await server.start()
+    on_start()
+    await stopping.wait()
+    await server.stop()
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

@@ -5,21 +5,25 @@ from __future__ import annotations
 import asyncio
 import functools
 import inspect
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.evaluated import evaluated
 from surefoot.pipeline.exchange import Exchange
 from surefoot.pipeline.runs import Labels
+from surefoot.privacy.credentials import describe_error
 from surefoot.protocols import Protocol, of_function
-from surefoot.providers.litellm_objects import read_call, read_result
+from surefoot.protocols.bodies import SEEDS, without
+from surefoot.providers.litellm_objects import read_call, read_result, snapshot
 from surefoot.providers.live_call import LiveCall, preset_arguments
-from surefoot.providers.via_litellm import nested
+from surefoot.providers.rate_limits import retry_after_of
+from surefoot.providers.via_litellm import SAMPLING, nested, passing_through
 from surefoot.records import Json, Response
 from surefoot.wrapper.run import current_run
-from surefoot.wrapper.sending import AwaitingSender, BlockingSender, Invocation
-from surefoot.wrapper.streams import Result, tapped
+from surefoot.wrapper.streams import Result, aheld, assembled, held, tapped
 
 Function = Callable[..., Any]
 
@@ -46,14 +50,9 @@ def recorded(
                 under_eval.check()
                 home = under_eval.pipeline
             with home.counters.guard("reading"):
+                speaks = protocol or of_function(getattr(function, "__name__", ""), kwargs)
                 target = functools.partial(function, args[0]) if method else function
-                return _Call.begin(
-                    home,
-                    protocol or of_function(getattr(function, "__name__", ""), kwargs),
-                    target,
-                    args[method:],
-                    kwargs,
-                )
+                return _begin(home, speaks, target, args[method:], kwargs)
         return None
 
     @functools.wraps(function)
@@ -63,42 +62,44 @@ def recorded(
 
     @functools.wraps(function)
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        begun = await pipeline.aside(functools.partial(begin, args, kwargs))
+        begun = await pipeline.off_loop(functools.partial(begin, args, kwargs))
         return await (function(*args, **kwargs) if begun is None else begun.arun())
 
     return acall if _is_async(function) else call
 
 
+def _begin(
+    pipeline: Pipeline, protocol: Protocol, function: Function, args: tuple[Any, ...], kwargs: Json
+) -> _Call | None:
+    positional = _positional_names(protocol, function, len(args))
+    arguments = dict(**dict(zip(positional, args, strict=True)), **kwargs)
+    run = current_run(pipeline)
+    if run and (model := pipeline.runs.model_for(run.id)):
+        arguments["model"] = model
+    exchange = pipeline.begin(read_call(protocol, preset_arguments(function) | arguments), run or _UNLABELLED)
+    return _Call(pipeline, exchange, protocol, function, positional, arguments) if exchange else None
+
+
+@dataclass(slots=True)
 class _Call:
-    """Whatever fails on our side, the function is called and its result or error goes back as it is."""
+    """One call of a wrapped function, and the pipeline's `Sender` for it.
 
-    def __init__(self, pipeline: Pipeline, exchange: Exchange, invocation: Invocation) -> None:
-        self._pipeline = pipeline
-        self._exchange = exchange
-        self._invocation = invocation
-        self._loop: asyncio.AbstractEventLoop | None = None
+    Whatever fails on our side, the function is called and its result or error goes back as it is.
+    """
 
-    @classmethod
-    def begin(
-        cls, pipeline: Pipeline, protocol: Protocol, function: Function, args: tuple[Any, ...], kwargs: Json
-    ) -> _Call | None:
-        positional = _positional_names(protocol, function, len(args))
-        arguments = dict(**dict(zip(positional, args, strict=True)), **kwargs)
-        run = current_run(pipeline)
-        if run and (model := pipeline.runs.model_for(run.id)):
-            arguments["model"] = model
-        exchange = pipeline.begin(
-            read_call(protocol, preset_arguments(function) | arguments), run or _UNLABELLED
-        )
-        if exchange is None:
-            return None
-        return cls(
-            pipeline, exchange, Invocation(exchange, pipeline.counters, function, positional, arguments)
-        )
+    _pipeline: Pipeline
+    _exchange: Exchange
+    _protocol: Protocol
+    _function: Function
+    _positional: tuple[str, ...]
+    _arguments: Json
+    _begun: Awaitable[Any] | None = None  # the agent's own call, where that has been made already
+    _loop: asyncio.AbstractEventLoop | None = None
+    _from_litellm: bool = False
 
     def run(self) -> Any:
         try:
-            result = self._exchange.call(BlockingSender(self._invocation))
+            result = self._exchange.call(self)
         except BaseException as error:
             self._failed(error)
             if isinstance(error, Exception):
@@ -106,52 +107,123 @@ class _Call:
             raise
         # A lambda can hide that a function is asynchronous.
         if inspect.isawaitable(result.value):
-            return self.arun(result.value)
+            self._begun = result.value
+            return self.arun()
         answered = self._answered(result)
         if answered is result.value:  # not a stream, whose step is yet to end
             self._exchange.share()
         return answered
 
-    async def arun(self, begun: Awaitable[Any] | None = None) -> Any:
+    async def arun(self) -> Any:
         try:
-            result = await self._exchange.acall(AwaitingSender(self._invocation, begun))
+            result = await self._exchange.acall(self, injected=self._begun is not None)
         except BaseException as error:
             self._failed(error)
             if isinstance(error, Exception):
-                await self._pipeline.aside(self._exchange.share)
+                await self._pipeline.off_loop(self._exchange.share)
             raise
         with self._pipeline.counters.guard("recording"):
             self._loop = asyncio.get_running_loop()
         answered = self._answered(result)
         if answered is result.value:
-            await self._pipeline.aside(self._exchange.share)
+            await self._pipeline.off_loop(self._exchange.share)
         return answered
 
+    def send(self, body: Json | None) -> Result:
+        arguments = dict(self._arguments)
+        if body is not None:
+            with self._pipeline.counters.guard("injecting"):
+                arguments |= self._conversation(body)
+        return Result(self._invoke(arguments))
+
+    async def asend(self, body: Json | None) -> Result:
+        with passing_through():
+            return Result(await (self._begun or self.send(body).value))
+
+    def hold(self, result: Result) -> tuple[Result, Response]:
+        return self._read(held(result.value) if isinstance(result.value, Iterator) else result)
+
+    async def ahold(self, result: Result) -> tuple[Result, Response]:
+        return self._read(await aheld(result.value) if isinstance(result.value, AsyncIterator) else result)
+
+    def draw(self, body: Json) -> tuple[Result | None, Response]:
+        try:
+            return self.hold(Result(self._invoke(self._resampling() | self._conversation(body))))
+        except Exception as error:
+            return None, Response("error", error=self._note_failure(error))
+
+    async def adraw(self, body: Json) -> tuple[Result | None, Response]:
+        try:
+            with passing_through():
+                return await self.ahold(
+                    Result(await self._invoke(self._resampling() | self._conversation(body)))
+                )
+        except Exception as error:
+            return None, Response("error", error=self._note_failure(error))
+
+    def _invoke(self, arguments: Json) -> Any:
+        with passing_through():
+            return self._function(*[arguments.pop(name) for name in self._positional], **arguments)
+
+    def _resampling(self) -> Json:
+        """Without what would bring the first reply again."""
+        preset = preset_arguments(self._function)
+        arguments = without(self._arguments, (*SEEDS, "litellm_call_id"))
+        arguments |= dict.fromkeys(preset.keys() & SEEDS)
+        for name in ("extra_headers", "headers", "metadata"):  # LiteLLM writes into `metadata`
+            if isinstance(given := (preset | arguments).get(name), dict):
+                arguments[name] = {k: v for k, v in given.items() if "idempotency" not in str(k).lower()}
+        if self._from_litellm and getattr(sys.modules.get("litellm"), "cache", None) is not None:
+            arguments["cache"] = SAMPLING["cache"]
+        return arguments
+
+    def _conversation(self, body: Json) -> Json:
+        """The arguments that take injected text. Messages that take none stay the agent's own objects."""
+        listed, system = self._protocol.history_field, self._protocol.system_field
+        given = self._arguments.get(listed)
+        copies = self._protocol.body(self._exchange.request).get(listed, ())
+        own = dict(zip(map(id, copies), given, strict=False)) if isinstance(given, list) else {}
+        changed = {system: body[system]} if system in body else {}
+        return changed | {listed: [own.get(id(message)) or snapshot(message) for message in body[listed]]}
+
+    def _read(self, result: Result) -> tuple[Result, Response]:
+        self._from_litellm = type(result.value).__module__.startswith("litellm")
+        with self._pipeline.counters.guard("recording"):
+            if result.error:
+                return result, Response("error", error=self._note_failure(result.error))
+            if result.chunks is not None:
+                return result, assembled(self._protocol, result.chunks)
+            if not isinstance(result.value, Awaitable | Iterator | AsyncIterator):
+                return result, read_result(self._protocol, result.value)
+        return result, Response("incomplete")
+
     def _answered(self, result: Result) -> Any:
-        protocol, counters = self._invocation.protocol, self._pipeline.counters
-        with counters.guard("recording"):
-            finish = self._finisher(result.value)
+        with self._pipeline.counters.guard("recording"):
+            finish = functools.partial(self._finish, self._live_call(result.value))
             if isinstance(result.value, Iterator | AsyncIterator):
-                return tapped(result, protocol, counters, self._exchange.watch, finish)
-            finish(read_result(protocol, result.value), None)
+                return tapped(result, self._exchange, self._pipeline.counters, finish)
+            finish(read_result(self._protocol, result.value), None)
         return result.value
 
     def _failed(self, error: BaseException) -> None:
         with self._pipeline.counters.guard("recording"):
-            self._finisher(None)(Response("incomplete"), error)
+            self._finish(self._live_call(None), Response("incomplete"), error)
 
-    def _finisher(self, result: Any) -> Callable[[Response, BaseException | None], None]:
+    def _finish(self, made: LiveCall, response: Response, error: BaseException | None) -> None:
+        # Being cancelled or interrupted is no error of the call's.
+        if isinstance(error, Exception):
+            response.status, response.error = "error", self._note_failure(error)
+        self._exchange.finish(response, made.route(), made)
+
+    def _note_failure(self, error: Exception) -> str:
+        """The error in words, with no key in them."""
+        if getattr(error, "status_code", None) == 429:
+            self._pipeline.backoff.note(retry_after_of(error))
+        return describe_error(error, self._live_call(None).secrets())
+
+    def _live_call(self, result: Any) -> LiveCall:
         timeout = self._pipeline.settings.probe.timeout
-        invocation = self._invocation
-        made = LiveCall(invocation.function, invocation.arguments, result, timeout=timeout, loop=self._loop)
-
-        def finish(response: Response, error: BaseException | None) -> None:
-            # Being cancelled or interrupted is no error of the call's.
-            if isinstance(error, Exception):
-                response.status, response.error = "error", invocation.note_failure(error)
-            self._exchange.finish(response, made.route(), made)
-
-        return finish
+        return LiveCall(self._function, self._arguments, result, timeout=timeout, loop=self._loop)
 
 
 def _is_async(function: Function) -> bool:

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
+from surefoot.pipeline.exchange import Exchange
 from surefoot.protocols import Protocol
 from surefoot.providers.litellm_objects import plain, with_hidden
 from surefoot.providers.prices import add_list_price
@@ -28,7 +29,8 @@ class Result(NamedTuple):
 def held(stream: Any) -> Result:
     chunks: list[Any] = []
     try:
-        chunks.extend(stream)
+        with passing_through():  # a Router may fall back in mid-stream
+            chunks.extend(stream)
     except Exception as error:
         return Result(stream, chunks, error)
     return Result(stream, chunks)
@@ -37,8 +39,9 @@ def held(stream: Any) -> Result:
 async def aheld(stream: Any) -> Result:
     chunks = []
     try:
-        async for chunk in stream:
-            chunks.append(chunk)
+        with passing_through():
+            async for chunk in stream:
+                chunks.append(chunk)
     except Exception as error:
         return Result(stream, chunks, error)
     return Result(stream, chunks)
@@ -75,16 +78,10 @@ class _Replay:
         raise error or end
 
 
-def tapped(
-    result: Result,
-    protocol: Protocol,
-    counters: Counters,
-    watch: Callable[[Callable[[], Response]], None],
-    finish: Finish,
-) -> Any:
+def tapped(result: Result, exchange: Exchange, counters: Counters, finish: Finish) -> Any:
     """A stand-in with just the stream's own ways of iterating, since callers test for those."""
-    copy = _Copy(protocol, counters, finish)
-    watch(copy.assembler.result)
+    copy = _Copy(exchange.protocol, counters, finish)
+    exchange.watch(copy.assembler.result)
     stream = result.value
     source = stream if result.chunks is None else _Replay(result)
     if hasattr(stream, "__next__"):
@@ -157,7 +154,7 @@ class _SyncStream(_Stream):
 
     def __next__(self) -> Any:
         try:
-            with passing_through():  # a Router may fall back in mid-stream
+            with passing_through():
                 chunk = next(self._surefoot_source)
         except BaseException as error:
             self._surefoot_copy.end(error)

@@ -1,0 +1,86 @@
+"""Chooses the guidelines for a call, and pins their text before it is sent."""
+
+from dataclasses import dataclass, replace
+
+from surefoot.background import Workers
+from surefoot.guidelines.prompt import as_injected
+from surefoot.guidelines.retrieval import Query
+from surefoot.learning.background import BackgroundLearning
+from surefoot.pipeline.tracking import TrackedCall, as_injections
+from surefoot.protocols import PROTOCOLS
+from surefoot.protocols.tools import declared_tools
+from surefoot.records import CONTROL, Guideline, Injection, Pin, Placement
+from surefoot.store import Store
+from surefoot.telemetry.monitoring import Counters
+
+
+@dataclass
+class Injector:
+    store: Store
+    learning: BackgroundLearning
+    counters: Counters
+    waiters: Workers  # where async calls wait for `inject`
+
+    def query(self, call: TrackedCall) -> Query | None:
+        """What to retrieve with, or None where no guideline could be injected. It never waits."""
+        request, history, position, conditions, _ = call
+        run = position.run
+        concerned = conditions.guided or (run.arm == CONTROL and _is_evidence(call))
+        if not concerned or run.revision == 0 or position.settled or history.newest is None:
+            return None
+        with self.counters.guard("retrieval"):
+            query = Query(
+                agent=run.agent,
+                model=request.model,
+                cue=history.cue,
+                situation=history.situation,
+                revision=run.revision or 0,
+                first_sight=position.parent is None and not position.injections,
+                compared=run.assignment != "mode",
+                given=position.injections,
+                system=PROTOCOLS[request.protocol].system_text(request) if history.is_opening else "",
+            )
+            if conditions.library.could_apply(query):
+                query = replace(query, tools=frozenset(declared_tools(request)))
+                if conditions.guided:
+                    return query
+                self.learning.match_later(run, query, conditions.library)
+        return None
+
+    def inject(self, call: TrackedCall, query: Query) -> tuple[Injection, ...]:
+        """The text to add, once it is on disk. Nothing if that fails."""
+        run, history = call.position.run, call.history
+        pins = []
+        with self.counters.guard("retrieval"):
+            selected = call.conditions.library.select(query)
+            if _is_evidence(call):
+                self.learning.note_matches(run, selected)
+            placed: dict[Placement, list[Guideline]] = {}
+            for guideline in selected:
+                # Past the opening, the system text has been sent and may not change.
+                placed.setdefault(guideline.placement if history.is_opening else "step", []).append(guideline)
+            pins = [_pin(call, where, chosen) for where, chosen in placed.items()]
+        if pins:
+            with self.counters.guard("pinning"):
+                # Within a provider's conversation, the same words twice have the same anchor.
+                given = {added.text for added in call.position.injections}
+                pins = [pin for pin in self.store.pins.commit(replace(run), pins) if pin.text not in given]
+                for pin in pins:
+                    self.counters.add("injections", pin.placement, len(pin.guidelines))
+                return as_injections(pins, history)
+        return ()
+
+    def pin_repair(self, call: TrackedCall, text: str) -> bool:
+        """Commit the text of a repair whose reply is about to be used. False if another stands there."""
+        pin = Pin(call.position.run.id, call.history.key, "repair", text, (), ())
+        return self.store.pins.commit(replace(call.position.run), [pin]) == [pin]
+
+
+def _pin(call: TrackedCall, where: Placement, chosen: list[Guideline]) -> Pin:
+    ids, versions = tuple(each.id for each in chosen), tuple(each.version for each in chosen)
+    return Pin(call.position.run.id, call.history.key, where, as_injected(chosen), ids, versions)
+
+
+def _is_evidence(call: TrackedCall) -> bool:
+    """Whether the run's outcome may be put down to the guidelines that it met."""
+    return call.position.run.assignment != "mode" and call.conditions.isolated
