@@ -30,6 +30,10 @@ def test_arguments_then_variables_then_the_file(tmp_path, monkeypatch):
         ({}, {}, "[probe\n", "surefoot.toml.*line 1"),
         ({"upstream": "localhost:8080"}, {}, "", "base URL"),
         ({"compare": {"same": "no.such:function"}}, {}, "", "cannot import"),
+        ({"embedder": "no.such:function"}, {}, "", "'embedder': cannot import"),
+        ({"embedder": "math:pi"}, {}, "", "'embedder': expected .* a function"),
+        ({"embedder": 7}, {}, "", "'embedder': expected .* a function"),
+        ({}, {"SUREFOOT_EMBEDDER": "litellm:"}, "", "'embedder': expected a model's name"),
     ],
 )
 def test_a_mistake_says_what_to_do(tmp_path, monkeypatch, arguments, variables, file, message):
@@ -51,3 +55,9 @@ def test_the_shipped_settings_load(monkeypatch, name):
     path = ROOT / "configs" / f"{name}.toml"
     monkeypatch.setenv("SUREFOOT_CONFIG", str(path))
     assert load_settings().probe.rate == tomllib.loads(path.read_text())["probe"]["rate"]
+
+
+@pytest.mark.parametrize("name", ["intfloat/e5-small-v2", r"C:\models\mini", "./mini:v2", "123"])
+def test_any_other_embedder_is_a_model_or_a_folder(monkeypatch, name):
+    monkeypatch.setenv("SUREFOOT_EMBEDDER", name)
+    assert (type(embedder := load_settings().embedder), embedder) == (str, name)

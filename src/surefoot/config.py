@@ -1,7 +1,5 @@
 """Settings: from arguments, then SUREFOOT_* variables, then surefoot.toml."""
 
-from __future__ import annotations
-
 import difflib
 import os
 import pkgutil
@@ -12,17 +10,28 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
-from pydantic_settings.sources import InitSettingsSource
+from pydantic_core.core_schema import ValidationInfo
+from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict, SettingsError
 
 from surefoot.errors import InputError
 from surefoot.records import DEFAULT_AGENT, Json, Mode, Placement
 from surefoot.text import suggestion
 
 PREFIX = "SUREFOOT_"
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+_CUSTOM = re.compile(r"litellm:.*|[\w.]+:[\w.]+")  # values of `embedder` that name no local model
 Share = Annotated[float, Field(ge=0, le=1)]
+EmbedFunction = Callable[[list[str]], Any]  # returns one vector for each text, as lists or an array
 
 
 class Section(BaseModel):
@@ -30,12 +39,18 @@ class Section(BaseModel):
 
 
 def _imported(value: Any) -> Any:
+    """A setting that takes a function also takes its name, as `module:function`."""
     if not isinstance(value, str):
         return value
     try:
         return pkgutil.resolve_name(value)
     except (ImportError, AttributeError) as error:
         raise ValueError(f"cannot import {value!r} ({error}); write it as module:function") from None
+
+
+def _name_of(function: Any) -> str:
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{getattr(named, '__module__', '')}:{named.__qualname__}"
 
 
 class ProbeSettings(Section):
@@ -62,13 +77,8 @@ class CompareSettings(Section):
     """Arguments that are no part of a decision, as `name` or `tool.name`."""
     prose: tuple[str, ...] = ()
     """Arguments that are compared by meaning, as `name` or `tool.name`."""
-    same: Callable[[Json, Json], bool] | None = None
+    same: Annotated[Callable[[Json, Json], bool] | None, BeforeValidator(_imported)] = None
     """Your own comparison: given two assistant messages, whether they make the same decision."""
-
-    @field_validator("same", mode="before")
-    @classmethod
-    def _import_by_name(cls, value: Any) -> Any:
-        return _imported(value)
 
 
 class SteadySettings(Section):
@@ -103,11 +113,11 @@ class LearnSettings(Section):
     forms: tuple[Literal["procedure", "evidence", "written", "advice"], ...] = Field(
         ("procedure", "evidence", "written", "advice"), min_length=1
     )
-    """Forms of a guideline to try. Where outcomes speak, `evidence` and `written` are tried in this order."""
+    """Forms of a guideline to try. For runs with outcomes, `evidence` and `written` are tried in order."""
     placements: tuple[Placement, ...] = Field(("system", "step"), min_length=1)
     """Places to try it, in order: after the system text, or after the newest message."""
     trial_samples: int = Field(10, ge=4, le=500)
-    """Fresh samples for each side of a trial in one round. A trial has at most four rounds."""
+    """Fresh samples with the guideline, and without it, in each of a trial's at most four rounds."""
     require_approval: bool = False
     """Keep every learned guideline a candidate until `surefoot guidelines approve`."""
 
@@ -122,7 +132,7 @@ class InjectSettings(Section):
     max_tokens: int = Field(800, ge=1)
     """Most tokens that guidelines add to one conversation, estimated from their length."""
     min_similarity: Share = 0.3
-    """Least cosine similarity between a step and a guideline's situation. Its own reach may be narrower."""
+    """Least cosine similarity of a step to a guideline's situation. Its match threshold may be higher."""
     unverified: Literal["never", "compared", "always"] = "compared"
     """Where guidelines with no outcome or approval behind them are injected. `compared` means in
     `ab` mode and in runs whose arm is named, where a control arm can expose them."""
@@ -183,15 +193,10 @@ class ChromaSettings(Section):
 class RedactSettings(Section):
     patterns: tuple[re.Pattern[str], ...] = ()
     """Regular expressions whose matches become `[redacted]` in all that is stored."""
-    function: Callable[[str], str] | None = None
+    function: Annotated[Callable[[str], str] | None, BeforeValidator(_imported)] = None
     """Your own redaction, run after the patterns: given a text, the text to store."""
     labels: bool = False
     """Redact task names and tags too. Those that differed stay different."""
-
-    @field_validator("function", mode="before")
-    @classmethod
-    def _import_by_name(cls, value: Any) -> Any:
-        return _imported(value)
 
 
 class ModelEntry(Section):
@@ -205,6 +210,15 @@ class ModelEntry(Section):
     """Environment variable that holds its key, where it is not the usual one."""
     options: Json = {}
     """Further LiteLLM arguments, such as `api_version`."""
+
+
+class CustomEmbedder(str):
+    """The name of an embedder that is not a sentence-transformers model, with what the name stands for.
+
+    It is a string so that `Settings.embedder` can always be shown, and written as JSON.
+    """
+
+    source: EmbedFunction | ModelEntry
 
 
 class Settings(BaseSettings):
@@ -227,10 +241,14 @@ class Settings(BaseSettings):
     """Key for `upstream`, where there is no caller's key."""
     token: SecretStr | None = None
     """Secret that clients of `surefoot serve` must present."""
-    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """Name or folder of the sentence-transformers model."""
     models: tuple[ModelEntry, ...] = ()
     """Models reached through LiteLLM."""
+    embedder: str = DEFAULT_EMBEDDER
+    """What turns texts into vectors: the name or folder of a sentence-transformers model; your own
+    function from a list of texts to their vectors, or its name as `module:function`; or `litellm:MODEL`,
+    for an embedding model in `models` or one that LiteLLM knows. With `litellm:`, texts from conversations
+    go to that provider, not to `upstream`, and may cost money that no budget here counts. Similarity
+    thresholds were chosen for all-MiniLM-L6-v2, and may not suit another model."""
     retention_days: float | None = Field(None, gt=0, allow_inf_nan=False)
     """Running processes prune the content of runs that have been idle this long. Outcomes are kept."""
     spool_mb: float = Field(256.0, gt=0, allow_inf_nan=False)
@@ -265,16 +283,26 @@ class Settings(BaseSettings):
             raise ValueError("expected a base URL with no ? or # part; a client's own query is passed on")
         return url.rstrip("/")
 
+    @field_validator("embedder", mode="plain")
     @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, InitSettingsSource(settings_cls, _read_file())
+    def _resolve_embedder(cls, value: Any, info: ValidationInfo) -> str:
+        if isinstance(value, CustomEmbedder) or (isinstance(value, str) and not _CUSTOM.fullmatch(value)):
+            return value
+        embedder = CustomEmbedder(value if isinstance(value, str) else _name_of(value))
+        if isinstance(value, str) and value.startswith("litellm:"):
+            if not (model := value.removeprefix("litellm:")):
+                raise ValueError("expected a model's name, as in litellm:openai/text-embedding-3-small")
+            listed = (entry for entry in info.data.get("models", ()) if entry.name == model)
+            embedder.source = next(listed, ModelEntry(name=model, model=model))
+        elif callable(function := _imported(value)):
+            embedder.source = function
+        else:
+            raise ValueError("expected a model's name or folder, a function, or litellm:MODEL")
+        return embedder
+
+    @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        return sources["init_settings"], sources["env_settings"], InitSettingsSource(cls, _read_file())
 
 
 def load_settings(**arguments: Any) -> Settings:

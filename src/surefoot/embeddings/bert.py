@@ -1,38 +1,35 @@
 """Runs a sentence-transformers model of the plain BERT kind on ONNX Runtime, from the model's own files.
 
 The vectors are the same, but loading takes a second rather than ten, and one text is embedded on one
-core without holding the GIL. The graph is written here because few models ship one.
+core without holding the GIL. The graph is built from the weights, so it needs no further download:
+few models publish one, and sentence-transformers does not fetch it where they do.
 """
 
-from __future__ import annotations
-
 import json
-import struct
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
 
+Array = NDArray[np.float32]
 _FUSED = "com.microsoft"  # ONNX Runtime's operators for transformers
-_FLOAT = 1
 
 
 class Bert:
     def __init__(self, folder: Path) -> None:
         """Raises if anything in the folder is missing, or is not as this class would compute it."""
-        import onnxruntime
-        from safetensors.numpy import load_file
-        from tokenizers import Tokenizer
-
         config, longest = _checked_config(folder)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(longest)
         weights = load_file(folder / "model.safetensors")
         self._words = weights["embeddings.word_embeddings.weight"]
-        self._places = (
+        self._positions = (
             weights["embeddings.position_embeddings.weight"]
             + weights["embeddings.token_type_embeddings.weight"][0]
         )
@@ -44,14 +41,13 @@ class Bert:
             _graph(config, weights), options, ["CPUExecutionProvider"]
         )
 
-    def encode(self, texts: Sequence[str], **_: object) -> list[NDArray[np.float32]]:
-        """Unit-length vectors."""
+    def __call__(self, texts: list[str]) -> list[Array]:
+        """The mean of each text's token vectors."""
         vectors = []
         for text in texts:
             ids = self._tokenizer.encode(text.strip()).ids
-            [states] = self._session.run(None, {"x": (self._words[ids] + self._places[: len(ids)])[None]})
-            mean = states[0].mean(axis=0)
-            vectors.append(mean / np.linalg.norm(mean))
+            [states] = self._session.run(None, {"x": (self._words[ids] + self._positions[: len(ids)])[None]})
+            vectors.append(states[0].mean(axis=0))
         return vectors
 
 
@@ -76,65 +72,43 @@ def _checked_config(folder: Path) -> tuple[dict[str, Any], int]:
     return config, module["max_seq_length"]
 
 
-def _graph(config: dict[str, Any], weights: dict[str, NDArray[np.float32]]) -> bytes:
+def _graph(config: dict[str, Any], weights: dict[str, Array]) -> bytes:
     """From the summed embeddings `x` to the last layer's states."""
-    parts: list[bytes] = []
+    model = helper.make_model(
+        helper.make_graph([], "bert", [helper.make_tensor_value_info("x", TensorProto.FLOAT, None)], []),
+        ir_version=8,
+        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)],
+    )
+    graph = model.graph
 
-    def node(kind: str, *inputs: str | NDArray[np.float32], **attributes: float) -> str:
-        output = f"t{len(parts)}"
+    def node(kind: str, *inputs: str | Array, **attributes: Any) -> str:
+        output = f"t{len(graph.node)}"
         names = [each if isinstance(each, str) else f"{output}w{at}" for at, each in enumerate(inputs)]
         for name, each in zip(names, inputs, strict=True):
             if not isinstance(each, str):
-                sizes = b"".join(_field(1, size) for size in each.shape)
-                raw = each.astype("<f4").tobytes()
-                parts.append(_field(5, sizes + _field(2, _FLOAT) + _field(8, name) + _field(9, raw)))
+                graph.initializer.append(numpy_helper.from_array(each.astype(np.float32, copy=False), name))
         domain = "" if kind in ("MatMul", "LayerNormalization") else _FUSED
-        fields = [*(_field(1, name) for name in names), _field(2, output), _field(4, kind), _field(7, domain)]
-        for name, value in attributes.items():
-            typed = (
-                _field(3, value) + _field(20, 2)
-                if isinstance(value, int)
-                else _field(2, value) + _field(20, 1)
-            )
-            fields.append(_field(5, _field(1, name) + typed))
-        parts.append(_field(1, b"".join(fields)))
+        graph.node.append(helper.make_node(kind, names, [output], domain=domain, **attributes))
         return output
 
-    def pair(name: str) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def parameters(name: str) -> tuple[Array, Array]:
         return weights[f"{name}.weight"].T, weights[f"{name}.bias"]
 
-    def joined(state: str, skipped: str, name: str) -> str:
-        weight, bias = pair(f"{name}.dense")
+    def add_and_norm(state: str, residual: str, name: str) -> str:
+        weight, bias = parameters(f"{name}.dense")
         dense = node("MatMul", state, weight)
         return node(
-            "SkipLayerNormalization", dense, skipped, *pair(f"{name}.LayerNorm"), bias, epsilon=epsilon
+            "SkipLayerNormalization", dense, residual, *parameters(f"{name}.LayerNorm"), bias, epsilon=epsilon
         )
 
     epsilon = float(config["layer_norm_eps"])
-    state = node("LayerNormalization", "x", *pair("embeddings.LayerNorm"), epsilon=epsilon)
+    state = node("LayerNormalization", "x", *parameters("embeddings.LayerNorm"), epsilon=epsilon)
     for layer in (f"encoder.layer.{number}" for number in range(config["num_hidden_layers"])):
-        projections = [pair(f"{layer}.attention.self.{name}") for name in ("query", "key", "value")]
+        projections = [parameters(f"{layer}.attention.self.{name}") for name in ("query", "key", "value")]
         packed = (np.concatenate(arrays, axis=-1) for arrays in zip(*projections, strict=True))
         attended = node("Attention", state, *packed, num_heads=config["num_attention_heads"])
-        state = joined(attended, state, f"{layer}.attention.output")
-        weight, bias = pair(f"{layer}.intermediate.dense")
-        state = joined(node("BiasGelu", node("MatMul", state, weight), bias), state, f"{layer}.output")
-
-    floats = _field(2, _field(1, _field(1, _FLOAT)))
-    parts += _field(2, "bert"), _field(11, _field(1, "x") + floats), _field(12, _field(1, state) + floats)
-    operators = (_field(8, _field(1, name) + _field(2, version)) for name, version in (("", 17), (_FUSED, 1)))
-    return _field(1, 8) + b"".join(operators) + _field(7, b"".join(parts))
-
-
-def _field(number: int, value: float | str | bytes) -> bytes:
-    """One protocol buffer field. The numbers are those of onnx.proto."""
-    if isinstance(value, int):
-        return _varint(number << 3) + _varint(value)
-    if isinstance(value, float):
-        return _varint(number << 3 | 5) + struct.pack("<f", value)
-    data = value.encode() if isinstance(value, str) else value
-    return _varint(number << 3 | 2) + _varint(len(data)) + data
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
+        state = add_and_norm(attended, state, f"{layer}.attention.output")
+        weight, bias = parameters(f"{layer}.intermediate.dense")
+        state = add_and_norm(node("BiasGelu", node("MatMul", state, weight), bias), state, f"{layer}.output")
+    graph.output.append(helper.make_tensor_value_info(state, TensorProto.FLOAT, None))
+    return model.SerializeToString()

@@ -1,18 +1,25 @@
-"""Sentence vectors, from a model that is loaded once, on first use."""
+"""Text to unit-length vectors, from a local model, a LiteLLM model or a user's function.
+
+Each of the three is a function from a list of texts to one vector for each. `Embedder` adds what they
+have in common: a cache, checks of the result, and a name to store beside the vectors.
+"""
 
 from __future__ import annotations
 
-import functools
-import os
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from functools import partial
+from hashlib import sha256
+from typing import TYPE_CHECKING
+
+from cachetools import LRUCache, cached
 
 from surefoot import forks
+from surefoot.background import Cooldown
+from surefoot.config import CustomEmbedder, EmbedFunction, ModelEntry
+from surefoot.embeddings import local
 from surefoot.errors import ModelError
-from surefoot.text import well_formed
+from surefoot.privacy.credentials import describe_error
+from surefoot.text import counted, well_formed
 
 if TYPE_CHECKING:
     import numpy as np
@@ -23,87 +30,110 @@ if TYPE_CHECKING:
 # The default model reads 256 tokens; tokenizing more than this only costs time.
 MAX_CHARACTERS = 2000
 _CACHED_TEXTS = 4096
-_RETRY_LOAD_SECONDS = 60
+_RETRY_SECONDS = 60
+_BAD_INPUT = (400, 413, 422)  # statuses that say nothing about the next text
+# Changing this changes the name of every custom embedder, and so has its stored vectors made again.
+_SAMPLE = "The customer asks for a refund of $20 on order A-17, and the agent looks it up first."
 
 
 class Embedder:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self._model: Any = None
-        self._failure: tuple[float, str] | None = None
-        self._cache: dict[str, Vectors] = {}
-        self._lock = forks.lock()
+    """Loads its model on first use. Safe to share between threads: it makes one call at a time."""
+
+    def __init__(self, setting: str) -> None:
+        self._setting = setting
+        self._name = None if isinstance(setting, CustomEmbedder) else setting
+        self._function: EmbedFunction | None = None
+        self._width: int | None = None
+        self._cooldown, self._failure = Cooldown(), ""
+        self._cache: LRUCache[str, Vectors] = LRUCache(_CACHED_TEXTS)
+        # Two locks, so that a cached text never waits for the model.
+        self._lock, self._cache_lock = forks.lock(), forks.lock()
+
+    @property
+    def name(self) -> str:
+        """Stored with each vector. Vectors under different names must not be compared.
+
+        A custom embedder can change behind its name, as a closure or a server's model does, so its name
+        ends in a fingerprint of a sample's vector. That costs one call, and may raise ModelError.
+        """
+        if self._name is None:
+            self._name = f"{self._setting}#{_fingerprint(self.embed([_SAMPLE])[0])}"
+        return self._name
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        """One unit-length row a text. Waits for the model's first load; raises ModelError without it."""
+        """One unit-length row for each text. Waits for the model's first load. Raises ModelError."""
         import numpy as np
 
         wanted = [well_formed(text[:MAX_CHARACTERS]) for text in texts]
-        found = {text: vector for text in wanted if (vector := self._cache.get(text)) is not None}
+        with self._cache_lock:
+            found = {text: self._cache[text] for text in wanted if text in self._cache}
         if missing := [text for text in dict.fromkeys(wanted) if text not in found]:
             with self._lock:
-                fresh = dict(zip(missing, self._encode(missing), strict=True))
-                self._cache |= fresh
-                for oldest in list(self._cache)[:-_CACHED_TEXTS]:
-                    del self._cache[oldest]
-            found |= fresh
+                found.update(zip(missing, self._normalized(self._call(missing), len(missing)), strict=True))
+            with self._cache_lock:
+                self._cache.update(found)
         return np.array([found[text] for text in wanted], dtype=np.float32)
 
-    def _encode(self, texts: list[str]) -> Any:
-        if self._model is None:
-            self._model = self._load()
-        return self._model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
-
-    def _load(self) -> Any:
-        # A missing model must not cost every request a download attempt.
-        if self._failure and time.monotonic() < self._failure[0]:
-            raise ModelError(self._failure[1])
-        with suppress(Exception):  # any other kind of model, or one that is not downloaded yet
-            return _quick_model(self.name)
+    def _call(self, texts: list[str]) -> object:
+        # A missing model, or a provider that is down, must not cost every request an attempt.
+        if self._cooldown.seconds_left:
+            raise ModelError(self._failure)
         try:
-            from sentence_transformers import SentenceTransformer
-
-            try:
-                with _no_progress_bar():
-                    return SentenceTransformer(self.name, device="cpu", local_files_only=True)
-            except (OSError, ValueError):
-                return SentenceTransformer(self.name, device="cpu")
+            if self._function is None:
+                self._function = _function_for(self._setting)
+            return self._function(list(texts))
+        except ModelError as error:
+            if error.status not in _BAD_INPUT:
+                self._failure = str(error)
+                self._cooldown.start(_RETRY_SECONDS)
+            raise
         except Exception as error:
-            message = (
-                f"Cannot load the embedding model {self.name!r}: {error}. Its first use needs to reach "
-                "huggingface.co; or set `embedder` to a local folder."
+            raise ModelError(f"The embedder {self._setting!r} failed: {describe_error(error)}") from None
+
+    def _normalized(self, result: object, count: int) -> Vectors:
+        import numpy as np
+
+        def refuse(what: str) -> ModelError:
+            return ModelError(
+                f"The embedder {self._setting!r} returned {what} for {counted(count, 'text')}. "
+                "It must return one vector of numbers for each text, always of the same length."
             )
-            self._failure = time.monotonic() + _RETRY_LOAD_SECONDS, message
-            raise ModelError(message) from error
+
+        try:
+            vectors = np.asarray(result, dtype=np.float32)
+        except Exception:
+            raise refuse(f"a {type(result).__name__} that is not a table of numbers") from None
+        if vectors.ndim != 2 or len(vectors) != count:
+            raise refuse("None" if result is None else f"an array of shape {vectors.shape}")
+        if self._width not in (None, vectors.shape[1]):
+            raise refuse(f"vectors of length {vectors.shape[1]}, not {self._width} as before,")
+        lengths: Vectors = np.linalg.norm(vectors, axis=1, keepdims=True)
+        if not (np.isfinite(lengths).all() and lengths.all()):
+            raise refuse("a vector that is all zeros or not finite")
+        self._width = vectors.shape[1]
+        return vectors / lengths
 
 
-def _quick_model(name: str) -> Any:
-    from huggingface_hub import try_to_load_from_cache
+def _fingerprint(vector: Vectors) -> str:
+    """From a few coarse projections, since a hosted model's last digits vary from call to call."""
+    import numpy as np
 
-    from surefoot.embeddings.bert import Bert
-
-    if Path(name).is_dir():
-        return Bert(Path(name))
-    cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
-    if not isinstance(found := try_to_load_from_cache(name, "modules.json", cache), str):
-        raise FileNotFoundError(name)
-    return Bert(Path(found).parent)
+    directions = np.random.RandomState(0).standard_normal((6, len(vector)))
+    return sha256(np.rint(directions @ vector * 5).astype(np.int8).tobytes()).hexdigest()[:12]
 
 
-@contextmanager
-def _no_progress_bar() -> Iterator[None]:
-    """Loading draws one on the host's terminal. The switch is global, so it is put back."""
-    from transformers.utils import logging
+def _function_for(setting: str) -> EmbedFunction:
+    if not isinstance(setting, CustomEmbedder):
+        return local.load(setting)
+    if isinstance(setting.source, ModelEntry):
+        from surefoot.providers import embedding
 
-    was_on = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if was_on:
-            logging.enable_progress_bar()
+        return partial(embedding.embed, setting.source)
+    return setting.source
 
 
-@functools.cache
-def shared_embedder(name: str) -> Embedder:
-    return Embedder(name)
+# Two functions may have one name. An id is not reused while the cached embedder holds its object.
+@cached(LRUCache(16), key=lambda setting: (setting, id(getattr(setting, "source", None))), lock=forks.lock())
+def shared_embedder(setting: str) -> Embedder:
+    """This process's embedder for a value of the `embedder` setting."""
+    return Embedder(setting)

@@ -1,15 +1,17 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from surefoot.config import Settings
+from surefoot.config import DEFAULT_EMBEDDER as NAME
 from surefoot.embeddings.bert import Bert
 from surefoot.embeddings.embedder import Embedder
 
-NAME = Settings.model_fields["embedder"].default
 TEXTS = [
     "",
     " I want a REFUND\n",
@@ -30,7 +32,17 @@ def reference():
 def test_the_vectors_are_those_of_sentence_transformers(reference):
     embedder = Embedder(NAME)
     assert np.abs(embedder.embed(TEXTS) - reference.encode(TEXTS, normalize_embeddings=True)).max() < 1e-5
-    assert isinstance(embedder._model, Bert)
+    assert isinstance(embedder._function, Bert)
+
+
+def test_the_downloaded_model_needs_neither_a_network_nor_pytorch(reference):
+    script = (
+        f"import sys; from surefoot.embeddings.embedder import Embedder; Embedder({NAME!r}).embed(['a']);"
+        "print(sorted({'torch', 'transformers', 'litellm', 'onnxruntime'} & set(sys.modules)))"
+    )
+    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True, env=offline)
+    assert loaded.strip() == "['onnxruntime']"
 
 
 def test_another_kind_of_model_is_left_to_sentence_transformers(reference, tmp_path):
