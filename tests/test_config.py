@@ -29,6 +29,7 @@ def test_arguments_then_variables_then_the_file(tmp_path, monkeypatch):
         ({}, {"SUREFOOT_CONFIG": "missing.toml"}, "", "missing.toml"),
         ({}, {}, "[probe\n", "surefoot.toml.*line 1"),
         ({"upstream": "localhost:8080"}, {}, "", "base URL"),
+        ({"upstream": "http://me:pass/word@example.com"}, {}, "", "'upstream': expected a base URL"),
         ({"compare": {"same": "no.such:function"}}, {}, "", "cannot import"),
         ({"embedder": "no.such:function"}, {}, "", "'embedder': cannot import"),
         ({"embedder": "math:pi"}, {}, "", "'embedder': expected .* a function"),
@@ -54,7 +55,8 @@ def test_variables_that_are_no_settings_are_let_be(monkeypatch, name):
 def test_the_shipped_settings_load(monkeypatch, name):
     path = ROOT / "configs" / f"{name}.toml"
     monkeypatch.setenv("SUREFOOT_CONFIG", str(path))
-    assert load_settings().probe.rate == tomllib.loads(path.read_text())["probe"]["rate"]
+    settings, written = load_settings(), tomllib.loads(path.read_text())
+    assert (settings.probe.rate, settings.inject.mode) == (written["probe"]["rate"], "ab")
 
 
 @pytest.mark.parametrize("name", ["intfloat/e5-small-v2", r"C:\models\mini", "./mini:v2", "123"])

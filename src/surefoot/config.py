@@ -48,6 +48,14 @@ def _imported(value: Any) -> Any:
         raise ValueError(f"cannot import {value!r} ({error}); write it as module:function") from None
 
 
+def _is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:  # its text may quote a password
+        return False
+
+
 def _name_of(function: Any) -> str:
     named = function if hasattr(function, "__qualname__") else type(function)
     return f"{getattr(named, '__module__', '')}:{named.__qualname__}"
@@ -181,13 +189,9 @@ class ChromaSettings(Section):
     @field_validator("url")
     @classmethod
     def _http(cls, url: SecretStr | None) -> SecretStr | None:
-        try:
-            parts = urlsplit(url.get_secret_value()) if url else None
-            if parts is None or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
-                return url
-        except ValueError:
-            pass  # its text may quote a password
-        raise ValueError("expected a URL such as http://127.0.0.1:8000")
+        if url and not _is_http_url(url.get_secret_value()):
+            raise ValueError("expected a URL such as http://127.0.0.1:8000")
+        return url
 
 
 class RedactSettings(Section):
@@ -276,10 +280,9 @@ class Settings(BaseSettings):
     def _base_url(cls, url: str | None) -> str | None:
         if url is None:
             return None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        if not _is_http_url(url):
             raise ValueError("expected a base URL such as http://127.0.0.1:8080/v1")
-        if parts.query or parts.fragment:
+        if urlsplit(url).query or urlsplit(url).fragment:
             raise ValueError("expected a base URL with no ? or # part; a client's own query is passed on")
         return url.rstrip("/")
 

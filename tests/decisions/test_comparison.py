@@ -10,17 +10,17 @@ from hypothesis import strategies as st
 from surefoot.config import CompareSettings
 from surefoot.decisions.comparison import Comparer, compare
 from surefoot.decisions.decision import read_decision
-from surefoot.decisions.prose import comparison as prose
+from surefoot.embeddings.embedder import Embedder
 from surefoot.errors import InputError, ModelError
 from tests.decisions.labelled import call
 
 
 @pytest.fixture
 def no_embedder(monkeypatch):
-    def refuse(name):
+    def refuse(self, texts):
         raise AssertionError("the embedder was not needed")
 
-    monkeypatch.setattr(prose, "shared_embedder", refuse)
+    monkeypatch.setattr(Embedder, "embed", refuse)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_nonsense_is_refused(replies, options, message):
         compare(replies, **options)
 
 
-def test_equal_texts_and_guarded_differences_need_no_embedder(no_embedder):
+def test_equal_texts_and_conflicting_ones_need_no_embedder(no_embedder):
     text = "Your refund of $20 is on its way."
     replies = [text, text, text.replace("20", "30"), text.replace("is", "is not"), call("a", {})]
     assert compare(replies).groups == [[0, 1], [2], [3], [4]]
@@ -146,7 +146,7 @@ def test_a_missing_embedder_is_an_error_not_a_guess(tmp_path):
 def test_import_and_exact_comparison_load_nothing_heavy():
     script = (
         "import sys; from surefoot.decisions.comparison import compare; compare(['a', '{}']);"
-        "print(sorted({'torch', 'litellm', 'chromadb', 'numpy', 'scipy'} & set(sys.modules)))"
+        "print(sorted({'torch', 'litellm', 'chromadb', 'numpy', 'scipy', 'onnxruntime'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
@@ -246,12 +246,7 @@ def test_groups_partition_the_usable_replies_and_keep_copies_together(replies):
 @pytest.mark.parametrize("piece", PIECES, ids=ascii)
 def test_long_runs_of_any_syntax_are_read(piece, monkeypatch):
     """A pattern that backtracks would run into the suite's timeout here."""
-
-    class Unlike:
-        def embed(self, texts):
-            return np.eye(len(texts), 512, dtype=np.float32)
-
-    monkeypatch.setattr(prose, "shared_embedder", lambda name: Unlike())
+    monkeypatch.setattr(Embedder, "embed", lambda self, texts: np.eye(len(texts), 512, dtype=np.float32))
     text = "a" + piece * (200_000 // len(piece))
     groups = compare([text + "a", text[1:] + "b"]).groups
     assert 0 in itertools.chain(*groups)

@@ -14,7 +14,7 @@ FALSE_ALARMS = {
     "explanation of a bug",
 }
 LABELLED = {name: case for file in sorted(CASES.iterdir()) for name, case in load(file.name).items()}
-_KNOWN = pytest.mark.xfail(strict=True, reason="a rewording that the guards take for a change")
+_KNOWN = pytest.mark.xfail(strict=True, reason="a rewording that the conflict rules take for a change")
 
 
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[_KNOWN] * (n in FALSE_ALARMS)) for n in LABELLED])

@@ -193,9 +193,10 @@ class TestSchema:
     def test_other_dialects_find_nothing(self, about):
         assert kinds(calls("act", note=None), tools=[tool("act", note=about)]) == []
 
-    def test_a_reference_is_never_fetched(self, upstream):
-        assert kinds(calls("act", note=1), tools=[tool("act", note={"$ref": upstream.url})]) == []
-        assert upstream.requests == []
+    def test_a_reference_is_never_fetched(self, tmp_path):
+        (file := tmp_path / "note.json").write_text('{"type": "string"}')
+        assert kinds(calls("act", note=1), tools=[tool("act", note="string")]) == ["schema"]
+        assert kinds(calls("act", note=1), tools=[tool("act", note={"$ref": file.as_uri()})]) == []
 
     def test_without_all_the_tools_none_is_unknown(self):
         assert (

@@ -192,7 +192,7 @@ def test_a_repair_that_cannot_be_pinned_is_not_used(ask, monkeypatch):
 
 def test_a_slow_draw_is_not_waited_for(open_surefoot):
     done = threading.Event()
-    model = Model(lambda messages: GUESS if messages == [ASK] else done.wait(60) and SEARCH)
+    model = Model(lambda messages: GUESS if messages == [ASK] else (done.wait(20), SEARCH)[1])
     complete = open_surefoot(steady={"checks": True, "timeout": 0.05}).wrap(model)
     assert complete(model="m", messages=[ASK], tools=TOOLS)["choices"][0]["message"] == GUESS
     done.set()

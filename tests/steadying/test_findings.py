@@ -94,7 +94,7 @@ def test_the_spool_keeps_them(open_surefoot, recorded, store):
     assert back.steadied.held
 
 
-def test_settings_come_from_variables_and_the_flag(monkeypatch, cli):
+def test_settings_come_from_variables_and_arguments(monkeypatch):
     monkeypatch.setenv("SUREFOOT_STEADY__VOTE", "writes")
     monkeypatch.setenv("SUREFOOT_STEADY__FUNCTIONS", '["operator:eq"]')
     steady = load_settings(steady={"checks": True}).steady

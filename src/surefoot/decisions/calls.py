@@ -1,7 +1,5 @@
 """Tool calls, whether the provider parsed them or the model wrote them in its text."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import re
@@ -10,10 +8,13 @@ from typing import Any
 
 from surefoot.decisions.code import find_blocks
 from surefoot.decisions.values import find_data, literal, parse, parse_python, plain_data, show
+from surefoot.protocols.values import as_objects, as_text
 from surefoot.records import Json
 
 _NAME_KEYS = ("name", "action", "tool", "tool_name", "function", "function_name")
 _ARGUMENT_KEYS = ("arguments", "action_input", "args", "parameters", "params", "tool_input", "input")
+# These tags are not XML. ElementTree refuses `<function=f>`, a `<` in an argument and a missing end tag,
+# and `html.parser` lower-cases the names and takes a `<b>` in an argument for a tag.
 _CALL_TAG = re.compile(r"<(tool_call|function_call|tool_use)>(.*?)(?:</\1>|(?=<\1>)|\Z)", re.DOTALL)
 _NAMED_TAG = r"""<({})(?:=| name=)["']?([\w.-]++)["']?>(.*?)(?:</\1>|\Z)"""
 _FUNCTION_TAG = re.compile(_NAMED_TAG.format("function|invoke"), re.DOTALL)
@@ -41,29 +42,26 @@ class Call:
 
 
 def native_calls(reply: Json) -> list[Call]:
+    """The calls that the provider parsed."""
     listed = reply.get("tool_calls")
     entries = listed if isinstance(listed, list | tuple) and listed else [reply.get("function_call")]
     if isinstance(content := reply.get("content"), list) and not any(entries):
-        entries = [part for part in content if isinstance(part, dict) and part.get("type") == "tool_use"]
-    return [_native_call(entry) for entry in entries if isinstance(entry, dict) and entry]
+        entries = [part for part in as_objects(content) if part.get("type") == "tool_use"]
+    return [_native_call(entry) for entry in as_objects(entries) if entry]
 
 
 def _native_call(entry: Json) -> Call:
     if isinstance(custom := entry.get("custom"), dict):
-        return Call(_text(custom.get("name")), _text(custom.get("input")).strip())
+        return Call(as_text(custom.get("name")), as_text(custom.get("input")).strip())
     inner = entry["function"] if isinstance(entry.get("function"), dict) else entry
-    name = _text(inner.get("name") or entry.get("type"))
+    name = as_text(inner.get("name") or entry.get("type"))
     given = next((inner[key] for key in (*_ARGUMENT_KEYS, "action") if key in inner), None)
     try:
         if isinstance(given, str):
             given = parse(given) if given.strip() else None
         return Call(name, {} if given is None else plain_data(given))
     except ValueError:
-        return Call(name, _text(given).strip(), broken=True)
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
+        return Call(name, as_text(given).strip(), broken=True)
 
 
 def call_in_data(data: Any) -> Call | None:

@@ -1,7 +1,5 @@
 """Code in a reply, with its comments and layout set aside."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import re
@@ -33,7 +31,9 @@ _SLASH_COMMENTS = words_of(
 _HASH_COMMENTS = words_of("bash dockerfile makefile perl powershell python r rb ruby toml yaml")
 _INDENTED = words_of("diff makefile patch python yaml")
 
-# An unclosed string or comment runs to the end, so that no text is scanned twice.
+# Pygments takes 8 to 12 times as long on 20 kB of shell, SQL or JavaScript, and 0.8 s against 1 ms on
+# 21 kB of unclosed comments. `shlex` drops quotes, and so takes '$HOME' for "$HOME".
+# Here an unclosed string or comment runs to the end, so that no text is scanned twice.
 _STRING = r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|`[^`]*+`?"""
 _BLOCK_COMMENT = r"/\*.*?(?:\*/|\Z)"
 _OPERATOR = r"\+\+|--|[<>=!]=+|&&|\|\||\w++|\S"
@@ -102,7 +102,7 @@ def normal_form(blocks: list[Block]) -> tuple[str, ...]:
         tree = parse_python("\n".join(block.source for block in blocks))
         if tree and tree.body:
             try:
-                return (ast.dump(_Plain(tree).visit(tree)),)
+                return (ast.dump(_Normalizer(tree).visit(tree)),)
             except (RecursionError, ValueError):
                 pass
     return tuple(token for block in blocks for token in (*_tokens(block), "\n")) or ("",)
@@ -163,7 +163,7 @@ def _line_tokens(block: Block) -> list[str]:
     return tokens
 
 
-class _Plain(ast.NodeTransformer):
+class _Normalizer(ast.NodeTransformer):
     """Drops docstrings, orders keywords, and numbers the variables that the code both sets and reads."""
 
     def __init__(self, tree: ast.Module) -> None:

@@ -1,14 +1,12 @@
 """Which replies make the same decision."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from surefoot.config import CompareSettings, Settings
+from surefoot.config import DEFAULT_EMBEDDER, CompareSettings
 from surefoot.decisions.code import argument_block, normal_form
 from surefoot.decisions.decision import Decision, read_decision
 from surefoot.decisions.prose.comparison import ProseJudge
@@ -16,7 +14,6 @@ from surefoot.decisions.values import frozen, is_free_text, writes_file
 from surefoot.errors import InputError
 from surefoot.records import Json, Shape
 
-DEFAULT_EMBEDDER: str = Settings.model_fields["embedder"].default
 _DEFAULTS = CompareSettings()
 _MESSAGE_KEYS = ("role", "content", "tool_calls", "function_call", "refusal")
 # Pairing off parallel calls by meaning is quadratic. Past this many, they are paired in order.
@@ -55,7 +52,7 @@ class _Part:
 class Comparer:
     """Compares replies under one set of settings. Safe to share between threads.
 
-    Raises ModelError if prose needs the embedder and it cannot be loaded.
+    Raises ModelError if prose needs the embedder and it fails.
     """
 
     def __init__(self, settings: CompareSettings = _DEFAULTS, embedder: str = DEFAULT_EMBEDDER) -> None:
@@ -74,7 +71,9 @@ class Comparer:
         copies: dict[Hashable, list[int]] = {}
         # Sorted by content, so that ties do not fall by the order of the replies.
         for index in sorted(read, key=lambda index: read[index].describe()):
-            copies.setdefault(_identity(read[index], parts[index]), []).append(index)
+            decision = read[index]
+            answer = decision.kind, decision.text if decision.kind == "prose" else decision.value
+            copies.setdefault(frozenset(parts[index].items()) or answer, []).append(index)
         judge = ProseJudge(self._embedder)
 
         def alike(a: int, b: int) -> bool:
@@ -102,16 +101,17 @@ class Comparer:
             forms = (".".join(path), path[-1]) if names else ()
             return any(form in names or f"{tool}.{form}" in names for form in forms)
 
-        def outline(value: Any, path: tuple[str, ...], prose: bool) -> Hashable:
+        def exact_form(value: Any, path: tuple[str, ...], prose: bool) -> Hashable:
+            """The value without its ignored fields, and with its free text moved to `texts`."""
             if isinstance(value, dict):
                 paths = ((*path, key) for key in sorted(value))
                 return frozenset(
-                    (at[-1], outline(value[at[-1]], at, prose or named(self._settings.prose, at)))
+                    (at[-1], exact_form(value[at[-1]], at, prose or named(self._settings.prose, at)))
                     for at in paths
                     if not named(self._settings.ignore, at)
                 )
             if isinstance(value, list):
-                return ("list", *(outline(item, path, prose) for item in value))
+                return ("list", *(exact_form(item, path, prose) for item in value))
             if not isinstance(value, str) or (verbatim and not prose):
                 return frozen(value)
             name = path[-1] if path else ""
@@ -123,14 +123,8 @@ class Comparer:
             return value
 
         # A tool that takes one plain string has one argument, `input`.
-        exact = outline({"input": data} if isinstance(data, str) else data, (), False)
+        exact = exact_form({"input": data} if isinstance(data, str) else data, (), False)
         return _Part((tool, exact), tuple(texts))
-
-
-def _identity(decision: Decision, parts: Counter[_Part]) -> Hashable:
-    if parts:
-        return frozenset(parts.items())
-    return decision.kind, decision.text if decision.kind == "prose" else decision.value
 
 
 def _same_answer(a: Decision, b: Decision, judge: ProseJudge) -> bool:
@@ -180,8 +174,8 @@ def _grouped(copies: list[list[int]], alike: Callable[[int, int], bool]) -> Comp
     support = {first: sum(len(members[other]) for other in near[first]) for first in near}
     cliques: list[set[int]] = []
     for first in sorted(near, key=lambda first: (-support[first], -len(members[first]))):
-        if home := next((clique for clique in cliques if clique <= near[first]), None):
-            home.add(first)
+        if fitting := next((clique for clique in cliques if clique <= near[first]), None):
+            fitting.add(first)
         else:
             cliques.append({first})
     groups = [sorted(index for first in clique for index in members[first]) for clique in cliques]
@@ -201,7 +195,8 @@ def compare(
     `ignore` names arguments that are no part of a decision and `prose` those to compare by meaning,
     each as `name` or `tool.name`. `same` replaces the comparison: it gets two non-empty messages.
     """
-    if isinstance(replies, str | bytes | Mapping) or hasattr(replies, "model_dump") or not _iterable(replies):
+    is_one = isinstance(replies, str | bytes | Mapping) or hasattr(replies, "model_dump")
+    if is_one or not isinstance(replies, Iterable):
         raise InputError(f"compare() takes a list of replies, not one {type(replies).__name__}.")
     if same is not None and not callable(same):
         raise InputError(f"`same` must be a function of two messages, not {type(same).__name__}.")
@@ -209,15 +204,11 @@ def compare(
     return Comparer(settings).compare([_message(index, reply) for index, reply in enumerate(replies)])
 
 
-def _iterable(value: object) -> bool:
-    return isinstance(value, Iterable)
-
-
-def _names(option: str, given: Iterable[str]) -> tuple[str, ...]:
-    names = (given,) if isinstance(given, str) or not _iterable(given) else tuple(given)
+def _names(option: str, given: Any) -> tuple[str, ...]:
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
     if not all(isinstance(name, str) for name in names):
         raise InputError(f"`{option}` takes argument names, such as ['note', 'refund.note'].")
-    return names  # type: ignore[return-value]
+    return names
 
 
 def _message(index: int, reply: Any) -> Json:

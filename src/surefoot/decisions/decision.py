@@ -1,7 +1,5 @@
 """What a reply does, with its wording, narration and reasoning set aside."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """What a tool's name and description say about it, and what its result says about a call."""
 
-from __future__ import annotations
-
 import functools
 import re
 from typing import Literal

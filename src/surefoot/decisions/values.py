@@ -1,7 +1,5 @@
 """Data inside a reply: finding it, parsing it, and telling free text from exact values."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import json
@@ -47,6 +45,7 @@ _EXPLAINING_NAMES = words_of("analysis explanation justification reason reasons 
 
 
 def last_word(name: str) -> str:
+    """The last word of an argument's name, in lower case: "id" for `orderId`."""
     words = _KEY_WORD.findall(name[-40:])
     return words[-1].lower() if words else ""
 
@@ -136,6 +135,8 @@ def plain_data(value: Any, depth: int = 0) -> Any:
 
 def find_data(text: str) -> Iterator[tuple[int, int, Any]]:
     """The start, end and value of each outermost object or array in a text, in one pass."""
+    # `JSONDecoder.raw_decode` reads no Python literals, and trying it at each opening bracket is far
+    # slower on unclosed data: 4.7 s against 0.05 s for 200 kB of `{"a":`.
     position = 0
     while opening := _OPENING.search(text, position):
         depth = 0

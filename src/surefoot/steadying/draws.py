@@ -3,8 +3,6 @@
 Nothing here calls a model. `Steadier.next` says what to draw, and the pipeline draws it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, TypeVar
@@ -64,7 +62,7 @@ class Steadier(Generic[T]):
         self._finding: Finding | None = None  # that a repair is under way for
 
     def next(self) -> Order | None:
-        """Weigh what has been added to `draws`. None ends the step."""
+        """Check what has been added to `draws`, and say what to draw next. None ends the step."""
         new, self._checked = self.draws[self._checked :], len(self.draws)
         for draw in new:
             draw.findings = self._checker.findings(self._context, draw.reply) if draw.reply else ()
@@ -109,17 +107,17 @@ class Steadier(Generic[T]):
     def _repair(self, latest: Draw[T]) -> Order | None:
         if self._settings.checks and latest.findings:
             self._finding = latest.findings[0]
-        if self._finding and not self._mends(latest, self._finding):
-            advice = None if self._is_hopeless(latest, self._finding) else self._advice(self._finding)
+        if self._finding and not self._is_repaired(latest, self._finding):
+            advice = None if self._cannot_be_repaired(latest, self._finding) else self._advice(self._finding)
             return None if advice is None else Order(1, advice)
         self.chosen = latest
-        return self._vote([latest]) if latest.reply and self._calls_for_vote(latest.reply) else None
+        return self._vote([latest]) if latest.reply and self._needs_vote(latest.reply) else None
 
-    def _mends(self, draw: Draw[T], finding: Finding) -> bool:
+    def _is_repaired(self, draw: Draw[T], finding: Finding) -> bool:
         return draw.is_clean and bool(not finding.needs_call or self._context.actions(draw.reply or {}))
 
-    def _is_hopeless(self, draw: Draw[T], finding: Finding) -> bool:
-        """No words cure arguments that outrun the token limit, or a request that forces another tool."""
+    def _cannot_be_repaired(self, draw: Draw[T], finding: Finding) -> bool:
+        """No advice helps arguments cut off at the token limit, or a request that forces another tool."""
         if finding.check == schema.NAME:
             return is_cut_off(draw.response)
         choice = as_object(sent_params(self._context.request).get("tool_choice"))
@@ -133,7 +131,7 @@ class Steadier(Generic[T]):
         # At temperature 0, the same prompt would bring the same reply.
         return None if self._is_greedy and advice in tried else advice
 
-    def _calls_for_vote(self, reply: Json) -> bool:
+    def _needs_vote(self, reply: Json) -> bool:
         if self._settings.vote != "writes":
             return self._settings.vote == "all"
         decision = read_decision(reply)

@@ -1,20 +1,13 @@
-"""Whether two texts say the same: guards first, then the embedder for what they leave open."""
-
-from __future__ import annotations
+"""Whether two texts say the same: the conflict rules first, then the embedder for what they leave open."""
 
 import functools
 import re
-from typing import TYPE_CHECKING
 
-from surefoot.decisions.prose.alignment import mean_the_same
-from surefoot.decisions.prose.guards import Passage, conflict, details_conflict, only_change, restates
+from surefoot.decisions.prose.conflicts import Passage, conflict, details_conflict, only_change, restates
 from surefoot.decisions.prose.labels import as_label, opening_label
-from surefoot.decisions.prose.requests import requested
+from surefoot.decisions.prose.similarity import mean_the_same
 from surefoot.decisions.prose.statements import read_statement, sentences
 from surefoot.embeddings.embedder import shared_embedder
-
-if TYPE_CHECKING:
-    from surefoot.embeddings.embedder import Vectors
 
 # Texts that differ over a longer stretch than this are two decisions, with no closer look.
 MAX_DIFFERING_CHARACTERS = 8000
@@ -22,13 +15,25 @@ MAX_DIFFERING_CHARACTERS = 8000
 _EXPLAINED = re.compile(r"[.!,:;\n]| [-–—(]| (?:because|since)\b")
 _DOUBT = re.compile(r"\?|n't\b|\b(?:if|neither|never|no|none|not|nothing|whether)\b", re.IGNORECASE)
 _CONCLUSION = re.compile(r"(?:\b(?:is|are|was|be|as|equals|comes to)|[:=]) ")
+_ASKING = re.compile(
+    r"\b(?:need|require|provide|share|give|send|tell|have|get|confirm|what is|what's)"
+    r"(?: me| us)?(?: with| to know)? (?=your |the )([^.?!:]*+)",
+    re.IGNORECASE,
+)
+_PURPOSE = re.compile(r" (?:so|in order|to (?:proceed|continue|help|assist))\b", re.IGNORECASE)
+_NEXT_ITEM = re.compile(r",? (?:and|as well as|along with) |, ", re.IGNORECASE)
+_QUALIFICATION = re.compile(r" (?:for|to|you|that|which|associated|of (?:the|your))\b", re.IGNORECASE)
+_OFFER = re.compile(
+    r"(?:\w+[,!] )?i(?: can|'ll| will|'d be \w+ to|'m happy to) (?:\w+ly )?(?:help|assist)\b", re.I
+)
+_POINTING_BACK = re.compile(r"\b(?:provide|share) (?:me with )?(?:that|them|it|this|these|those)\b", re.I)
 
 
 class ProseJudge:
     """Compares texts, and remembers what it has read. Make one for each set of replies."""
 
     def __init__(self, embedder: str) -> None:
-        self._embedder = embedder
+        self._embedder = shared_embedder(embedder)
         self._sentences = functools.cache(sentences)
         self._statement = functools.cache(read_statement)
 
@@ -54,10 +59,10 @@ class ProseJudge:
             first, second = rest
             if conflict(first, second):
                 return False
-        return mean_the_same(first, second, self._embed)
+        return mean_the_same(first, second, self._embedder)
 
     def opposed(self, a: str, b: str) -> bool:
-        """Whether a guard finds the texts at odds: one negates the other, or names another figure."""
+        """Whether a conflict rule finds the texts at odds: one negates the other, or names another figure."""
         return conflict(self._passage(self._sentences(a)), self._passage(self._sentences(b)))
 
     def states(self, text: str, label: str) -> bool:
@@ -72,11 +77,10 @@ class ProseJudge:
             *lead, end = _CONCLUSION.split(last[0])
             if lead and wanted in (as_label(end), as_label(lead[0])):
                 return True
-        ours, theirs = self._passage([label]), self._passage(self._sentences(text[:300]))
-        return len(text) <= 300 and bool(ours.terms) and self._same_terms(ours, theirs)
-
-    def _same_terms(self, a: Passage, b: Passage) -> bool:
-        return a.uses.keys() == b.uses.keys() and not conflict(a, b)
+        if len(text) > 300:
+            return False
+        ours, theirs = self._passage([label]), self._passage(self._sentences(text))
+        return bool(ours.terms) and ours.uses.keys() == theirs.uses.keys() and not conflict(ours, theirs)
 
     def _passage(self, texts: list[str], without: list[str] | None = None) -> Passage:
         shared = set(without or ())
@@ -84,13 +88,27 @@ class ProseJudge:
         plain = [s for s in statements if not s.courtesy and (s.terms or s.negative or s.verdict)]
         return Passage(plain or statements)
 
-    def _embed(self, texts: list[str]) -> Vectors:
-        return shared_embedder(self._embedder).embed(texts)
-
 
 def _ask_for_the_same(a: Passage, b: Passage) -> bool:
-    wanted = requested(a)
-    return bool(wanted) and wanted == requested(b) and not only_change(a, b) and not details_conflict(a, b)
+    """Where replies only ask the user for something, what they ask for is the decision, and why is not."""
+    wanted = _requested(a)
+    return bool(wanted) and wanted == _requested(b) and not only_change(a, b) and not details_conflict(a, b)
+
+
+def _requested(passage: Passage) -> set[frozenset[str]]:
+    """The terms of each thing asked for. Empty if the passage does anything besides asking."""
+    items = set()
+    for statement in passage.statements:
+        if statement.negative or statement.verdict:
+            return set()
+        if statement.asks and (asking := _ASKING.search(statement.text)):
+            listed = _PURPOSE.split(re.sub(r" ?\([^()]*+\)", "", asking[1]))[0]
+            for item in _NEXT_ITEM.split(listed):
+                terms = read_statement("the " + _QUALIFICATION.split(item)[0]).terms
+                items.add(frozenset(term.key for term in terms))
+        elif not (_OFFER.match(statement.text) or _POINTING_BACK.search(statement.text)):
+            return set()
+    return items - {frozenset()}
 
 
 def _without_common_ends(a: list[str], b: list[str]) -> tuple[list[str], list[str]]:

@@ -1,7 +1,5 @@
 """Numbers, dates, times and identifiers in a sentence, each in one spelling."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from decimal import Decimal

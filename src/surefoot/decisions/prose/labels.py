@@ -1,7 +1,5 @@
 """Short answers: a label, a choice or a figure, alone or stated after reasoning."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 
@@ -53,7 +51,7 @@ def opening_label(text: str) -> str | None:
     """The one word that a text opens with before giving its reasons, as in "Spam. It has..."."""
     found = _OPENING.match(text)
     word = found[1].lower() if found else ""
-    return word if word and word not in _TITLES and key_of(word) not in lexicon().light else None
+    return word if word and word not in _TITLES and key_of(word) not in lexicon().stop_words else None
 
 
 def _is_record(text: str, stated: re.Match[str]) -> bool:

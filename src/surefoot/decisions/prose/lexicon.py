@@ -1,11 +1,8 @@
 """The word lists in lexicon.toml, keyed by stem."""
 
-from __future__ import annotations
-
 import functools
 import re
 import tomllib
-from dataclasses import dataclass
 from importlib import resources
 
 MAX_PHRASE_WORDS = 3
@@ -13,26 +10,36 @@ _DERIVED = re.compile(r"(?<=.{4})(?:ation|at|ion|ment|anc|enc|ant|ent|al|ity|ly|
 _NOT_NEGATIONS = ("under", "unif", "union", "uniq", "unit", "univ", "unix", "until", "uncl")
 
 
-@dataclass(frozen=True, slots=True)
 class Lexicon:
-    light: frozenset[str]
-    weak: frozenset[str]
-    qualifiers: frozenset[str]  # ideas
-    negators: frozenset[str]
-    tentative: frozenset[str]
-    ideas: dict[str, tuple[str, bool]]  # a word's idea, and whether the word negates it
-    contrasts: tuple[frozenset[str], ...]  # of ideas
-    light_contrasts: frozenset[frozenset[str]]
+    def __init__(self, lists: dict[str, str]) -> None:
+        def keys(words: str) -> list[str]:
+            return list(map(key_of, words.split()))
+
+        self.concepts: dict[str, tuple[str, bool]] = {}  # a word's concept, and whether the word negates it
+        for line in lists["synonyms"].splitlines():
+            same, _, opposite = map(keys, line.partition("/"))
+            self.concepts |= {word: (same[0], word in opposite) for word in same + opposite}
+        self.contrasts: list[set[str]] = []  # of concepts
+        for line in lists["contrasts"].splitlines():
+            self.contrasts.append({self.concepts.setdefault(key, (key, False))[0] for key in keys(line)})
+        self.stop_words = set(keys(lists["stop_words"])) - self.concepts.keys()
+        self.vague = set(keys(lists["vague"]))
+        self.qualifiers = set(keys(lists["qualifiers"]))
+        # These are matched as written: the stem of "noted" is "not".
+        self.negators = set(lists["negators"].split())
+        self.tentative = set(lists["tentative"].split())
+        pairs = lists["stop_word_contrasts"].splitlines()
+        self.stop_word_contrasts = {frozenset(pair.split()) for pair in pairs}
 
     def knows(self, key: str) -> bool:
-        return key in self.ideas or key in self.light or key in self.weak
+        return key in self.concepts or key in self.stop_words or key in self.vague
 
-    def idea(self, key: str) -> tuple[str, bool]:
+    def concept(self, key: str) -> tuple[str, bool]:
         """What a stem stands for, and whether it negates that."""
-        if key not in self.ideas and key.startswith("un") and not key.startswith(_NOT_NEGATIONS):
-            idea, negates = self.ideas.get(key[2:], (key[2:], False))
-            return idea, not negates
-        return self.ideas.get(key, (key, False))
+        if key not in self.concepts and key.startswith("un") and not key.startswith(_NOT_NEGATIONS):
+            concept, negates = self.concepts.get(key[2:], (key[2:], False))
+            return concept, not negates
+        return self.concepts.get(key, (key, False))
 
 
 @functools.lru_cache(maxsize=8192)
@@ -65,23 +72,5 @@ def key_of(phrase: str) -> str:
 
 @functools.cache
 def lexicon() -> Lexicon:
-    lists = tomllib.loads(resources.files(__package__).joinpath("lexicon.toml").read_text(encoding="utf-8"))
-    ideas: dict[str, tuple[str, bool]] = {}
-    for line in lists["synonyms"].splitlines():
-        same, _, opposite = (list(map(key_of, side.split())) for side in line.partition("/"))
-        ideas |= {word: (same[0], word in opposite) for word in same + opposite}
-    contrasts = []
-    for line in lists["contrasts"].splitlines():
-        members = map(key_of, line.split())
-        contrasts.append(frozenset(ideas.setdefault(key, (key, False))[0] for key in members))
-
-    def keys(name: str) -> frozenset[str]:
-        return frozenset(map(key_of, lists[name].split()))
-
-    light = keys("light") - ideas.keys()
-    pairs = frozenset(frozenset(line.split()) for line in lists["light_contrasts"].splitlines())
-    # Negators are matched as written: the stem of "noted" is "not".
-    negators, tentative = (frozenset(lists[name].split()) for name in ("negators", "tentative"))
-    return Lexicon(
-        light, keys("weak"), keys("qualifiers"), negators, tentative, ideas, tuple(contrasts), pairs
-    )
+    text = resources.files(__package__).joinpath("lexicon.toml").read_text(encoding="utf-8")
+    return Lexicon(tomllib.loads(text))

@@ -1,7 +1,5 @@
 """A text as a list of statements: its sentences, reduced to the terms that carry meaning."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -54,7 +52,7 @@ _REQUEST = re.compile(
     re.IGNORECASE,
 )
 _CLAUSE_WORDS = words_of("and or but because since so that which who if unless although though while however")
-_ROLES = {"into": "to", "towards": "to"} | {word: word for word in ("from", "to", "than", "by", "for")}
+_PREPOSITIONS = {"into": "to", "towards": "to"} | {word: word for word in ("from", "to", "than", "by", "for")}
 _PLANNED = words_of("will shall going can could would should")
 _DONE = words_of("have has was were")
 _STATES = words_of("up down off")
@@ -64,15 +62,15 @@ _BOUNDS = {"over": "more than", "under": "less than"}
 
 @dataclass(slots=True)
 class Term:
-    key: str  # a figure's one spelling, or a word's idea
+    key: str  # a figure's one spelling, or a word's concept
     word: str
     kind: Literal["figure", "name", "word"]
-    inverted: bool = False  # the word is itself a negation of its idea: denied, unpaid
-    weak: bool = False
+    inverted: bool = False  # the word is itself a negation of its concept: denied, unpaid
+    vague: bool = False
     clause: int = 0
-    role: str = ""  # the preposition that governs it
-    link: str = ""  # "and", "or" or "," if it opens a clause joined so
-    stage: str = ""  # "planned" or "done", for the word after an auxiliary
+    preposition: str = ""  # that governs it
+    conjunction: str = ""  # "and", "or" or "," if it opens a clause joined so
+    tense: str = ""  # "planned" or "done", for the word after an auxiliary
     negated: bool = False
     in_negative_clause: bool = False
 
@@ -124,7 +122,7 @@ def _phrases(found: list[Token]) -> Iterator[Token]:
 
 def _read_terms(statement: Statement, found: list[Token]) -> None:
     words, terms = lexicon(), statement.terms
-    clause, role, link, stage = 0, "", "", ""
+    clause, preposition, conjunction, tense = 0, "", "", ""
     negating = False
     negative_clauses = set()
     for place, (kind, text) in enumerate([*found, ("mark", "")]):
@@ -135,9 +133,9 @@ def _read_terms(statement: Statement, found: list[Token]) -> None:
             # "A refund is not possible": with nothing after it, a negation falls on what came before.
             if negating and terms and terms[-1].clause == clause:
                 terms[-1].negated = not terms[-1].negated
-            clause, negating, stage = clause + 1, False, ""
-            link = lower if lower in ("and", "or", ",") else ""
-            role = role if lower in ("and", "or") else ""
+            clause, negating, tense = clause + 1, False, ""
+            conjunction = lower if lower in ("and", "or", ",") else ""
+            preposition = preposition if lower in ("and", "or") else ""
         elif lower in words.negators:
             negating = not negating
             negative_clauses.add(clause)
@@ -145,19 +143,19 @@ def _read_terms(statement: Statement, found: list[Token]) -> None:
             if term.inverted:
                 negative_clauses.add(clause)
             term.clause, term.negated = clause, term.inverted != negating
-            term.role, term.link, term.stage = role, link, stage
+            term.preposition, term.conjunction, term.tense = preposition, conjunction, tense
             terms.append(term)
-            negating, role, link, stage = False, "", "", ""
+            negating, preposition, conjunction, tense = False, "", "", ""
         else:
-            role = _ROLES.get(lower, role)
-            stage = "planned" if lower in _PLANNED else stage or ("done" if lower in _DONE else "")
+            preposition = _PREPOSITIONS.get(lower, preposition)
+            tense = "planned" if lower in _PLANNED else tense or ("done" if lower in _DONE else "")
     statement.negative = bool(negative_clauses)
     for term in terms:
         term.in_negative_clause = term.clause in negative_clauses
 
 
 def _term(found: list[Token], place: int) -> Term | None:
-    """None for a light word."""
+    """None for a stop word."""
     kind, text = found[place]
     if kind == "figure":
         return Term(text, text, "figure")
@@ -167,16 +165,16 @@ def _term(found: list[Token], place: int) -> Term | None:
         lower = _BOUNDS[lower]
     key = key_of(lower)
     if lower in ("on", "off") and following == "mark":
-        return Term(words.idea(key_of("enable"))[0], lower, "word", inverted=lower == "off")
+        return Term(words.concept(key_of("enable"))[0], lower, "word", inverted=lower == "off")
     if lower in _STATES and place and found[place - 1][1].lower() in _BEING and following != "figure":
         return Term(lower, lower, "word")
-    if _is_name(text, place) and (key not in words.light or len(text) == 1 or text in ("May", "US")):
-        idea, inverted = words.ideas.get(key, (key, False))
-        return Term(idea if len(text) > 1 else text, text, "name", inverted=inverted)
-    if key in words.light:
+    if _is_name(text, place) and (key not in words.stop_words or len(text) == 1 or text in ("May", "US")):
+        concept, inverted = words.concepts.get(key, (key, False))
+        return Term(concept if len(text) > 1 else text, text, "name", inverted=inverted)
+    if key in words.stop_words:
         return None
-    idea, inverted = words.idea(key)
-    return Term(idea, lower, "word", inverted=inverted, weak=key in words.weak)
+    concept, inverted = words.concept(key)
+    return Term(concept, lower, "word", inverted=inverted, vague=key in words.vague)
 
 
 def _is_name(word: str, place: int) -> bool:

@@ -1,21 +1,23 @@
-"""Tests of a reply that need no model and no outcome. A check is a module with `NAME` and `check`."""
+"""Tests of a reply that need no model and no outcome.
 
-from __future__ import annotations
+A check is a module here with `NAME` and `check(context, actions)`, which yields findings. List it in CHECKS.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from importlib import import_module
 
 from surefoot import jsonio
 from surefoot.config import SteadySettings
 from surefoot.privacy.redaction import Redactor
 from surefoot.records import Finding, Json, Request, Step
-from surefoot.steadying.actions import Action, Context
-from surefoot.steadying.checks import invented, repeat, schema
+from surefoot.steadying.context import Action, Context
 from surefoot.store import Store
 from surefoot.telemetry.monitoring import Counters
 from surefoot.text import shorten
 
-CHECKS = (invented, schema, repeat)  # a repair is for the first finding
+# In order, since a repair is for the first finding.
+CHECKS = [import_module(f"{__name__}.{name}") for name in ("invented", "schema", "repeat")]
 MAX_CALLS = 128  # of one reply
 MAX_FINDINGS = 16
 MAX_ADVICE_CHARACTERS = 500

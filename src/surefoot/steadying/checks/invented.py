@@ -1,7 +1,5 @@
 """An id or an email address that no system, user or tool text has given."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -15,7 +13,7 @@ from surefoot.decisions.values import words_of
 from surefoot.protocols.tools import Tool
 from surefoot.protocols.values import as_object, as_text
 from surefoot.records import Finding
-from surefoot.steadying.actions import Action, Context
+from surefoot.steadying.context import Action, Context
 from surefoot.text import composed
 
 NAME = "invented"
@@ -29,7 +27,7 @@ _DATE = re.compile(r"\d{4}-\d\d(?:-\d\d(?:[T ].*)?)?")
 # Such as "me", "primary", "Europe/Paris" and "en-US", which everyone knows, or a position.
 _CONSTANT = re.compile(r"[A-Z]?[a-z]++(?:/[\w/-]++)?|[A-Z]++|[a-z]{2}[_-][A-Z]{2}|\d")
 _ID_WORDS = words_of("id uuid guid identifier")
-# These name an id only where the value has the looks of one.
+# These name an id only where the value looks like one.
 _CODE_WORDS = words_of("number no sku ref reference")
 _CODE = re.compile(r"(?=.*\d)(?=.*[A-Z])[A-Z\d#_-]{5,}|\d{7,}")
 _CALLERS_OWN = words_of("idempotency correlation trace nonce new unique dedup deduplication temp")
@@ -69,7 +67,7 @@ def check(context: Context, actions: Sequence[Action]) -> Iterator[Finding]:
 
 
 class _Given:
-    """What the model has been told. Each way to look is dearer than the last, and is prepared once."""
+    """What the model has been told. Each way to look costs more than the last, and is prepared once."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -81,7 +79,7 @@ class _Given:
         return (
             value.text in self.made_up
             or not context.is_complete
-            or any(_stands_in(text, value.text) for text in context.given)
+            or any(_occurs_in(text, value.text) for text in context.given)
             or context.has_media
             or _any_spelling(value).search(self._text) is not None
             or value.text in self._accepted
@@ -109,7 +107,7 @@ def _values(context: Context, call: Call) -> Iterator[tuple[_Value, bool]]:
     return (
         (value, _is_made_up(tool, value, about))
         for argument, leaf, about in _leaves("", arguments, tool.schema or {})
-        for value in _identifying(argument, leaf)
+        for value in _ids_in(argument, leaf)
     )
 
 
@@ -128,7 +126,7 @@ def _leaves(name: str, value: Any, schema: Any) -> Iterator[tuple[str, Any, str]
         yield name, value, as_text(schema.get("description"))
 
 
-def _identifying(argument: str, leaf: Any) -> list[_Value]:
+def _ids_in(argument: str, leaf: Any) -> list[_Value]:
     if type(leaf) is int and 0 <= leaf < 10**30:
         leaf = str(leaf)
     if not isinstance(leaf, str) or not 0 < len(text := leaf.strip()) <= _LONGEST_VALUE:
@@ -159,7 +157,7 @@ def _is_made_up(tool: Tool, value: _Value, description: str) -> bool:
     return subject[-1:] in ([], action[-1:], ["request"]) or _UNIQUE.search(description) is not None
 
 
-def _stands_in(text: str, value: str) -> bool:
+def _occurs_in(text: str, value: str) -> bool:
     """The usual case, which needs no pattern compiled."""
     start = text.find(value)
     before, after = text[start - 1 : start], text[start + len(value) :][:1]
@@ -197,12 +195,12 @@ def _finding(context: Context, tool: str, value: _Value) -> Finding:
 
 
 def _source(context: Context, tool: str, value: _Value) -> str | None:
-    """The read whose name and description are nearest to the value's name, of those that do not need it."""
+    """The read whose name and description best match the value's name, of those that do not need it."""
     subject = (
         {"email", "address"} if value.is_address else set(_words(value.argument)[:-1] or _words(tool)[1:])
     )
 
-    def nearness(other: Tool) -> tuple[int, bool]:
+    def overlap(other: Tool) -> tuple[int, bool]:
         summary = re.split(r"\.\s|\n", other.description[:1000])[0]  # the rest mentions all sorts
         name, about = set(_words(other.name)), set(_words(summary))
         return 2 * len(subject & name) + len(subject & about), not value.is_address and "id" in name | about
@@ -214,8 +212,8 @@ def _source(context: Context, tool: str, value: _Value) -> str | None:
         )
 
     reads = [each for name, each in context.tools.items() if name != tool and not context.is_write(name)]
-    best = max((each for each in reads if not needs_it(each)), key=nearness, default=None)
-    return best.name if best and nearness(best)[0] else None
+    best = max((each for each in reads if not needs_it(each)), key=overlap, default=None)
+    return best.name if best and overlap(best)[0] else None
 
 
 def _words(name: str) -> list[str]:

@@ -1,7 +1,5 @@
 """A call that has just failed, made again with nothing changed in between."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
@@ -9,7 +7,7 @@ from itertools import islice
 from surefoot.decisions.calls import Call
 from surefoot.decisions.values import frozen, last_word
 from surefoot.records import Finding
-from surefoot.steadying.actions import Action, Context
+from surefoot.steadying.context import Action, Context
 
 NAME = "repeat"
 _LOOK_BACK = 50  # calls
@@ -32,7 +30,7 @@ def check(context: Context, actions: Sequence[Action]) -> Iterator[Finding]:
             advice = f"If {name} fails, do not repeat the call. Change its arguments, or take another step."
             yield Finding(NAME, name, advice, procedure=advice)
         elif context.is_write(name):
-            return  # it may mend whatever made a later call of the batch fail
+            return  # it may fix whatever made a later call of the batch fail
 
 
 def _failures(context: Context) -> set[Hashable]:

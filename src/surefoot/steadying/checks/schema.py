@@ -12,7 +12,7 @@ from surefoot import jsonio
 from surefoot.protocols.tools import Tool
 from surefoot.protocols.values import as_object, json_text
 from surefoot.records import Finding
-from surefoot.steadying.actions import Action, Context
+from surefoot.steadying.context import Action, Context
 from surefoot.text import shorten
 
 if TYPE_CHECKING:
@@ -45,7 +45,8 @@ def _violations(tool: Tool, action: Action) -> list[str]:
         return []
     try:
         errors = _validator(jsonio.dumps(tool.schema)).iter_errors(call.arguments)
-        return [_advice(tool, error) for error in islice((e for e in errors if _counts(e, action)), _ERRORS)]
+        violations = (error for error in errors if _is_violation(error, action))
+        return [_advice(tool, error) for error in islice(violations, _ERRORS)]
     except Exception:  # the schema is a provider's own dialect, refers elsewhere, or has too slow a pattern
         return []
 
@@ -70,7 +71,7 @@ def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterat
         yield ValidationError("")
 
 
-def _counts(error: ValidationError, action: Action) -> bool:
+def _is_violation(error: ValidationError, action: Action) -> bool:
     if error.instance is None and as_object(error.schema).get("nullable"):  # OpenAPI's word
         return False
     if error.validator == "required" and not isinstance(error.validator_value, list):  # draft 3's

@@ -1,10 +1,7 @@
-"""Differences between two texts that embeddings blur. Each guard alone makes them two decisions."""
-
-from __future__ import annotations
+"""Differences between two texts that embeddings blur. Each rule alone makes them two decisions."""
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable
 
 from surefoot.decisions.prose.lexicon import lexicon, stem
 from surefoot.decisions.prose.statements import Statement, Term
@@ -17,11 +14,12 @@ _REVERSING = ("anti", "de", "dis", "il", "im", "in", "ir", "mis", "non", "over",
 
 
 class Passage:
-    """Some statements, indexed for the guards."""
+    """Some statements, indexed for the rules."""
 
     def __init__(self, statements: list[Statement]) -> None:
         self.statements = statements
         self.terms = [term for statement in statements for term in statement.terms]
+        self.words = [word for statement in statements for word in statement.words]
         self.uses: dict[str, list[Term]] = {}
         for term in self.terms:
             self.uses.setdefault(term.key, []).append(term)
@@ -34,9 +32,8 @@ class Passage:
 
 def only_change(a: Passage, b: Passage) -> tuple[str, str] | None:
     """The two words, if the passages are the same but for one."""
-    ours, theirs = ([word for s in side.statements for word in s.words] for side in (a, b))
-    changes = [(x, y) for x, y in zip(ours, theirs, strict=False) if x != y]
-    return changes[0] if len(ours) == len(theirs) and len(changes) == 1 else None
+    changes = [(x, y) for x, y in zip(a.words, b.words, strict=False) if x != y]
+    return changes[0] if len(a.words) == len(b.words) and len(changes) == 1 else None
 
 
 def restates(a: Passage, b: Passage) -> bool:
@@ -81,12 +78,12 @@ def _prefix_reverses(a: Passage, b: Passage) -> bool:
     return any(prefix + stem(a.uses[key][0].word) in stems for key in ours for prefix in _REVERSING)
 
 
-def _light_word_decides(a: Passage, b: Passage) -> bool:
+def _stop_word_decides(a: Passage, b: Passage) -> bool:
     change = only_change(a, b)
     if change is None or stem(change[0]) == stem(change[1]):
         return False
     words = lexicon()
-    return frozenset(change) in words.light_contrasts or (
+    return frozenset(change) in words.stop_word_contrasts or (
         change[0] in words.tentative
         and change[1] not in words.tentative
         and change[1].endswith(("ed", "de", "en"))
@@ -104,19 +101,19 @@ def _asks_instead(a: Passage, b: Passage) -> bool:
 
 
 def _promises_instead(a: Passage, b: Passage) -> bool:
-    def stages(terms: list[Term]) -> set[str]:
-        return {term.stage for term in terms if not term.in_negative_clause} - {""}
+    def tenses(terms: list[Term]) -> set[str]:
+        return {term.tense for term in terms if not term.in_negative_clause} - {""}
 
     return any(
-        stages(terms) == {"planned"}
-        and stages(b.uses.get(key, [])) == {"done"}
+        tenses(terms) == {"planned"}
+        and tenses(b.uses.get(key, [])) == {"done"}
         and any(term.word.endswith(("ed", "ent", "aid")) for term in b.uses[key])
         for key, terms in a.uses.items()
     )
 
 
 def _obliges_instead(a: Passage, b: Passage) -> bool:
-    ours, theirs = ({word for s in side.statements for word in s.words} for side in (a, b))
+    ours, theirs = set(a.words), set(b.words)
     asks = any(statement.asks for statement in b.statements)  # "May I have...?"
     return not asks and bool(
         ours & _OBLIGING and theirs & _PERMITTING and not theirs & _OBLIGING and not ours & _PERMITTING
@@ -124,11 +121,12 @@ def _obliges_instead(a: Passage, b: Passage) -> bool:
 
 
 def _direction_reversed(a: Passage, b: Passage) -> bool:
-    def roles(terms: list[Term]) -> set[str]:
-        return {term.role for term in terms} & {"from", "to"}
+    def directions(terms: list[Term]) -> set[str]:
+        return {term.preposition for term in terms} & {"from", "to"}
 
     return any(
-        roles(terms) == {"from"} and roles(b.uses.get(key, [])) == {"to"} for key, terms in a.uses.items()
+        directions(terms) == {"from"} and directions(b.uses.get(key, [])) == {"to"}
+        for key, terms in a.uses.items()
     )
 
 
@@ -139,9 +137,9 @@ def _qualifier_added(a: Passage, b: Passage) -> bool:
 def _voice_reversed(a: Passage, b: Passage) -> bool:
     """Acme bought Globex, against Acme was bought by Globex."""
 
-    def triples(terms: list[Term], role: str) -> set[tuple[str, str, str]]:
+    def triples(terms: list[Term], before: str) -> set[tuple[str, str, str]]:
         found = zip(terms, terms[1:], terms[2:], strict=False)
-        return {(x.key, y.key, z.key) for x, y, z in found if z.role == role and z.kind != "figure"}
+        return {(x.key, y.key, z.key) for x, y, z in found if z.preposition == before and z.kind != "figure"}
 
     return not triples(a.terms, "by").isdisjoint(triples(b.terms, ""))
 
@@ -149,14 +147,14 @@ def _voice_reversed(a: Passage, b: Passage) -> bool:
 def _order_reversed(a: Passage, b: Passage) -> bool:
     """What follows "before" or "after" in one text is what leads up to it in the other."""
 
-    def sides(passage: Passage, pivot: str) -> tuple[set[str], set[str]]:
+    def split_at(passage: Passage, pivot: str) -> tuple[set[str], set[str]]:
         terms = next(s.terms for s in passage.statements if any(term.key == pivot for term in s.terms))
         place = next(place for place, term in enumerate(terms) if term.key == pivot)
         governed = {term.key for term in terms[place + 1 :] if term.clause == terms[place].clause}
         return governed, {term.key for term in terms} - governed
 
     for pivot in {stem("before"), stem("after")} & a.uses.keys() & b.uses.keys():
-        (ours, our_rest), (theirs, their_rest) = sides(a, pivot), sides(b, pivot)
+        (ours, our_rest), (theirs, their_rest) = split_at(a, pivot), split_at(b, pivot)
         if ours & their_rest and theirs & our_rest and not ours & theirs:
             return True
     return False
@@ -171,14 +169,14 @@ def _words_swapped(a: Passage, b: Passage) -> bool:
     if len(moved) != 2 or {a.terms[at].key for at in moved} != {b.terms[at].key for at in moved}:
         return False
     first, second = moved
-    if any(a.terms[at].role != b.terms[at].role for at in moved):
+    if any(a.terms[at].preposition != b.terms[at].preposition for at in moved):
         return False  # as in the passive voice
     if second - first == 1:
         figures = a.terms[first].kind == a.terms[second].kind == "figure"
-        return (figures or a.terms[second].role != "") and not a.terms[second].link
+        return (figures or a.terms[second].preposition != "") and not a.terms[second].conjunction
     between = a.terms[first + 1 : second]
     repeated = [term.key for term in between] == [term.key for term in a.terms[second + 1 :][: len(between)]]
-    return not (a.terms[second].link and (repeated or all(term.link for term in between)))
+    return not (a.terms[second].conjunction and (repeated or all(term.conjunction for term in between)))
 
 
 def _figures_swapped(a: Passage, b: Passage) -> bool:
@@ -203,16 +201,16 @@ def _neighbours(passage: Passage, wanted: set[str]) -> dict[str, Counter[str]]:
             if term.key in wanted:
                 around = terms[max(place - 2, 0) : place + 3]
                 near[term.key].update(t.key for t in around if t.clause == term.clause and t is not term)
-                near[term.key].update([term.role] * (term.role in ("from", "to", "than")))
+                near[term.key].update([term.preposition] * (term.preposition in ("from", "to", "than")))
     return near
 
 
-_GUARDS: tuple[Callable[[Passage, Passage], bool], ...] = (
+_RULES = (
     _figure_missing,
     _name_replaced,
     _negation_differs,
     _prefix_reverses,
-    _light_word_decides,
+    _stop_word_decides,
     _alternative_chosen,
     _asks_instead,
     _promises_instead,
@@ -233,4 +231,5 @@ def details_conflict(a: Passage, b: Passage) -> bool:
 
 
 def conflict(a: Passage, b: Passage) -> bool:
-    return any(guard(a, b) or guard(b, a) for guard in _GUARDS)
+    """Whether any rule holds, in either direction."""
+    return any(rule(a, b) or rule(b, a) for rule in _RULES)

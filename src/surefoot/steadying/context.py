@@ -1,10 +1,9 @@
-"""The calls in a reply and in the conversation before it, as the checks read them."""
-
-from __future__ import annotations
+"""What the checks know of a request: its tools, its text, and the calls in a reply and before it."""
 
 import ast
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple
@@ -152,14 +151,10 @@ def _calls_in(source: str) -> list[Action]:
             name = node.func.id if isinstance(node.func, ast.Name) else node.func.attr
             given = {str(at): value for at, value in enumerate(node.args)}
             given |= {each.arg: each.value for each in node.keywords if each.arg}
+            arguments = {}
+            for key, value in given.items():
+                with suppress(ValueError):
+                    arguments[key] = literal(value)
             if name not in own:
-                actions.append(Action(Call(name, dict(_literals(given))), native=False, whole=False))
+                actions.append(Action(Call(name, arguments), native=False, whole=False))
     return actions
-
-
-def _literals(given: dict[str, ast.expr]) -> Iterator[tuple[str, object]]:
-    for name, node in given.items():
-        try:
-            yield name, literal(node)
-        except ValueError:
-            continue
