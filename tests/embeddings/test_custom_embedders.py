@@ -117,7 +117,8 @@ class TestFunction:
         assert (seen, first[1].tolist()) == (["a", "b", "c"], second[0].tolist())
 
     def test_an_experiment_can_record_it(self):
-        assert ":count_words" in json.dumps(settings_that_matter(load_settings(embedder=count_words)))
+        settings = load_settings(embedder=count_words)
+        assert ":count_words" in json.dumps(settings_that_matter(settings, timeout=1))
 
     @pytest.mark.parametrize(
         ("function", "message"),
@@ -154,6 +155,7 @@ class TestFunction:
         assert reply == says("The picture shows a cat.")
 
 
+@pytest.mark.slow
 class TestLiteLLM:
     def test_guidelines_are_found_through_it(self, endpoint, rule, open_surefoot):
         sf = open_surefoot()

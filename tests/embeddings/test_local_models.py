@@ -12,6 +12,8 @@ from surefoot.config import DEFAULT_EMBEDDER as NAME
 from surefoot.embeddings.bert import Bert
 from surefoot.embeddings.embedder import Embedder
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [
     "",
     " I want a REFUND\n",

@@ -111,4 +111,4 @@ def _graph(config: dict[str, Any], weights: dict[str, Array]) -> bytes:
         weight, bias = parameters(f"{layer}.intermediate.dense")
         state = add_and_norm(node("BiasGelu", node("MatMul", state, weight), bias), state, f"{layer}.output")
     graph.output.append(helper.make_tensor_value_info(state, TensorProto.FLOAT, None))
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())

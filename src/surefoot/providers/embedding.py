@@ -3,8 +3,7 @@
 from surefoot.config import ModelEntry
 from surefoot.errors import ModelError
 from surefoot.privacy.credentials import describe_error, secrets_among
-from surefoot.providers.offline import keep_litellm_offline
-from surefoot.providers.via_litellm import entry_arguments
+from surefoot.providers.via_litellm import entry_arguments, load_litellm
 
 _TEXTS_PER_CALL = 32  # providers limit this, some to under a hundred
 # The host's LiteLLM callbacks are for its own calls. An entry's `options` override these.
@@ -13,9 +12,7 @@ _DEFAULTS = {"timeout": 15, "max_retries": 1, "no-log": True}
 
 def embed(entry: ModelEntry, texts: list[str]) -> list[list[float]]:
     """One vector for each text, in order. Raises ModelError, with no credential in its message."""
-    keep_litellm_offline()
-    import litellm
-
+    litellm = load_litellm()
     litellm.suppress_debug_info = True
     arguments = _DEFAULTS | entry_arguments(entry)
     vectors = []
