@@ -111,6 +111,12 @@ def test_a_slow_store_holds_up_neither_a_scrape_nor_a_call(proxy, store):
     eventually(lambda: scrape(proxy)["runs", "control"] == 2)
 
 
+@pytest.mark.slow
+def test_the_report_is_served_with_functions_that_do_not_pickle(serve):
+    proxy = serve(embedder=lambda texts: [[1.0]] * len(texts), steady={"functions": [lambda *_: None]})
+    assert proxy.get("/api/report").status_code == 200
+
+
 def test_a_slow_embedder_delays_readiness_and_no_unguided_call(serve, add_guideline, monkeypatch):
     add_guideline("Check the order.", "I want a refund")
     release = threading.Event()

@@ -15,7 +15,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, Any, TypeVar
 
-from surefoot.config import RedactSettings, Settings
+from surefoot.config import DEFAULT_EMBEDDER, RedactSettings, Settings, SteadySettings
 from surefoot.errors import InputError, StoreError, SurefootError
 from surefoot.privacy.credentials import describe_error
 from surefoot.reports.snapshots import Snapshots
@@ -33,7 +33,8 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         # The worker calls no model, admits no one and stores nothing. A user's functions may not pickle.
         compare = settings.compare.model_copy(update={"same": None})
-        needless = {"token": None, "upstream_key": None, "redact": RedactSettings(), "compare": compare}
+        needless: dict[str, Any] = {"token": None, "upstream_key": None, "compare": compare}
+        needless |= {"redact": RedactSettings(), "embedder": DEFAULT_EMBEDDER, "steady": SteadySettings()}
         self._settings = settings.model_copy(update=needless)
         self._sender = ThreadPoolExecutor(1, "surefoot-worker")
         self._numbers = itertools.count()
