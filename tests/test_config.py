@@ -63,3 +63,9 @@ def test_the_shipped_settings_load(monkeypatch, name):
 def test_any_other_embedder_is_a_model_or_a_folder(monkeypatch, name):
     monkeypatch.setenv("SUREFOOT_EMBEDDER", name)
     assert (type(embedder := load_settings().embedder), embedder) == (str, name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_file_may_have_a_byte_order_mark(encoding):
+    Path("surefoot.toml").write_text('agent = "Łódź"', encoding=encoding)
+    assert load_settings().agent == "Łódź"

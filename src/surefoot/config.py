@@ -6,6 +6,7 @@ import pkgutil
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
+from json import detect_encoding
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -334,8 +335,7 @@ def _read_file() -> Json:
         return {}
     try:
         raw = path.read_bytes()
-        encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        return tomllib.loads(raw.decode(encoding))
+        return tomllib.loads(raw.decode(detect_encoding(raw)))  # Windows tools write a BOM, or UTF-16
     except OSError as error:
         raise InputError(f"Cannot read the settings file {path}: {error.strerror}.") from None
     except ValueError as error:
