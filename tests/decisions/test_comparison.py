@@ -143,6 +143,7 @@ def test_a_missing_embedder_is_an_error_not_a_guess(tmp_path):
         Comparer(embedder=str(tmp_path)).compare(replies)
 
 
+@pytest.mark.slow
 def test_import_and_exact_comparison_load_nothing_heavy():
     script = (
         "import sys; from surefoot.decisions.comparison import compare; compare(['a', '{}']);"
@@ -151,7 +152,7 @@ def test_import_and_exact_comparison_load_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
 
-@pytest.mark.parametrize("sentences", [60, 20_000])
+@pytest.mark.parametrize("sentences", [60, pytest.param(20_000, marks=pytest.mark.slow)])
 def test_a_difference_far_into_a_long_text_is_found(sentences):
     lead = "We went through the whole history of the billing and shipping teams. " * sentences
     endings = [

@@ -1,5 +1,7 @@
 import json
+import pkgutil
 from copy import deepcopy
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -7,6 +9,8 @@ from hypothesis import strategies as st
 
 from surefoot.config import SteadySettings
 from surefoot.protocols import CHAT, MESSAGES, RESPONSES
+from surefoot.records import Finding
+from surefoot.steadying import checks
 from surefoot.steadying.checks import Checker
 from surefoot.telemetry.monitoring import Counters
 from tests.steadying.desk import ASK, FOUND, GUESS, RULES, SEARCH, TOOLS, WON, batch, result, tool
@@ -29,6 +33,19 @@ def findings(reply, *messages, tools=TOOLS, **settings):
 
 def kinds(*arguments, **options):
     return [finding.check for finding in findings(*arguments, **options)]
+
+
+def test_every_module_is_listed_as_a_check():
+    modules = sorted(module.name for module in pkgutil.iter_modules(checks.__path__))
+    assert sorted(module.NAME for module in checks.CHECKS) == modules
+
+
+def test_a_new_check_needs_only_to_be_listed(monkeypatch):
+    def forbid(context, actions):
+        return [Finding("forbidden", action.call.name, "Do not.") for action in actions]
+
+    monkeypatch.setattr(checks, "CHECKS", [*checks.CHECKS, SimpleNamespace(NAME="forbidden", check=forbid)])
+    assert kinds(GUESS) == ["invented", "forbidden"]
 
 
 class TestInvented:
@@ -360,6 +377,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(JSON, JSON, JSON)
 def test_no_arguments_schema_or_result_makes_a_check_fail(arguments, schema, content):
     reply = calls("act")

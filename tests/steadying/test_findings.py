@@ -53,6 +53,7 @@ def test_a_steadied_step_is_shown_exported_and_imported(open_surefoot, cli, tmp_
     assert cli("export", "--data", tmp_path / "other").out == exported
 
 
+@pytest.mark.slow
 def test_imported_steps_are_checked_again_once_they_have_tools(cli, store):
     Path("run.json").write_text(json.dumps([ASK, calls("search_customer", query="Ann")]))
     Path("tools.json").write_text(json.dumps(TOOLS))
@@ -113,6 +114,7 @@ def test_settings_come_from_variables_and_arguments(monkeypatch):
         ("tau2/airline-grok3-4tasks-4trials.json", {}),
     ],
 )
+@pytest.mark.slow
 def test_public_runs_get_only_the_findings_that_hold_when_read(samples, cli, file, found):
     assert cli("import", samples / file).code == 0
     assert {

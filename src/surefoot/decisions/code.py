@@ -31,8 +31,8 @@ _SLASH_COMMENTS = words_of(
 _HASH_COMMENTS = words_of("bash dockerfile makefile perl powershell python r rb ruby toml yaml")
 _INDENTED = words_of("diff makefile patch python yaml")
 
-# Pygments takes 8 to 12 times as long on 20 kB of shell, SQL or JavaScript, and 0.8 s against 1 ms on
-# 21 kB of unclosed comments. `shlex` drops quotes, and so takes '$HOME' for "$HOME".
+# Pygments 2.21 takes 6 to 11 times as long on 20 kB of shell, SQL or JavaScript, and 0.5 s against 0.5 ms on
+# 21 kB of unclosed JavaScript comments. `shlex.split` drops quotes, and so takes '$HOME' for "$HOME".
 # Here an unclosed string or comment runs to the end, so that no text is scanned twice.
 _STRING = r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|`[^`]*+`?"""
 _BLOCK_COMMENT = r"/\*.*?(?:\*/|\Z)"

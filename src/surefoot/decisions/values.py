@@ -136,7 +136,7 @@ def plain_data(value: Any, depth: int = 0) -> Any:
 def find_data(text: str) -> Iterator[tuple[int, int, Any]]:
     """The start, end and value of each outermost object or array in a text, in one pass."""
     # `JSONDecoder.raw_decode` reads no Python literals, and trying it at each opening bracket is far
-    # slower on unclosed data: 4.7 s against 0.05 s for 200 kB of `{"a":`.
+    # slower on unclosed data: 2.8 s against 0.03 s for 200 kB of `{"a":`.
     position = 0
     while opening := _OPENING.search(text, position):
         depth = 0

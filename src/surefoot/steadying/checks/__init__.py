@@ -1,6 +1,7 @@
 """Tests of a reply that need no model and no outcome.
 
 A check is a module here with `NAME` and `check(context, actions)`, which yields findings. List it in CHECKS.
+It is run on each reply that makes a call.
 """
 
 from collections.abc import Callable, Iterator
