@@ -147,10 +147,10 @@ class TestMasking:
             ("before <guidelines>\n- ours\n</guidelines>", "before"),
         ],
     )
-    def test_particulars_become_general_terms(self, text, masked):
+    def test_personal_details_become_general_terms(self, text, masked):
         assert self.masker.text(text) == masked
 
-    def test_a_call_keeps_its_choices_and_loses_its_particulars(self):
+    def test_a_call_keeps_its_choices_and_loses_its_personal_details(self):
         call = calls("refund", order="A1", amount=20, plan="Gold", method="card", user="kim", urgent=True)
         assert self.masker.decision(read_decision(call)) == (
             'refund(order="<order>", amount="<amount>", plan="Gold", '

@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
-from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -23,11 +23,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Read and manage guidelines.", no_args_is_help=True, rich_markup_mode=None)
 
-Status = StrEnum("Status", ["candidate", "active", "rejected", "retired"])
-Where = StrEnum("Where", ["system", "step"])
-
 Id = Annotated[str, typer.Argument(metavar="ID")]
-OnlyStatus = Annotated[Status | None, typer.Option(help="Only guidelines with this status.")]
+OnlyStatus = Annotated[GuidelineStatus | None, typer.Option(help="Only guidelines with this status.")]
 _PLACEMENT_HELP = "`system`: matched against a task's opening. `step`: against every step, and put beside it."
 _LISTED = 5
 
@@ -40,7 +37,7 @@ def list_guidelines(
     from surefoot import terminal
     from surefoot.guidelines.files import guideline_as_json
 
-    found = open_store(data)[1].guidelines.all(agent=agent, status=cast(GuidelineStatus | None, status))
+    found = open_store(data)[1].guidelines.all(agent=agent, status=status)
     if as_json:
         print_json(list(map(guideline_as_json, found)))
     elif not found:
@@ -80,7 +77,7 @@ def show(guideline_id: Id, as_json: AsJson = False, data: Data = None) -> None:
 def add(
     text: Annotated[str, typer.Argument(help="The instruction.")],
     when: Annotated[str, typer.Option(help="A request that it applies to, as a user might put it.")],
-    placement: Annotated[Where, typer.Option(help=_PLACEMENT_HELP)] = Where.system,
+    placement: Annotated[Placement, typer.Option(help=_PLACEMENT_HELP)] = "system",
     agent: Annotated[str | None, typer.Option(help="The agent that gets it.")] = None,
     as_json: AsJson = False,
     data: Data = None,
@@ -90,7 +87,7 @@ def add(
     from surefoot.guidelines.lifecycle import by_hand, merged
 
     settings, store = open_store(data)
-    guideline = by_hand(text, when, agent=agent or settings.agent, placement=cast(Placement, placement.value))
+    guideline = by_hand(text, when, agent=agent or settings.agent, placement=placement)
     guideline = merged(guideline, store.guidelines.all(agent=guideline.agent, status="active"))
     _save(settings, store, guideline)
     if as_json:
@@ -104,7 +101,7 @@ def edit(
     guideline_id: Id,
     text: Annotated[str | None, typer.Option(help="The new instruction.")] = None,
     when: Annotated[str | None, typer.Option(help="The new situation.")] = None,
-    placement: Annotated[Where | None, typer.Option(help=_PLACEMENT_HELP)] = None,
+    placement: Annotated[Placement | None, typer.Option(help=_PLACEMENT_HELP)] = None,
     data: Data = None,
 ) -> None:
     """Change a guideline. Runs under way keep the text that they were given."""
@@ -112,8 +109,7 @@ def edit(
 
     if text is None and when is None and placement is None:
         raise InputError("Nothing to change. Pass --text, --when or --placement.")
-    where = cast(Placement, placement.value) if placement else None
-    _change(data, guideline_id, lambda found: lifecycle.edit(found, text=text, when=when, placement=where))
+    _change(data, guideline_id, partial(lifecycle.edit, text=text, when=when, placement=placement))
 
 
 @app.command()
@@ -139,7 +135,7 @@ def export(agent: Agent = None, status: OnlyStatus = None, data: Data = None) ->
     """Write guidelines to stdout as YAML."""
     from surefoot.guidelines.files import as_yaml
 
-    found = open_store(data)[1].guidelines.all(agent=agent, status=cast(GuidelineStatus | None, status))
+    found = open_store(data)[1].guidelines.all(agent=agent, status=status)
     sys.stdout.buffer.write(as_yaml(found).encode())
     sys.stdout.buffer.flush()
 

@@ -17,7 +17,7 @@ _LETTERS_AND_DIGITS = r"\b(?=[\w-]{0,60}\d)(?=[\w-]{0,60}[A-Za-z])(?!\d{1,3}(?:s
 _STREET = r"(?:St|Street|Ave|Avenue|Rd|Road|Lane|Ln|Drive|Dr|Blvd|Boulevard|Way|Court|Place|Square)"
 _PERSONAL_FIELD = r"[\w-]{0,30}(?:name|address|street|city|zip|postcode|phone|birth|dob)\w{0,10}"
 # In order: an earlier pattern claims its text first.
-_PARTICULARS = {
+_DETAILS = {
     "email": r"\b[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,5}",
     "link": r"\b(?:https?://|www\.)[^\s\"'<>]{1,2000}",
     "address": rf"\b\d{{1,6}} (?:{_NAME} ){{1,4}}{_STREET}\b(?:,? {_NAME}){{0,3}}",
@@ -27,7 +27,7 @@ _PARTICULARS = {
     "id": rf"[#@]\w{{2,60}}|{_LETTERS_AND_DIGITS}\w[\w-]{{1,120}}",
     "name": rf"(?<=[a-z,:] ){_NAME}(?: {_NAME}){{1,3}}",
 }
-_PARTICULAR = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PARTICULARS.items()))
+_DETAIL = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _DETAILS.items()))
 # Known by what comes before them.
 _INTRODUCED = {
     "name": re.compile(
@@ -56,7 +56,7 @@ class Masker:
 
     def text(self, text: str) -> str:
         text = _OUR_BLOCK.sub("", text[:_LONGEST])
-        text = _PARTICULAR.sub(lambda found: self._masked(found[0], found.lastgroup or ""), text)
+        text = _DETAIL.sub(lambda found: self._masked(found[0], found.lastgroup or ""), text)
         for kind, pattern in _INTRODUCED.items():
             text = pattern.sub(partial(self._after_introduction, kind), text)
         return text.strip()
@@ -79,7 +79,7 @@ class Masker:
             return value
         if name is None or name.isdigit():
             return self.text(value) if isinstance(value, str) else "<number>"
-        # One lower-case word is more likely a choice than a particular, unless its field says otherwise.
+        # One lower-case word is more likely a choice than a personal detail, unless its field says otherwise.
         choice = isinstance(value, str) and _PLAIN_WORD.fullmatch(value) and not _is_personal(name)
         return value if choice or (isinstance(value, str) and self._is_own(value)) else f"<{self.text(name)}>"
 
