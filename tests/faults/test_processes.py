@@ -12,7 +12,7 @@ import pytest
 from tests.faults.trouble import attempt, output, tally
 from tests.server.clients import Process, body_for, eventually
 
-pytestmark = pytest.mark.sqlite
+pytestmark = [pytest.mark.sqlite, pytest.mark.slow]
 
 
 def test_kill_9_loses_no_acknowledged_outcome_and_no_step_past_its_last_second(

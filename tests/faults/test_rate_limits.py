@@ -59,6 +59,7 @@ def test_the_proxy_stops_probing_for_as_long_as_it_is_asked_to(serve, provider, 
 
 
 @pytest.mark.parametrize("through", ["sdk", "litellm"])
+@pytest.mark.slow
 def test_a_wrapped_agents_own_refusal_pauses_probes(open_surefoot, provider, recorded, through):
     provider.script = in_turn(refusal(**{"retry-after": "900"}))
     sf = open_surefoot(probe={"rate": 1})
@@ -85,6 +86,7 @@ def analyze(sf, provider, cli, monkeypatch):
     return lambda: cli("analyze", "--json")
 
 
+@pytest.mark.slow
 def test_a_command_waits_as_long_as_it_is_asked_to_and_goes_on(analyze, provider):
     times, script = [], in_turn(refusal(**{"retry-after-ms": "1300"}))
     provider.script = lambda seen: times.append(time.monotonic()) or script(seen)

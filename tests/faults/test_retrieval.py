@@ -15,7 +15,7 @@ from tests.scripted import Model, asker
 from tests.server.clients import eventually
 from tests.upstream import says, user
 
-pytestmark = pytest.mark.sqlite
+pytestmark = [pytest.mark.sqlite, pytest.mark.slow]
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 
 

@@ -56,6 +56,7 @@ def no_key_is_known_yet():
 
 @pytest.mark.parametrize("arguments", ARGUMENTS, ids=lambda arguments: next(iter(arguments)))
 @pytest.mark.parametrize("spooled", [False, True])
+@pytest.mark.slow
 def test_a_key_among_a_calls_arguments(sf, data, assert_nowhere, arguments, spooled):
     def refuse(**_):
         raise PermissionError(f"{KEY} is not valid")
@@ -70,6 +71,7 @@ def test_a_key_among_a_calls_arguments(sf, data, assert_nowhere, arguments, spoo
 
 
 @pytest.mark.parametrize("way", ["client", "variable"])
+@pytest.mark.slow
 def test_a_key_that_is_no_argument(open_surefoot, provider, assert_nowhere, monkeypatch, way):
     """The first call is answered. Its probe and the second call are refused."""
     refusal = Raw([json.dumps({"error": {"message": f"{KEY} is not valid"}}).encode()], 401)
@@ -128,6 +130,7 @@ def test_a_folder_with_loose_permissions(open_surefoot, data, shared):
 
 
 @pytest.mark.parametrize("entrance", ["wrapper", "command"])
+@pytest.mark.slow
 def test_nothing_calls_out(start, provider, sf, add_guideline, monkeypatch, entrance):
     """Each attempt to reach another host is noted and refused, before even its name is looked up."""
     add_guideline("Check the purchase date first.", "The customer wants a refund for an order")

@@ -23,6 +23,7 @@ def noise(size):
     return os.urandom(size).hex()
 
 
+@pytest.mark.slow
 def test_records_wait_on_disk_while_the_store_is_locked(sf, data, store, recorded):
     with locked(data):
         for number in range(3):
@@ -38,6 +39,7 @@ def test_records_wait_on_disk_while_the_store_is_locked(sf, data, store, recorde
 
 
 @pytest.mark.parametrize("heir", ["start", "command", "running"])
+@pytest.mark.slow
 def test_the_spool_outlives_a_killed_process(start, sf, open_surefoot, data, cli, store, recorded, heir):
     with locked(data):
         process = start("""
@@ -59,6 +61,7 @@ def test_the_spool_outlives_a_killed_process(start, sf, open_surefoot, data, cli
     assert tally(recorded()) == (2, 2, 2)
 
 
+@pytest.mark.slow
 def test_a_file_that_is_delivered_twice_counts_once(sf, data, store, cli, recorded, tmp_path):
     with locked(data):
         attempt(sf, "r")
@@ -86,6 +89,7 @@ def test_the_spool_gives_back_what_it_was_given(store):
     assert [store.spool.read(file) for file in store.spool.files()] == [records]
 
 
+@pytest.mark.slow
 def test_a_full_spool_drops_steps_and_keeps_outcomes(open_surefoot, data, store, recorded, caplog):
     sf = open_surefoot(spool_mb=1)
     with locked(data):
@@ -120,6 +124,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "-l", disk], check=True)
 
 
+@pytest.mark.slow
 def test_on_a_full_disk_records_wait_on_another(small_disk, open_surefoot, temporary):
     sf = open_surefoot(data=small_disk / "data")
     with pytest.raises(OSError, match="No space"):
@@ -136,6 +141,7 @@ def test_on_a_full_disk_records_wait_on_another(small_disk, open_surefoot, tempo
     assert not list(temporary.glob("surefoot-spool-*"))
 
 
+@pytest.mark.slow
 def test_a_store_that_may_not_grow(start, cli, recorded):
     _, err = output(
         start("""
@@ -154,6 +160,7 @@ def test_a_store_that_may_not_grow(start, cli, recorded):
     assert tally(recorded()) == (4, 4, 4)
 
 
+@pytest.mark.slow
 def test_with_nowhere_to_write_memory_is_bounded_and_drops_are_counted(
     open_surefoot, data, temporary, recorded, monkeypatch
 ):
@@ -172,6 +179,7 @@ def test_with_nowhere_to_write_memory_is_bounded_and_drops_are_counted(
     assert dropped(sf) == {"write_queue_full": 3}
 
 
+@pytest.mark.slow
 def test_what_is_lost_at_exit_is_logged(start, data):
     data.write_text("not a folder")
     out, err = output(

@@ -172,6 +172,7 @@ def test_a_run_whose_pins_cannot_be_read_is_degraded(sf, model, rule, data, reco
     assert (run.degraded, run.arm, RULE in str(model.seen)) == (True, "guided", False)
 
 
+@pytest.mark.slow
 def test_the_call_goes_on_without_the_embedder(open_surefoot, model, rule, tmp_path, caplog):
     asker(open_surefoot(embedder=str(tmp_path)), model)(user(REFUND))
     assert model.seen == [[user(REFUND)]]

@@ -175,6 +175,7 @@ def test_reasoning_keeps_its_blocks_and_signatures():
     ]
 
 
+@pytest.mark.slow
 def test_litellm_dumps_lose_their_null_fields():
     import litellm
 

@@ -139,6 +139,7 @@ def test_deltas_stand_in_for_a_missing_output():
     assert cut.replies[0]["tool_calls"] == [call("k1", "weather", '{"city": ')]
 
 
+@pytest.mark.slow
 def test_litellm_event_types_are_read():
     from litellm.types.llms.openai import ResponsesAPIStreamEvents
 

@@ -17,6 +17,8 @@ from tests.scripted import Model, asker
 from tests.server.clients import eventually
 from tests.upstream import user
 
+pytestmark = pytest.mark.slow
+
 AXES = np.eye(8, dtype=np.float32)
 
 

@@ -14,7 +14,7 @@ from tests.server.provider import PATHS
 from tests.server.test_runs import LUGGAGE, REFUND, counts, lengths
 from tests.upstream import says, system, user
 
-pytestmark = pytest.mark.usefixtures("shared")
+pytestmark = [pytest.mark.usefixtures("shared"), pytest.mark.slow]
 
 
 @pytest.fixture

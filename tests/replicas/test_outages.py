@@ -13,6 +13,8 @@ from tests.server.clients import eventually
 from tests.server.test_runs import REFUND, counts
 from tests.upstream import user
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server():

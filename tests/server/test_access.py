@@ -23,11 +23,13 @@ def test_an_open_address_needs_a_token(cli):
     assert (result.code, "SUREFOOT_TOKEN" in result.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_port_in_use_is_explained(spawn, provider):
     with pytest.raises(AssertionError, match=r"Error: Cannot listen on 127\.0\.0\.1"):
         spawn("--port", provider.origin.rpartition(":")[2])
 
 
+@pytest.mark.slow
 def test_the_token_guards_all_but_readiness(serve, provider, monkeypatch):
     monkeypatch.setenv("SUREFOOT_TOKEN", TOKEN)
     proxy = serve()
@@ -80,6 +82,7 @@ def test_a_page_from_another_origin_is_refused(proxy, provider, headers):
     assert provider.seen == []
 
 
+@pytest.mark.slow
 def test_its_own_pages_and_links_to_them_are_let_in(proxy):
     link = {"sec-fetch-site": "cross-site", "sec-fetch-dest": "document"}
     for headers in ({"origin": proxy.url}, {"host": "localhost:1"}, {"host": "[::1]:1"}, link):
@@ -137,6 +140,7 @@ def test_malformed_http_is_counted_and_its_key_is_not_logged(proxy, caplog, head
     assert proxy.pipeline.counters.snapshot()["refused", "malformed_http"] == 1
 
 
+@pytest.mark.slow
 def test_a_body_of_33_megabytes_is_relayed_and_recorded(proxy):
     assert proxy.post(PATHS["chat"], json=body_for("chat", "x" * 33 * 2**20)).is_success
     assert len(proxy.steps()[0].request.messages[0]["content"]) == 33 * 2**20
@@ -150,6 +154,7 @@ VALUES = st.recursive(
 
 
 @given(VALUES, st.integers(-(2**70), 2**70))
+@pytest.mark.slow
 def test_any_body_is_written_out_as_it_was_read(value, number):
     body = {"x": value, "n": number}
     assert repr(json.loads(jsonio.dumps(parse_object(json.dumps(body).encode())))) == repr(body)

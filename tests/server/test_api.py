@@ -19,6 +19,7 @@ def scrape(proxy):
     }
 
 
+@pytest.mark.slow
 def test_an_outcome_is_on_disk_when_it_is_acknowledged(proxy, store, cli):
     run = proxy.post(PATHS["chat"], json=body_for("chat")).headers["x-surefoot-run"]
     outcome = {"passed": True, "score": 0.5, "note": "fine", "metrics": {"turns": 2}}
@@ -50,7 +51,9 @@ def test_a_bad_outcome_is_refused(proxy, store, body):
     assert store.runs.get("r").outcome is None
 
 
-def test_unknown_runs_and_bad_report_options(proxy):
+@pytest.mark.slow
+def test_unknown_runs_and_bad_report_options(proxy, monkeypatch):
+    monkeypatch.setattr("surefoot.pipeline.core._ARRIVAL_SECONDS", 0)
     assert proxy.get("/api/runs/none").status_code == 404
     assert proxy.post("/api/runs/none/outcome", json={"passed": True}).status_code == 404
     for query in ("k=0", "k=x", "k=-1", "k=²", "k=" + "9" * 5000, "by=moon", "agnet=a"):
@@ -58,6 +61,7 @@ def test_unknown_runs_and_bad_report_options(proxy):
     assert proxy.get("/api/report").json()["arms"] == {}
 
 
+@pytest.mark.slow
 def test_with_no_model_it_still_serves_the_rest(serve):
     proxy = serve(upstream=None)
     refusal = proxy.post(PATHS["chat"], json=body_for("chat"))
@@ -66,6 +70,7 @@ def test_with_no_model_it_still_serves_the_rest(serve):
     assert proxy.runs() == []
 
 
+@pytest.mark.slow
 def test_the_counters(serve, add_guideline):
     add_guideline("Check the order.", "I want a refund")
     proxy = serve(probe={"rate": 1, "samples": 2, "daily_calls": 2})
@@ -92,6 +97,7 @@ def test_the_counters(serve, add_guideline):
     assert ("pass_hat", "guided", "4") not in found
 
 
+@pytest.mark.slow
 def test_arms_cannot_add_labels_without_bound(proxy, store):
     odd = 'a"\n' + "x" * 500
     store.save([Run(str(n), "t", f"{odd}{n}", outcome=Outcome(True)) for n in range(50)] + [Run("c", "t")])
@@ -100,6 +106,7 @@ def test_arms_cannot_add_labels_without_bound(proxy, store):
     assert (len(arms), arms[0], found["arms_not_shown",]) == (metrics.MAX_ARMS, "control", 31)
 
 
+@pytest.mark.slow
 def test_a_slow_store_holds_up_neither_a_scrape_nor_a_call(proxy, store):
     store.save([Run("r", "t")])
     eventually(lambda: ("runs", "control") in scrape(proxy))

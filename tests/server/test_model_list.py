@@ -9,6 +9,8 @@ from tests.server.provider import EVENTS, PATHS, Raw
 from tests.server.test_relay import HELLO, endless
 from tests.upstream import user
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def listed(serve, provider, monkeypatch):

@@ -265,6 +265,7 @@ def test_a_key_that_the_provider_quotes_is_not_stored(serve, provider):
     assert {step.response.error for step in proxy.steps()} == {"HTTP 401: Bad key [redacted]"}
 
 
+@pytest.mark.slow
 def test_calls_go_on_without_a_store(serve, tmp_path):
     (tmp_path / "file").touch()
     proxy = serve(data=tmp_path / "file" / "data")

@@ -65,6 +65,7 @@ def test_interleaved_runs_with_a_clock_in_the_prompt_are_told_apart(proxy, style
     assert first == again != other
 
 
+@pytest.mark.slow
 def test_identical_concurrent_runs_stay_apart(proxy, provider):
     together = threading.Barrier(6, timeout=30)
     provider.script = lambda seen: (together.wait(), "the same")[1]
@@ -121,6 +122,7 @@ def test_a_conversation_first_seen_midway_keeps_its_earlier_messages(serve, prov
 
 @pytest.mark.parametrize("named", [False, True])
 @pytest.mark.parametrize("style", STYLES)
+@pytest.mark.slow
 def test_a_strict_provider_accepts_a_guided_run_across_restarts_and_retirement(
     serve, provider, guidelines, cli, style, named
 ):
@@ -152,6 +154,7 @@ def test_the_strict_provider_does_refuse(provider):
     assert "one system message" in httpx.post(provider.url + "/responses", json=two).text
 
 
+@pytest.mark.slow
 def test_guided_runs_outlive_sigterm_and_kill(spawn, provider, guidelines, store):
     server = spawn().ready()
     talks = [Talk(style, server.url, **named) for style in STYLES for named in ({}, {"run": style})]
@@ -169,6 +172,7 @@ def test_guided_runs_outlive_sigterm_and_kill(spawn, provider, guidelines, store
 @pytest.mark.parametrize("lost", [1, 5])
 @pytest.mark.parametrize("named", [{}, {"run": "r-1"}])
 @pytest.mark.parametrize("style", ["chat", "messages", "leading"])
+@pytest.mark.slow
 def test_a_run_is_found_although_a_crash_lost_its_last_steps(serve, guidelines, data, style, named, lost):
     proxy = serve()
     talk = Talk(style, proxy.url, **named)
@@ -206,6 +210,7 @@ def test_a_chain_may_branch_and_retry(proxy, provider):
     assert lengths(proxy) == [5]
 
 
+@pytest.mark.slow
 def test_the_next_request_may_come_before_the_stream_has_ended(proxy, provider):
     asked_again = threading.Event()
 
@@ -230,6 +235,7 @@ def test_the_next_request_may_come_before_the_stream_has_ended(proxy, provider):
     assert proxy.steps()[0].response.usage.input == 3
 
 
+@pytest.mark.slow
 def test_sigterm_finishes_open_streams_and_flushes(spawn, provider, store):
     server, go_on = spawn(), threading.Event()
 

@@ -6,6 +6,8 @@ import pytest
 from tests.server.provider import Use
 from tests.upstream import Refuse, system, user
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def options(provider):

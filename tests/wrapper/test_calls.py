@@ -257,7 +257,8 @@ def test_a_doubtful_outcome_is_refused(sf, arguments):
         run.outcome(**arguments)
 
 
-def test_an_outcome_for_an_unknown_run_is_refused(sf):
+def test_an_outcome_for_an_unknown_run_is_refused(sf, monkeypatch):
+    monkeypatch.setattr("surefoot.pipeline.core._ARRIVAL_SECONDS", 0)
     with pytest.raises(surefoot.InputError, match="no run with id 'typo'"):
         sf.outcome("typo", passed=True)
 
@@ -296,6 +297,8 @@ for worker in workers: worker.join()
 def test_crashes_in_a_pool_are_not_lost(recorded):
     script = """
 import contextlib, multiprocessing, surefoot
+
+pytestmark = pytest.mark.slow
 sf = surefoot.Surefoot()
 def attempt(number):
     with contextlib.suppress(KeyError), sf.run(task="t"):

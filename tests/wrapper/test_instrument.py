@@ -4,6 +4,8 @@ from litellm import acompletion, completion
 
 from tests.upstream import Refuse, user
 
+pytestmark = pytest.mark.slow
+
 
 class Agent:
     ask = staticmethod(litellm.completion)

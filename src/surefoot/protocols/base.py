@@ -153,7 +153,7 @@ class Protocol(ABC):
 
     def keeps_history(self, request: Request) -> bool:
         """Whether earlier turns live at the provider, so that `messages` holds only the new ones."""
-        return False
+        return bool(self.previous_response(request) or self.conversation(request))
 
     def hides_history(self, request: Request) -> bool:
         """Whether the model sees earlier turns that cannot be read from the request."""

@@ -67,7 +67,7 @@ class History:
         # Stands in for a reply's fingerprint, by which the next request finds this one.
         self.conversation = _hash(conversation.encode(errors="surrogatepass")) if conversation else None
         self.keeps_system_text = protocol.keeps_system_text(request)
-        self.is_chained = protocol.keeps_history(request)  # the provider holds the earlier turns
+        self.is_chained = bool(self.previous_response or conversation)  # the provider holds the earlier turns
         # keys[i] identifies the first i turns.
         key = self.conversation or _hash((self.previous_response or "").encode(errors="surrogatepass"))
         self.keys = [key]

@@ -207,9 +207,6 @@ class _Responses(Protocol):
         named = bodies.sent_params(request).get("conversation")
         return as_text(named) or as_text(as_object(named).get("id")) or None
 
-    def keeps_history(self, request: Request) -> bool:
-        return bool(self.previous_response(request) or self.conversation(request))
-
     def hides_history(self, request: Request) -> bool:
         opaque = any(type_of(item) in ("compaction", "item_reference") for item in request.messages)
         return opaque or self.keeps_history(request)

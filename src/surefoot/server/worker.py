@@ -1,5 +1,9 @@
 """A second process for pages and figures. In the server's own, they would hold the GIL while calls wait."""
 
+# Not a process pool, since those run one job at a time in each process. With loky, an empty job waited
+# 506 ms behind one of 500 ms, as a page would behind a report. Each further process takes 108 MB and
+# 1.5 s to start, and would work out its own `Snapshots`.
+
 from __future__ import annotations
 
 import asyncio
