@@ -9,7 +9,7 @@ import surefoot
 from tests.scripted import Model, asker
 from tests.upstream import user
 
-HEAVY = {"litellm", "chromadb", "torch", "sentence_transformers", "scipy"}
+HEAVY = {"litellm", "chromadb", "torch", "onnxruntime", "tokenizers", "sentence_transformers", "scipy"}
 
 
 def test_the_public_names():
@@ -24,6 +24,7 @@ def test_the_public_names():
     assert all(getattr(surefoot, name) for name in surefoot.__all__)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -36,8 +37,9 @@ def test_heavy_libraries_wait_until_they_are_needed(arguments):
     ended = subprocess.run(
         [sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True, check=True
     )
-    imported = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
-    assert "surefoot.errors" in imported
+    # By package, since a module that `import_module` loads is not listed, though its submodules are.
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in ended.stderr.splitlines()}
+    assert "surefoot" in imported
     assert not imported & HEAVY
 
 

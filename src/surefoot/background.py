@@ -1,7 +1,5 @@
 """Keeps slow or failing work from holding the agent up: a bounded pool of threads, and a cooldown."""
 
-from __future__ import annotations
-
 import os
 import threading
 import time

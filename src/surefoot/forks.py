@@ -1,7 +1,5 @@
 """What a forked child must not inherit."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading
@@ -12,7 +10,7 @@ _locks: weakref.WeakSet[Any] = weakref.WeakSet()
 _inherited_modules: frozenset[str] = frozenset()
 
 
-def lock() -> threading.RLock:
+def lock() -> "threading.RLock":
     """A reentrant lock that is free in a child, where the thread that held it does not exist."""
     made = threading.RLock()
     _locks.add(made)

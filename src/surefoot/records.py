@@ -1,11 +1,9 @@
 """The records that every layer shares. Times are Unix seconds and money is US dollars."""
 
-from __future__ import annotations
-
 import os
 import time
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from surefoot.kinds import KINDS, Kind
 
@@ -210,6 +208,41 @@ class Run:
         return self.outcome.passed if self.outcome else None
 
 
+@dataclass(frozen=True, slots=True)
+class RunChange:
+    """New values for some of a run's fields."""
+
+    run_id: str
+    values: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Graded:
+    run_id: str
+    outcome: Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class Matched:
+    guideline_id: str
+    run_id: str
+    version: int
+
+
+@dataclass(frozen=True, slots=True)
+class Probed:
+    """A live step's probe, which follows the step through the queue."""
+
+    run_id: str
+    step_id: str
+    started_at: float  # the step's
+    probe: Probe
+
+
+# What is written in the background. The spool stores the names of these classes and of their fields.
+Record = Run | Step | RunChange | Graded | Matched | Probed
+
+
 @dataclass(slots=True)
 class Trajectory:
     run: Run
@@ -233,7 +266,7 @@ class Spending:
     tokens: int = 0
     cost: float | None = None
 
-    def __add__(self, other: Spending) -> Spending:
+    def __add__(self, other: Self) -> "Spending":
         prices = [cost for cost in (self.cost, other.cost) if cost is not None]
         return Spending(self.calls + other.calls, self.tokens + other.tokens, sum(prices) if prices else None)
 
@@ -271,7 +304,7 @@ class Guideline:
     form: str = "manual"  # a key of KINDS
     placement: Placement = "system"
     cue: str = OPENING  # the kind of step that it is matched against
-    floor: float | None = None  # the least similarity that it reaches, where that is not the setting's
+    floor: float | None = None  # its match threshold, where that is not the setting's
     margin: float = 0.0  # how much nearer than to any counter-example a step must be
     version: int = 1
     verified: bool = False  # an outcome or a person stands behind it

@@ -1,10 +1,9 @@
 """Terminal output in which recorded text stays text: no markup, no escape codes."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import Self
 
 from rich import box
 from rich.console import Console
@@ -66,7 +65,7 @@ class ProgressBar:
         self._task = self._bar.add_task(label, total=total)
         self._live = sys.stderr.isatty()
 
-    def __enter__(self) -> ProgressBar:
+    def __enter__(self) -> Self:
         if self._live:
             self._bar.start()
         return self

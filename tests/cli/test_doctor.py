@@ -8,7 +8,7 @@ from tests.faults.trouble import locked
 from tests.server.conftest import provider  # noqa: F401
 from tests.server.provider import Raw
 
-pytestmark = pytest.mark.sqlite
+pytestmark = [pytest.mark.sqlite, pytest.mark.slow]  # the checks load the embedder and Chroma
 
 
 @pytest.fixture
@@ -42,7 +42,8 @@ def test_bad_settings(trouble, tmp_path):
     assert (code, "probe.rate" in found["settings"]["detail"]) == (1, True)
 
 
-def test_a_locked_store_with_records_waiting(trouble, store, data):
+def test_a_locked_store_with_records_waiting(trouble, store, data, monkeypatch):
+    monkeypatch.setattr("surefoot.cli.diagnostics._LOCK_SECONDS", 0.05)
     store.database.open()
     store.spool.add([Run("r")])
     with locked(data):

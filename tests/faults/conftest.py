@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import tempfile
@@ -29,7 +30,7 @@ def temporary(tmp_path, monkeypatch):
 @pytest.fixture
 def start(monkeypatch):
     """Starts a script in a process of its own."""
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
     monkeypatch.setenv("SUREFOOT_PROBE__RATE", "0")
     started = []
 

@@ -16,7 +16,7 @@ from tests.scripted import Model, asker
 from tests.server.clients import eventually
 from tests.upstream import says, user
 
-pytestmark = pytest.mark.sqlite
+pytestmark = [pytest.mark.sqlite, pytest.mark.slow]
 
 
 def noise(size):

@@ -37,9 +37,10 @@ def redacting(monkeypatch):
 
 
 @pytest.mark.sqlite
-@pytest.mark.parametrize("how", [{"patterns": PATTERNS}, {"function": "tests.test_redaction:hide"}])
+@pytest.mark.parametrize("how", [{"patterns": PATTERNS}, {"function": "tests.privacy.test_redaction:hide"}])
 @pytest.mark.parametrize("spooled", [False, True])
-def test_nothing_that_is_stored_holds_it(open_surefoot, data, cli, recorded, how, spooled):
+def test_nothing_that_is_stored_holds_it(open_surefoot, data, cli, recorded, how, spooled, monkeypatch):
+    monkeypatch.setattr("surefoot.store.writer._LOCK_SECONDS", 0.02)
     sf = open_surefoot(redact=how | {"labels": True}, probe={"rate": 0 if spooled else 1})
     model = Model(lambda messages: calls("mail", to=ADDRESS))
     messages = [system(f"Help {ADDRESS}"), user(f"I am {ADDRESS}")]
@@ -139,6 +140,7 @@ def test_tasks_that_differed_stay_different(open_surefoot, recorded):
 
 
 @pytest.mark.parametrize("named", [False, True])
+@pytest.mark.slow
 def test_a_conversation_keeps_its_run_and_its_pins_across_restarts(
     redacting, open_surefoot, add_guideline, recorded, named
 ):
@@ -173,6 +175,7 @@ def test_imports_are_redacted_and_still_known_a_second_time(redacting, cli, data
 
 
 @pytest.mark.sqlite
+@pytest.mark.slow
 def test_learning_sees_only_what_was_stored(redacting, world, cli):  # noqa: F811
     for reply, passed in ((RIGHT, True), (WRONG, False)):
         world.record(reply, passed, f"{LATE}, says {ADDRESS}")
@@ -187,6 +190,7 @@ def test_learning_sees_only_what_was_stored(redacting, world, cli):  # noqa: F81
     )
 
 
+@pytest.mark.slow
 def test_a_guideline_that_would_teach_the_placeholder_is_held(redacting, world, cli, store, monkeypatch):  # noqa: F811
     monkeypatch.setenv("SUREFOOT_LEARN__FORMS", '["written"]')
     world.author["write"] = "When it is late, refund and write to [redacted]."

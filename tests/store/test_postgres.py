@@ -1,19 +1,25 @@
 """What SQLite's single writer gives for nothing, on a server that has many."""
 
 import random
+import shutil
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import MetaData, create_engine
 
-import surefoot.store
+import surefoot
 from surefoot.config import load_settings
 from surefoot.errors import InputError, StoreError
 from surefoot.records import Guideline, Outcome, Pin, Request, Response, Run, Situation, Step, Usage
-from surefoot.store import Graded, RunFilter, Store, Writer, leases
+from surefoot.store import Graded, RunFilter, Store, Writer, leases, migrations, tables
 from surefoot.telemetry.monitoring import Counters
 from tests.replicas.servers import PASSWORD, free_port
 from tests.upstream import says, user
@@ -47,6 +53,7 @@ def together(stores, work):
         return list(pool.map(begin, range(len(stores))))
 
 
+@pytest.mark.slow
 def test_replicas_may_create_the_tables_together(postgres_url, stores, data):
     script = (
         "import sys, alembic.command\nfrom surefoot.config import load_settings\n"
@@ -65,6 +72,31 @@ def test_replicas_may_create_the_tables_together(postgres_url, stores, data):
     assert [process.returncode for process in processes] == [0] * 3
     assert stores[0].switch.read().revision == 0
     assert not (data / "surefoot.db").exists()
+
+
+def test_the_first_releases_rows_are_migrated_as_on_sqlite(stores, data, monkeypatch):
+    shutil.unpack_archive(Path(__file__).parents[1] / "releases/0.1.0/store.zip", data)
+    released, schema = create_engine(f"sqlite:///{data}/surefoot.db"), MetaData()
+    with monkeypatch.context() as patch:
+        patch.setattr(migrations, "FORMAT", "0001")
+        with released.connect() as source, stores[0].database.write() as target:
+            assert migrations.stored_format(source) == migrations.stored_format(target) == "0001"
+            schema.reflect(target)
+            for table in schema.tables.values():
+                target.execute(table.delete())
+                if rows := source.execute(table.select()).mappings().all():
+                    target.execute(table.insert(), rows)
+    released.dispose()
+
+    def content(store):
+        return list(store.trajectories(RunFilter())), store.guidelines.all(), set(store.findings.unchecked())
+
+    with closing(Store(data)) as local:
+        migrated = content(stores[1])
+        assert all(migrated)
+        assert migrated == content(local)
+    with stores[1].database.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
 
 def test_the_budget_is_shared_and_never_passed(stores):
@@ -100,6 +132,7 @@ def test_edits_at_one_moment_each_get_a_version(stores):
     assert stores[0].switch.read().revision == 20
 
 
+@pytest.mark.slow
 def test_batches_with_the_same_rows_in_any_order_do_not_deadlock(stores):
     with stores[0].database.write() as connection:  # slow inserts, so that the transactions overlap
         connection.exec_driver_sql(
@@ -143,6 +176,7 @@ def test_an_id_too_long_for_an_index_holds_up_nothing_else(stores):
     assert counters.snapshot()["dropped", "unwritable_record"] == 1
 
 
+@pytest.mark.slow
 def test_a_lease_has_one_holder_until_it_is_let_go(stores, monkeypatch):
     monkeypatch.setattr(leases, "LEASE_SECONDS", 2)
     with (
@@ -197,11 +231,11 @@ def test_a_server_that_is_down_is_named_without_its_password(scheme):
 
 
 def test_a_missing_driver_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "psycopg", None)
-    monkeypatch.delitem(sys.modules, "surefoot.store.postgres_driver", raising=False)
-    monkeypatch.delattr(surefoot.store, "postgres_driver", raising=False)
-    with pytest.raises(InputError, match="`postgres` extra"):
-        surefoot.Surefoot(store={"url": f"postgresql://127.0.0.1:{free_port()}/db"})
+    with monkeypatch.context() as patch:  # with --servers, the fixtures need the driver afterwards
+        patch.setitem(sys.modules, "psycopg", None)
+        patch.delitem(sys.modules, "surefoot.store.postgres", raising=False)
+        with pytest.raises(InputError, match="`postgres` extra"):
+            surefoot.Surefoot(store={"url": f"postgresql://127.0.0.1:{free_port()}/db"})
 
 
 def test_the_demo_stays_out_of_a_shared_store(postgres_url, cli, monkeypatch):

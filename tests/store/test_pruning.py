@@ -8,8 +8,9 @@ from contextlib import closing
 import pytest
 from sqlalchemy import func, select
 
-from surefoot.records import Outcome, Pin, Probe, Request, Response, Run, Step
+from surefoot.records import Guideline, Outcome, Pin, Probe, Request, Response, Run, Situation, Step
 from surefoot.store import Graded, Probed, tables
+from surefoot.store.evaluations import Evaluation
 from tests.faults.trouble import attempt, files_holding
 from tests.guidelines.conftest import LATE, RIGHT, WRONG, learn, world  # noqa: F401
 from tests.upstream import says, system, user
@@ -45,7 +46,10 @@ def filled(store):
     return store
 
 
-def test_old_runs_lose_their_content_and_keep_their_figures(filled, cli):
+def test_old_runs_lose_their_content_and_keep_their_figures(filled, cli, monkeypatch):
+    for module in ("pruning", "runs"):
+        monkeypatch.setattr(f"surefoot.store.{module}._PAGE", 2)
+
     def figures():
         arm = cli("report", "--json", "--k", "2").json["arms"]["control"]
         return [arm[name] for name in ("runs", "errored", "mean", "pass_hat", "pass_at", "triage")]
@@ -73,7 +77,8 @@ def test_it_is_gone_from_the_files_while_another_process_has_them_open(filled, c
 
 
 @pytest.mark.sqlite
-def test_a_reader_that_keeps_a_copy_alive_is_reported(filled, cli, data):
+def test_a_reader_that_keeps_a_copy_alive_is_reported(filled, cli, data, monkeypatch):
+    monkeypatch.setattr("surefoot.store.pruning._READER_MILLISECONDS", 50)
     with closing(sqlite3.connect(data / "surefoot.db")) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM steps").fetchone()
@@ -97,6 +102,7 @@ def test_records_that_were_on_their_way_do_not_bring_it_back(filled):
     assert rows(filled, "probes") == [2]
 
 
+@pytest.mark.slow
 def test_writers_that_share_content_with_what_is_pruned_lose_nothing(store):
     def write(worker):
         for number in range(15):
@@ -125,7 +131,8 @@ def test_a_running_process_prunes_by_the_retention_setting(filled, open_surefoot
 
 
 @pytest.mark.sqlite
-def test_a_guideline_keeps_its_reach_and_loses_the_runs_words(world, learn, cli, store, data):  # noqa: F811
+@pytest.mark.slow
+def test_a_guideline_matches_as_before_and_loses_the_runs_words(world, learn, cli, store, data):  # noqa: F811
     text = f"{LATE} for the zebracorn"
     ids = [world.record(RIGHT, True, text), world.record(WRONG, False, text)]
     with store.database.write() as connection:
@@ -143,6 +150,29 @@ def test_a_guideline_keeps_its_reach_and_loses_the_runs_words(world, learn, cli,
     world.sf.close()
     assert cli(*arguments, "--older-than", "0m").json["guidelines"] == []
     assert files_holding("zebracorn", data) == []
+
+
+@pytest.mark.parametrize("form", ["written", "primer"])
+@pytest.mark.parametrize(
+    ("holds", "run", "text"),
+    [
+        ({"decision": says("refund")}, "old", "[pruned]"),
+        ({"decision": says("refund")}, "older", "words"),
+        ({"action": "refund"}, "older", "words"),
+        ({}, "older", "[pruned]"),
+        ({}, "new", "words"),
+    ],
+)
+def test_what_a_guideline_holds_tells_which_sources_it_quotes(filled, form, holds, run, text):
+    sources = [{"run": name, "step": name, "task": "t"} for name in ("old", "older")]
+    situations = [Situation("when", vector=b"\xfb\xff")]
+    guideline = Guideline("words", situations, status="retired", form=form, sources=sources, **holds)
+    filled.guidelines.save(guideline)
+    filled.evaluations.save(Evaluation("e", 1, {}), {})
+    filled.evaluations.freeze("e", 1, [guideline])
+    filled.pruning.prune([run])
+    copies = [filled.guidelines.get(guideline.id), *filled.evaluations.frozen("e")]
+    assert [(each.text, each.situations) for each in copies] == [(text, situations)] * 2
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ def test_only_its_owner_can_read_it(store, data):
     assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in [data, *data.iterdir()]} == {0}
 
 
+@pytest.mark.slow
 def test_processes_may_create_one_store_together(data, store):
     script = "import sys, surefoot\nwith surefoot.Surefoot() as sf, sf.run(id=sys.argv[1]): pass"
     processes = [subprocess.Popen([sys.executable, "-c", script, str(number)]) for number in range(4)]
@@ -90,6 +91,16 @@ def test_a_step_comes_back_as_it_went_in(store):
     assert list(stored.request.tools[0]["function"]["parameters"]) == ["b", "a"]
 
 
+def test_text_that_a_database_would_refuse_is_stored_and_found(store):
+    odd = "lone \ud800, NUL \x00"
+    step = step_with([user("a")], run_id=odd)
+    step.response.id = odd
+    store.save([Run(odd, task=odd, tags=(odd,), model=odd), step, Graded(odd, Outcome(True, note=odd))])
+    assert store.runs.get(odd).outcome.note == "lone ?, NUL ?"
+    assert store.runs.count(RunFilter(ids=(odd,), task=odd, tags=(odd,), model=odd)) == 1
+    assert store.steps.by_response(odd).id == step.id
+
+
 @pytest.mark.sqlite
 def test_a_long_run_grows_with_its_messages_not_their_square(store, data):
     messages = [user(f"message {number}") for number in range(300)]
@@ -100,12 +111,20 @@ def test_a_long_run_grows_with_its_messages_not_their_square(store, data):
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.lists(st.lists(st.sampled_from("ab"), max_size=40), max_size=4), max_size=3))
+@pytest.mark.slow
 def test_any_overlapping_histories_read_back(store, batches):
     batches = [[step_with(list(map(user, letters))) for letters in batch] for batch in batches]
     for batch in batches:
         store.save(batch)
     saved = [step for batch in batches for step in batch]
     assert store.steps.get([step.id for step in saved]) == saved
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_runs_come_oldest_first_across_pages(store, monkeypatch, size):
+    monkeypatch.setattr("surefoot.store.runs._PAGE", size)
+    store.save([Run(name, started_at=at) for name, at in {"a": 2, "d": 1, "c": 1, "b": 1}.items()])
+    assert [run.id for run in store.runs.each(RunFilter())] == ["b", "c", "d", "a"]
 
 
 def test_the_latest_outcome_stands_whatever_the_order_of_arrival(store):

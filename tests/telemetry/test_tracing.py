@@ -19,6 +19,7 @@ def spans(monkeypatch):
     return exporter.get_finished_spans
 
 
+@pytest.mark.slow
 def test_a_step_and_its_probe_join_the_hosts_trace(spans, open_surefoot, upstream):
     sf = open_surefoot(tracing=True, probe={"rate": 1})
     with trace.get_tracer("host").start_as_current_span("ticket") as ticket, sf.run(task="t") as run:
@@ -79,6 +80,7 @@ def serve_one_traced_call(upstream, monkeypatch):
         server.end()
 
 
+@pytest.mark.slow
 def test_serve_exports_to_a_collector(upstream, monkeypatch):
     from concurrent.futures import ThreadPoolExecutor
 
@@ -106,6 +108,7 @@ def test_serve_exports_to_a_collector(upstream, monkeypatch):
     assert received == ["chat m"]
 
 
+@pytest.mark.slow
 def test_serve_exports_over_http_by_default(upstream, monkeypatch):
     from http.server import BaseHTTPRequestHandler, HTTPServer
     from threading import Thread

@@ -1,7 +1,5 @@
 """The `surefoot` command. Commands import what they need when they run, so `--help` is quick."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import Annotated

@@ -1,7 +1,5 @@
 """Checks an installation, and says how to mend what is wrong with it."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import shutil

@@ -4,8 +4,11 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
+
+from surefoot.records import Json, Record, Run, RunChange, Step
 
 REDACTED = "[redacted]"
 
@@ -64,6 +67,31 @@ def scrub_fields(value: Any) -> Any:
         else:
             clean[name] = scrub_fields(item)
     return clean
+
+
+def without_credentials(record: Record) -> Record:
+    """The record, or a copy of it, with no credential in its parameters, tools, route or error."""
+    if isinstance(record, Step):
+        request, response, route = record.request, record.response, record.route
+        tools = request.tools and list(map(_scrub_tool, request.tools))
+        return replace(
+            record,
+            request=replace(request, params=scrub_fields(request.params), tools=tools),
+            response=replace(response, error=scrub(response.error)) if response.error else response,
+            route=replace(route, options=scrub_fields(route.options), headers=scrub_fields(route.headers)),
+            marks=record.marks if record.redacted else b"",
+        )
+    if isinstance(record, Run) and record.error:
+        return replace(record, error=scrub(record.error))
+    if isinstance(record, RunChange) and record.values.get("error"):
+        return replace(record, values=record.values | {"error": scrub(record.values["error"])})
+    return record
+
+
+def _scrub_tool(tool: Json) -> Any:
+    """Only tools that the provider runs carry credentials; walking the others would be wasted time."""
+    client_run = not isinstance(tool, dict) or tool.get("type") in (None, "function", "custom")
+    return tool if client_run else scrub_fields(tool)
 
 
 def secrets_among(value: Any) -> Iterator[str]:

@@ -1,22 +1,21 @@
 """Takes what the `redact` settings name out of records, before they are stored or spooled."""
 
-from __future__ import annotations
-
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from itertools import takewhile
 from typing import Any, TypeVar
 
-from surefoot import jsonio
-from surefoot.config import RedactSettings
-from surefoot.privacy.credentials import REDACTED
-from surefoot.records import Finding, Json, Outcome, Probe, Request, Response, Run, Steadied, Step, Trajectory
-from surefoot.telemetry.monitoring import Counters
+from cachetools import LRUCache, cached
 
-R = TypeVar("R", Step, Request, Response, Probe, Outcome, Run, Finding, Steadied)
+from surefoot import forks, jsonio, records
+from surefoot.config import RedactSettings
+from surefoot.privacy.credentials import REDACTED, without_credentials
+from surefoot.records import Finding, Json, Outcome, Probe, Record, Run, Step, Trajectory
+
+R = TypeVar("R")
 
 # These hold a request together, and a replay would be refused without them.
 _STRUCTURE = frozenset(
@@ -32,12 +31,29 @@ _CACHED_MESSAGES = 4096
 class Redactor:
     """No method changes its argument. What has nothing to remove comes back as the very same object."""
 
-    def __init__(self, settings: RedactSettings | None = None, counters: Counters | None = None) -> None:
+    def __init__(
+        self, settings: RedactSettings | None = None, on_failure: Callable[[str], object] = lambda _: None
+    ) -> None:
+        """`on_failure` is told each time that `redact.function` fails, in words that quote no text."""
         self._settings = settings = settings or RedactSettings()
-        self._counters = counters or Counters()
+        self._on_failure = on_failure
         self.active = bool(settings.patterns or settings.function)
-        self._changed: dict[bytes, Json | None] = {}  # by a message's hash; None where it stays as it is
+        self._changed = cached(LRUCache(_CACHED_MESSAGES), _digest, forks.lock())(self._changed_message)
         self._last: tuple[Sequence[Json], list[Json]] = (), []
+
+    def record(self, record: Record) -> Record:
+        """A record as it may be stored or spooled: redacted, and without credentials."""
+        if isinstance(record, Step):
+            record = self.step(record)
+        elif isinstance(record, Run):
+            record = self.run(record)
+        elif isinstance(record, records.Probed):
+            record = _with(record, probe=self.probe(record.probe))
+        elif isinstance(record, records.Graded):
+            record = _with(record, outcome=self.outcome(record.outcome))
+        elif isinstance(record, records.RunChange) and self.active:
+            record = _with(record, values=self._run_fields(record.values))
+        return without_credentials(record)
 
     def trajectory(self, trajectory: Trajectory) -> Trajectory:
         return Trajectory(self.run(trajectory.run), list(map(self.step, trajectory.steps)))
@@ -66,12 +82,7 @@ class Redactor:
     def findings(self, found: tuple[Finding, ...] | None) -> tuple[Finding, ...] | None:
         """A user's own check may quote the conversation, and a model may call a tool anything."""
         redacted = tuple(
-            _with(
-                each,
-                tool=self.text(each.tool),
-                advice=self.text(each.advice),
-                procedure=self.text(each.procedure),
-            )
+            _with(each, **{name: self.text(getattr(each, name)) for name in ("tool", "advice", "procedure")})
             for each in found or ()
         )
         return redacted if found and redacted != found else found
@@ -82,10 +93,10 @@ class Redactor:
     def run(self, run: Run) -> Run:
         if not self.active:
             return run
-        fields = self.run_fields({name: getattr(run, name) for name in ("task", "tags", "answer", "error")})
+        fields = self._run_fields({name: getattr(run, name) for name in ("task", "tags", "answer", "error")})
         return _with(run, **fields, outcome=run.outcome and self.outcome(run.outcome))
 
-    def run_fields(self, values: Json) -> Json:
+    def _run_fields(self, values: Json) -> Json:
         ways = {"answer": self.text, "error": self.text, "task": self.label, "tags": self._labels}
         return {name: ways[name](value) if name in ways else value for name, value in values.items()}
 
@@ -113,20 +124,14 @@ class Redactor:
         """Every step repeats its conversation, so each message is looked at once."""
         last, theirs = self._last
         shared = sum(takewhile(bool, map(operator.is_, last, messages)))
-        redacted = [*theirs[:shared], *map(self._message, messages[shared:])]
+        redacted = [*theirs[:shared], *(self._changed(each) or each for each in messages[shared:])]
         self._last = tuple(messages), redacted
         return messages if all(map(operator.is_, messages, redacted)) else redacted
 
-    def _message(self, message: Json) -> Json:
-        key = sha256(jsonio.dumps(message)).digest()
-        try:
-            return self._changed[key] or message
-        except KeyError:
-            if len(self._changed) >= _CACHED_MESSAGES:
-                self._changed.clear()
-            redacted: Json = self._walk(message)
-            self._changed[key] = None if redacted is message else redacted
-            return redacted
+    def _changed_message(self, message: Json) -> Json | None:
+        """None where it stays as it is, so that the cache need not hold it."""
+        redacted: Json = self._walk(message)
+        return None if redacted is message else redacted
 
     def _walk(self, value: Any, *, data: bool = False) -> Any:
         """In `data`, such as a tool's arguments, numbers and keys count as text too."""
@@ -177,8 +182,12 @@ class Redactor:
             problem = f"returned {type(result).__name__}"
         except Exception as error:
             problem = f"raised {type(error).__name__}"  # its message may quote the text
-        self._counters.warn("failures", "redaction", error=f"redact.function {problem}; the text is withheld")
+        self._on_failure(f"redact.function {problem}; the text is withheld")
         return REDACTED
+
+
+def _digest(message: Json) -> bytes:
+    return sha256(jsonio.dumps(message)).digest()
 
 
 def _parsed(text: str) -> Any:
@@ -190,4 +199,4 @@ def _parsed(text: str) -> Any:
 
 def _with(record: R, **fields: Any) -> R:
     same = all(value is getattr(record, name) for name, value in fields.items())
-    return record if same else replace(record, **fields)
+    return record if same else replace(record, **fields)  # type: ignore[type-var]

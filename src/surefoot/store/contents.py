@@ -1,6 +1,7 @@
-"""Stores each distinct piece of JSON, and each list of messages, once."""
+"""Stores each distinct piece of JSON, and each list of messages, once.
 
-from __future__ import annotations
+A list of messages is a linked list, named by its head: the link that holds its last message.
+"""
 
 import operator
 from collections.abc import Iterable, Sequence
@@ -8,22 +9,21 @@ from hashlib import sha256
 from itertools import takewhile
 from typing import Any
 
-from sqlalchemy import BindParameter, Connection, bindparam, select
+from sqlalchemy import Connection, select
 
 from surefoot import jsonio
 from surefoot.records import Json
-from surefoot.store.database import chunks, insert_new
+from surefoot.store.database import IDS, insert_new, rows_for
 from surefoot.store.tables import contents, histories
 
 ID_BYTES = 16
 
 _ADD_CONTENT = insert_new(contents)
 _ADD_HISTORY = insert_new(histories)
-_IDS: BindParameter[Any] = bindparam("ids", expanding=True)
-_STORED_HISTORIES = select(histories.c.id).where(histories.c.id.in_(_IDS))
-_BODIES = select(contents.c.id, contents.c.body).where(contents.c.id.in_(_IDS))
-_tips = select(histories).where(histories.c.id.in_(_IDS)).cte(recursive=True)
-_ANCESTRY = select(_tips.union(select(histories).join(_tips, histories.c.id == _tips.c.before)))
+_STORED_HISTORIES = select(histories.c.id).where(histories.c.id.in_(IDS))
+_BODIES = select(contents.c.id, contents.c.body).where(contents.c.id.in_(IDS))
+_heads = select(histories).where(histories.c.id.in_(IDS)).cte(recursive=True)
+_ANCESTRY = select(_heads.union(select(histories).join(_heads, histories.c.id == _heads.c.before)))
 
 
 def _hash(data: bytes) -> bytes:
@@ -40,7 +40,7 @@ class ContentWriter:
     def __init__(self) -> None:
         self._bodies: dict[bytes, bytes] = {}
         self._links: dict[bytes, tuple[bytes | None, bytes, bytes]] = {}  # before, message, its body
-        self._tips: list[bytes] = []
+        self._heads: list[bytes] = []
         self._last: tuple[list[Json], list[bytes]] = [], []  # the latest history, with its links
 
     def add(self, value: Any) -> bytes:
@@ -56,17 +56,17 @@ class ContentWriter:
         last, links = self._last
         shared = sum(takewhile(bool, map(operator.is_, last, messages)))
         del links[shared:]
-        tip = links[-1] if links else None
+        head = links[-1] if links else None
         for message in messages[shared:]:
             body = jsonio.dumps(message)
-            before, message_id = tip, _hash(body)
-            tip = _hash((before or b"") + message_id)
-            self._links[tip] = before, message_id, body
-            links.append(tip)
+            before, message_id = head, _hash(body)
+            head = _hash((before or b"") + message_id)
+            self._links[head] = before, message_id, body
+            links.append(head)
         self._last = list(messages), links
-        if tip is not None:
-            self._tips.append(tip)
-        return tip
+        if head is not None:
+            self._heads.append(head)
+        return head
 
     def save(self, connection: Connection) -> None:
         """In the order of their ids, or two replicas with the same new rows could each wait for the other."""
@@ -83,22 +83,21 @@ class ContentWriter:
             connection.execute(_ADD_HISTORY, links)
 
     def _missing_links(self, connection: Connection) -> set[bytes]:
-        """Walk back from each tip, in growing strides, to a stored history: all before that is stored too."""
+        """Walk back from each head, in growing strides, to a stored link: all before it are stored too."""
         missing: set[bytes] = set()
-        frontier, stride = set(self._tips), 4
+        frontier, stride = set(self._heads), 4
         while frontier:
-            paths = [self._walk_back(tip, stride) for tip in frontier]
-            stored: set[bytes] = set()
-            for ids in chunks({link for path in paths for link in path}):
-                stored.update(connection.scalars(_STORED_HISTORIES, {"ids": ids}))
-            missing.update(link for path in paths for link in path if link not in stored)
+            paths = [self._walk_back(head, stride) for head in frontier]
+            asked = {link for path in paths for link in path}
+            stored = {link for (link,) in rows_for(connection, _STORED_HISTORIES, asked)}
+            missing |= asked - stored
             earlier = (self._links[path[-1]][0] for path in paths if path[-1] not in stored)
             frontier = {link for link in earlier if link is not None and link not in missing}
             stride *= 4
         return missing
 
-    def _walk_back(self, tip: bytes, limit: int) -> list[bytes]:
-        path = [tip]
+    def _walk_back(self, head: bytes, limit: int) -> list[bytes]:
+        path = [head]
         while len(path) < limit and (before := self._links[path[-1]][0]):
             path.append(before)
         return path
@@ -108,17 +107,13 @@ class ContentReader:
     """Loads what a batch of rows refers to. Equal contents come back as one shared object."""
 
     def __init__(
-        self, connection: Connection, ids: Iterable[bytes | None], tips: Iterable[bytes | None]
+        self, connection: Connection, ids: Iterable[bytes | None], heads: Iterable[bytes | None]
     ) -> None:
-        self._links: dict[bytes, tuple[bytes | None, bytes]] = {}
-        for chunk in chunks(set(filter(None, tips))):
-            for link, before, message in connection.execute(_ANCESTRY, {"ids": chunk}):
-                self._links[link] = before, message
+        links = rows_for(connection, _ANCESTRY, set(filter(None, heads)))
+        self._links = {link: (before, message) for link, before, message in links}
         wanted = {*filter(None, ids), *(message for _, message in self._links.values())}
         self._values = {
-            content_id: jsonio.loads_exactly(body)
-            for chunk in chunks(wanted)
-            for content_id, body in connection.execute(_BODIES, {"ids": chunk})
+            key: jsonio.loads_exactly(body) for key, body in rows_for(connection, _BODIES, wanted)
         }
 
     def get(self, content_id: bytes | None) -> Any:
@@ -127,9 +122,9 @@ class ContentReader:
     def get_each(self, joined: bytes) -> list[Json]:
         return [self._values[content_id] for content_id in split_ids(joined)]
 
-    def history(self, tip: bytes | None) -> list[Json]:
+    def history(self, head: bytes | None) -> list[Json]:
         messages = []
-        while tip is not None:
-            tip, message = self._links[tip]
+        while head is not None:
+            head, message = self._links[head]
             messages.append(self._values[message])
         return messages[::-1]

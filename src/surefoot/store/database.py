@@ -1,28 +1,24 @@
 """Connections and transactions, whichever the database. Every failure of it leaves here as a StoreError."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import threading
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, Executable, Table
-from sqlalchemy.dialects import postgresql
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.functions import GenericFunction
+from sqlalchemy import BindParameter, Connection, Engine, Executable, Table, bindparam, tuple_
+from sqlalchemy.dialects.postgresql import Insert  # both databases write ON CONFLICT alike
 
 from surefoot import jsonio
+from surefoot.background import Cooldown
 from surefoot.errors import StoreError
+from surefoot.privacy.redaction import Redactor
 from surefoot.records import Json
 from surefoot.store import migrations
-from surefoot.text import well_formed
 
 T = TypeVar("T")
 
@@ -32,6 +28,7 @@ ENGINE_OPTIONS: Json = {
     "json_serializer": lambda value: jsonio.dumps(value).decode(),
     "json_deserializer": jsonio.loads,
 }
+IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 _REOPEN_SECONDS = 1.0
 _MIGRATION_SECONDS = 5.0
 # Alembic keeps its context in module globals.
@@ -48,7 +45,7 @@ class Database(ABC):
         self.folder = folder
         self.name = name  # for messages, so without any password
         self._engine: Engine | None = None
-        self._failure: tuple[float, str] | None = None
+        self._reopening, self._why_closed = Cooldown(), ""
         self._claim_for_process()
 
     @property
@@ -84,14 +81,15 @@ class Database(ABC):
             self._claim_for_process()
         if self._engine is not None:
             return self._engine
-        with self._alone_in_opening():
+        with self._holding(self._opening, self._seconds_left()):
             if self._engine is None:
-                if self._failure and time.monotonic() < self._failure[0]:
-                    raise StoreError(self._failure[1])
+                if self._reopening.seconds_left:
+                    raise StoreError(self._why_closed)
                 try:
                     self._engine = self._upgraded(self._create_engine())
                 except StoreError as error:
-                    self._failure = time.monotonic() + _REOPEN_SECONDS, str(error)
+                    self._why_closed = str(error)
+                    self._reopening.start(_REOPEN_SECONDS)
                     raise
             return self._engine
 
@@ -122,13 +120,13 @@ class Database(ABC):
         return -1
 
     @contextmanager
-    def _alone_in_opening(self) -> Iterator[None]:
-        if not self._opening.acquire(timeout=self._seconds_left()):
-            raise self._busy()
+    def _holding(self, lock: "threading.Lock | threading.Semaphore", wait: float) -> Iterator[None]:
+        if not lock.acquire(timeout=wait):
+            raise StoreError(f"The store {self.name} is busy. Try again.")
         try:
             yield
         finally:
-            self._opening.release()
+            lock.release()
 
     def _upgraded(self, engine: Engine) -> Engine:
         try:
@@ -143,43 +141,60 @@ class Database(ABC):
             raise
         return engine
 
-    def _busy(self) -> StoreError:
-        return StoreError(f"The store {self.name} is busy. Try again.")
+
+@dataclass(eq=False)
+class Queries:
+    """Base of the classes that each read and write one subject."""
+
+    _database: Database
+    _redactor: Redactor
+
+    def _rows(self, query: Executable, values: Json | None = None) -> Sequence[Any]:
+        with self._database.read() as connection:
+            return connection.execute(query, values).all()
+
+    def _scalars(self, query: Executable) -> list[Any]:
+        with self._database.read() as connection:
+            return list(connection.scalars(query))
+
+    def _scalar(self, query: Executable) -> Any:
+        """The first value of the first row, or None."""
+        return next(iter(self._scalars(query)), None)
+
+    def _write(self, statement: Executable, **options: Any) -> None:
+        """In a transaction of its own, with the options of `Database.write`."""
+        with self._database.write(**options) as connection:
+            connection.execute(statement)
 
 
-class Upsert(postgresql.Insert):
-    """An insert with an ON CONFLICT clause, which both databases write alike."""
-
-    inherit_cache = True
-
-    def on_conflict_do_update(self, key: Iterable[Any], **how: Any) -> Self:  # type: ignore[override]
-        return super().on_conflict_do_update(index_elements=key, **how)
-
-
-class json_texts(GenericFunction[str]):
-    """The items of a JSON list of strings. Select from its `table_valued("value")`."""
-
-    inherit_cache = True
-    _register = False
-
-
-@compiles(json_texts)
-def _json_texts(element: json_texts, compiler: SQLCompiler, **options: Any) -> str:
-    name = "json_array_elements_text" if compiler.dialect.name == "postgresql" else "json_each"
-    return f"{name}({compiler.process(element.clauses, **options)})"
-
-
-def insert_new(table: Table) -> Upsert:
+def insert_new(table: Table) -> Insert:
     """An insert that leaves existing rows alone, which makes writing a record twice harmless."""
-    return upsert(table).on_conflict_do_nothing()
+    return Insert(table).on_conflict_do_nothing()
 
 
-def upsert(table: Table) -> Upsert:
-    return Upsert(table)
+def upsert(table: Table, changes: Json, where: Any = None) -> Insert:
+    """An insert that makes `changes` instead to the row that has its key, if that meets `where`."""
+    return Insert(table).on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=where)
 
 
-def storable(row: Json) -> Json:
-    return {name: well_formed(value) if isinstance(value, str) else value for name, value in row.items()}
+def fields_of(source: object, names: Iterable[str]) -> Json:
+    """Copies fields from a record to its row, or from a row to its record."""
+    return {name: getattr(source, name) for name in names}
+
+
+def rows_for(connection: Connection, query: Executable, ids: Iterable[Any]) -> Iterator[Any]:
+    """The rows of a query that has `in_(IDS)`, for any number of ids."""
+    for chunk in chunks(ids):
+        yield from connection.execute(query, {"ids": chunk})
+
+
+def paged(fetch: Callable[[Executable], Sequence[Any]], query: Any, *key: Any, size: int) -> Iterator[Any]:
+    """A query's rows in the order of a unique `key`, fetched a page at a time so that memory stays flat."""
+    page = first = query.order_by(*key).limit(size)
+    while len(rows := fetch(page)) == size:
+        yield from rows
+        page = first.where(tuple_(*key) > tuple(rows[-1]._mapping[column] for column in key))
+    yield from rows
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:

@@ -1,7 +1,5 @@
 """What an eval needs in order to resume, and to say what its figures leave out."""
 
-from __future__ import annotations
-
 import time
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
@@ -10,11 +8,11 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, delete, exists, func, insert, select, update
 
+from surefoot import jsonio
 from surefoot.errors import InputError
 from surefoot.privacy.credentials import scrub
-from surefoot.privacy.redaction import Redactor
 from surefoot.records import Guideline, Json, Situation
-from surefoot.store.database import Database, chunks, upsert
+from surefoot.store.database import Queries, chunks, fields_of, upsert
 from surefoot.store.runs import RunFilter
 from surefoot.store.tables import attempts, evaluations, matches, pins, probes, runs, steps
 from surefoot.text import well_formed
@@ -51,28 +49,22 @@ class Attempt(NamedTuple):
 
 
 _HEAD = select(*(evaluations.c[name] for name in Evaluation.__slots__))
+_ITS_RUN = runs.c.id == attempts.c.run_id
 _ATTEMPTS = select(*(attempts.c[name] if name in attempts.c else runs.c[name] for name in Attempt._fields))
 
 
-class Evaluations:
-    def __init__(self, database: Database, redactor: Redactor) -> None:
-        self._database = database
-        self._redactor = redactor
-
+class Evaluations(Queries):
     def get(self, experiment: str) -> Evaluation | None:
-        with self._database.read() as connection:
-            row = connection.execute(_HEAD.where(evaluations.c.experiment == well_formed(experiment))).first()
-        return None if row is None else Evaluation(*row)
+        rows = self._rows(_HEAD.where(evaluations.c.experiment == experiment))
+        return Evaluation(*rows[0]) if rows else None
 
     def names(self) -> list[str]:
         """Oldest first."""
-        with self._database.read() as connection:
-            query = select(evaluations.c.experiment).order_by(evaluations.c.created_at)
-            return list(connection.scalars(query))
+        return self._scalars(select(evaluations.c.experiment).order_by(evaluations.c.created_at))
 
     def save(self, evaluation: Evaluation, tasks: Json) -> None:
         """One that exists keeps its age and its frozen guidelines."""
-        changing = {name: getattr(evaluation, name) for name in ("planned", "setup", "baseline")}
+        changing = fields_of(evaluation, ("planned", "setup", "baseline"))
         if baseline := evaluation.baseline:
             changing["baseline"] = baseline | {"answer": self._redactor.text(baseline["answer"])}
         if any(self._redactor.label(name) != name for name in tasks):
@@ -80,47 +72,35 @@ class Evaluations:
                 "`redact.labels` would change a task's id, by which an eval resumes. Rename the task."
             )
         changing["tasks"] = {name: self._redactor.task(about) for name, about in tasks.items()}
-        first = changing | {"experiment": evaluation.experiment, "created_at": evaluation.created_at}
-        with self._database.write() as connection:
-            connection.execute(
-                upsert(evaluations).values(first).on_conflict_do_update(["experiment"], set_=changing)
-            )
+        first = changing | fields_of(evaluation, ("experiment", "created_at"))
+        self._write(upsert(evaluations, changing).values(first))
 
     def tasks(self, experiment: str) -> Json:
         """By id: what a judge needs to know of each."""
-        with self._database.read() as connection:
-            query = select(evaluations.c.tasks).where(evaluations.c.experiment == experiment)
-            return connection.scalar(query) or {}
+        return self._scalar(select(evaluations.c.tasks).where(evaluations.c.experiment == experiment)) or {}
 
     def freeze(self, experiment: str, revision: int, guidelines: Sequence[Guideline]) -> None:
-        copies = [asdict(guideline) for guideline in guidelines]
-        for situation in (each for copy in copies for each in copy["situations"]):
-            situation["vector"] = situation["vector"] and b64encode(situation["vector"]).decode()
-        with self._database.write() as connection:
-            this = evaluations.c.experiment == experiment
-            connection.execute(update(evaluations).where(this).values(revision=revision, guidelines=copies))
+        # Not pydantic's TypeAdapter, whose base64 is the URL-safe kind, where the stored vectors' is not.
+        copies = jsonio.copy(list(map(asdict, guidelines)), lambda vector: b64encode(vector).decode())
+        this = evaluations.c.experiment == experiment
+        self._write(update(evaluations).where(this).values(revision=revision, guidelines=copies))
 
     def frozen(self, experiment: str) -> list[Guideline]:
-        with self._database.read() as connection:
-            query = select(evaluations.c.guidelines).where(evaluations.c.experiment == experiment)
-            copies = connection.scalar(query) or []
-        for copy in copies:
+        copies = self._scalar(select(evaluations.c.guidelines).where(evaluations.c.experiment == experiment))
+        for copy in copies or ():
             copy["situations"] = [
                 Situation(**each | {"vector": each["vector"] and b64decode(each["vector"])})
                 for each in copy["situations"]
             ]
-        return [Guideline(**copy) for copy in copies]
+        return [Guideline(**copy) for copy in copies or ()]
 
     def attempts(self, experiment: str) -> list[Attempt]:
-        joined = attempts.outerjoin(runs, runs.c.id == attempts.c.run_id)
-        query = _ATTEMPTS.select_from(joined).where(attempts.c.experiment == experiment)
-        with self._database.read() as connection:
-            return list(map(Attempt._make, connection.execute(query.order_by(runs.c.started_at))))
+        query = _ATTEMPTS.outerjoin_from(attempts, runs, _ITS_RUN).where(attempts.c.experiment == experiment)
+        return list(map(Attempt._make, self._rows(query.order_by(runs.c.started_at))))
 
     def attempts_among(self, only: RunFilter) -> list[Attempt]:
-        query = _ATTEMPTS.select_from(attempts.join(runs, runs.c.id == attempts.c.run_id))
-        with self._database.read() as connection:
-            return list(map(Attempt._make, connection.execute(query.where(*only.conditions()))))
+        query = _ATTEMPTS.join_from(attempts, runs, _ITS_RUN).where(*only.conditions())
+        return list(map(Attempt._make, self._rows(query)))
 
     def injected(self, only: RunFilter) -> dict[str, int]:
         """By arm, how many of the evals' runs were given a guideline."""
@@ -132,16 +112,13 @@ class Evaluations:
         return self._count(last.limit(1).scalar_subquery() == "error", only)
 
     def _count(self, condition: ColumnElement[bool], only: RunFilter) -> dict[str, int]:
-        query = select(runs.c.arm, func.count()).join(attempts, attempts.c.run_id == runs.c.id)
-        with self._database.read() as connection:
-            rows = connection.execute(query.where(condition, *only.conditions()).group_by(runs.c.arm))
-            return {row[0]: row[1] for row in rows}
+        query = select(runs.c.arm, func.count()).join(attempts, _ITS_RUN).where(condition, *only.conditions())
+        return dict(self._rows(query.group_by(runs.c.arm)))
 
     def begin(self, experiment: str, run_id: str) -> None:
         """Before the run is opened, so that no kill leaves a run that is not known to be partial."""
-        with self._database.write() as connection:
-            row = {"run_id": run_id, "experiment": experiment, "answered": False, "bypassed": False}
-            connection.execute(insert(attempts), row)
+        row = {"run_id": run_id, "experiment": experiment, "answered": False, "bypassed": False}
+        self._write(insert(attempts).values(row))
 
     def answered(self, run_id: str, answer: str, *, bypassed: bool, metrics: dict[str, float]) -> None:
         verbatim = self._redactor.text(well_formed(answer)) == answer
@@ -161,5 +138,4 @@ class Evaluations:
                 connection.execute(delete(runs).where(runs.c.id.in_(ids)))
 
     def _change(self, run_id: str, **values: object) -> None:
-        with self._database.write() as connection:
-            connection.execute(update(attempts).where(attempts.c.run_id == run_id).values(values))
+        self._write(update(attempts).where(attempts.c.run_id == run_id).values(values))

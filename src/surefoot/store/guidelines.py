@@ -1,29 +1,29 @@
-"""Guidelines, with their situations and vectors. The search index is built from these rows."""
-
-from __future__ import annotations
+"""Guidelines: their vectors and versions, their matches, failed attempts at one, and their on/off switch."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, select, true
+from sqlalchemy import ColumnElement, Connection, Row, Select, delete, insert, select, true, update
 
 from surefoot.errors import InputError
-from surefoot.records import Guideline, GuidelineStatus, Situation, Version
-from surefoot.store.database import Database, storable
-from surefoot.store.switch import advance_revision
-from surefoot.store.tables import guidelines, situations, versions
+from surefoot.records import Guideline, GuidelineStatus, Matched, Mode, Record, Situation, Switch, Version
+from surefoot.store.database import Queries, fields_of, insert_new
+from surefoot.store.tables import failed_attempts, guidelines, matches, runs, situations, switch, versions
 from surefoot.text import shorten, well_formed
 
 _ALL = ("guidelines",)
+_READ_SWITCH = select(switch.c.mode, switch.c.share, switch.c.revision)
+# Tells running processes that the guidelines have changed.
+ADVANCE_REVISION = update(switch).values(revision=switch.c.revision + 1)
 
 
-class Guidelines:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+class Guidelines(Queries):
+    """The search index is built from these rows."""
 
     def get(self, guideline_id: str) -> Guideline:
-        found = self._load(guidelines.c.id == well_formed(guideline_id))
+        found = self._load(guidelines.c.id == guideline_id)
         if not found:
             raise InputError(
                 f"There is no guideline {shorten(guideline_id, 80)!r}. `surefoot guidelines list` shows them."
@@ -33,29 +33,22 @@ class Guidelines:
     def all(self, *, agent: str | None = None, status: GuidelineStatus | None = None) -> list[Guideline]:
         """Oldest first."""
         return self._load(
-            true() if agent is None else guidelines.c.agent == well_formed(agent),
+            true() if agent is None else guidelines.c.agent == agent,
             true() if status is None else guidelines.c.status == status,
         )
 
     def briefs(self) -> list[Guideline]:
         """Every guideline without its situations, which are most of the bytes. Not for saving."""
-        with self._database.read() as connection:
-            return [
-                Guideline(situations=[], **row) for row in connection.execute(select(guidelines)).mappings()
-            ]
+        return list(map(brief, self._rows(select(guidelines))))
 
     def versions(self, guideline_id: str) -> list[Version]:
-        with self._database.read() as connection:
-            return _versions(connection, guideline_id)
+        return [Version(*row) for row in self._rows(_versions(guideline_id))]
 
     def source_tasks(self) -> set[tuple[str, str]]:
         """The agent and task of every run that an injected guideline, now or once, was learned from."""
         query = select(guidelines.c.agent, guidelines.c.sources)
-        with self._database.read() as connection:
-            rows = connection.execute(query.where(guidelines.c.status.in_(["active", "retired"])))
-            return {
-                (agent, source["task"]) for agent, sources in rows for source in sources if source["task"]
-            }
+        rows = self._rows(query.where(guidelines.c.status.in_(["active", "retired"])))
+        return {(agent, source["task"]) for agent, sources in rows for source in sources if source["task"]}
 
     def save(self, *batch: Guideline) -> None:
         """Add or replace guidelines, all or none, and tell running processes if what they inject changed."""
@@ -74,22 +67,64 @@ class Guidelines:
     def _load(self, *conditions: ColumnElement[bool]) -> list[Guideline]:
         # One statement, so that a concurrent edit is seen whole or not at all.
         query = (
-            select(guidelines, situations)
+            select(guidelines, *(situations.c[name] for name in Situation.__slots__))
             .join(situations, situations.c.guideline_id == guidelines.c.id)
             .where(*conditions)
             .order_by(guidelines.c.created_at, guidelines.c.id, situations.c.position)
         )
         found: dict[str, Guideline] = {}
-        with self._database.read() as connection:
-            for row in connection.execute(query).mappings():
-                guideline_id = row[guidelines.c.id]
-                if guideline_id not in found:
-                    fields = {column.name: row[column] for column in guidelines.c}
-                    found[guideline_id] = Guideline(situations=[], **fields)
-                found[guideline_id].situations.append(
-                    Situation(**{name: row[situations.c[name]] for name in Situation.__slots__})
-                )
+        for row in self._rows(query):
+            if row.id not in found:
+                found[row.id] = brief(row)
+            found[row.id].situations.append(Situation(*row[len(guidelines.c) :]))
         return list(found.values())
+
+
+class Matches(Queries):
+    """Which guidelines each run was given or, in the control arm, would have been."""
+
+    def graded(self, agent: str) -> Sequence[Row[Any]]:
+        """The comparable runs with a result that met each guideline's current version, oldest first."""
+        current = (guidelines.c.id == matches.c.guideline_id) & (guidelines.c.version == matches.c.version)
+        passed = runs.c.error.is_(None) & runs.c.passed
+        return self._rows(
+            select(matches, runs.c.arm, runs.c.share, runs.c.task, runs.c.experiment, passed.label("passed"))
+            .join(guidelines, current)
+            .join(runs, runs.c.id == matches.c.run_id)
+            .where(guidelines.c.agent == agent, ~runs.c.ambiguous)
+            .where(runs.c.passed.is_not(None) | runs.c.error.is_not(None))
+            .order_by(runs.c.started_at, runs.c.id)
+        )
+
+
+class FailedAttempts(Queries):
+    """Questions that learning has paid to answer and got no guideline from, so that it does not pay again."""
+
+    def get(self, question: bytes) -> str | None:
+        query = select(failed_attempts.c.result).where(failed_attempts.c.question == question)
+        return next(iter(self._scalars(query)), None)
+
+    def add(self, question: bytes, result: str) -> None:
+        self._write(insert_new(failed_attempts).values(question=question, result=result), about=())
+
+
+class InjectionSwitch(Queries):
+    def read(self) -> Switch:
+        [row] = self._database.look_up(_READ_SWITCH, {})
+        return Switch(*row)
+
+    def set(self, mode: Mode | None, share: float | None = None) -> None:
+        self._write(update(switch).values(mode=mode, share=share), durable=True, about=())
+
+
+def brief(row: Row[Any]) -> Guideline:
+    """The guideline in a row, without its situations."""
+    return Guideline(situations=[], **fields_of(row, guidelines.c.keys()))
+
+
+def save_matches(connection: Connection, records: Iterable[Record]) -> None:
+    if rows := [asdict(record) for record in records if isinstance(record, Matched)]:
+        connection.execute(insert_new(matches), rows)
 
 
 def _replace(connection: Connection, batch: Sequence[Guideline]) -> None:
@@ -101,21 +136,20 @@ def _replace(connection: Connection, batch: Sequence[Guideline]) -> None:
         was = connection.scalar(delete(guidelines).where(this).returning(guidelines.c.status))
         affects_injection |= "active" in (was, guideline.status)
         connection.execute(delete(situations).where(situations.c.guideline_id == guideline.id))
-        row = {column.name: getattr(guideline, column.name) for column in guidelines.c}
-        connection.execute(insert(guidelines), storable(row))
+        connection.execute(insert(guidelines), fields_of(guideline, guidelines.c.keys()))
         rows = [
-            storable(asdict(situation)) | {"guideline_id": guideline.id, "position": position}
+            asdict(situation) | {"guideline_id": guideline.id, "position": position}
             for position, situation in enumerate(guideline.situations)
         ]
         connection.execute(insert(situations), rows)
     if affects_injection:
-        advance_revision(connection)
+        connection.execute(ADVANCE_REVISION)
 
 
 def _keep_version(connection: Connection, guideline: Guideline) -> None:
     """A change to what a guideline says, or where, makes a version, and its record in use starts afresh."""
     reads = well_formed(guideline.text), well_formed(guideline.when), guideline.placement
-    if earlier := _versions(connection, guideline.id):
+    if earlier := connection.execute(_versions(guideline.id)).all():
         last = earlier[-1]
         guideline.version = last.version
         if (last.text, last.when, last.placement) == reads:
@@ -125,8 +159,5 @@ def _keep_version(connection: Connection, guideline: Guideline) -> None:
     connection.execute(insert(versions), asdict(version) | {"guideline_id": guideline.id})
 
 
-def _versions(connection: Connection, guideline_id: str) -> list[Version]:
-    query = (
-        select(*versions.c[1:]).where(versions.c.guideline_id == guideline_id).order_by(versions.c.version)
-    )
-    return [Version(*row) for row in connection.execute(query)]
+def _versions(guideline_id: str) -> Select[Any]:
+    return select(*versions.c[1:]).where(versions.c.guideline_id == guideline_id).order_by(versions.c.version)

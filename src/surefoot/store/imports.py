@@ -1,58 +1,35 @@
 """Imports. A file is first written to a database of its own, so the store is locked only to copy it in."""
 
-from __future__ import annotations
-
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlalchemy import (
-    JSON,
-    URL,
-    ColumnElement,
-    Connection,
-    MetaData,
-    Row,
-    Select,
-    Table,
-    Text,
-    and_,
-    case,
-    create_engine,
-    delete,
-    exists,
-    func,
-    insert,
-    literal,
-    or_,
-    select,
-    true,
-    update,
-)
+import sqlalchemy as sa
+from sqlalchemy import ColumnElement, Connection, Table, case, delete, func, insert, select, update
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.schema import CreateTable
 
-from surefoot import jsonio
 from surefoot.errors import StoreError
-from surefoot.records import Trajectory
-from surefoot.store.database import Database, chunks, upsert
-from surefoot.store.runs import save_runs
-from surefoot.store.step_rows import StepBatch
+from surefoot.privacy.credentials import without_credentials
+from surefoot.records import Json, Trajectory
+from surefoot.store.database import ENGINE_OPTIONS, IDS, Database, Queries, chunks, insert_new, rows_for
+from surefoot.store.runs import OUTCOME_FIELDS, save_runs
+from surefoot.store.steps import StepBatch
 from surefoot.store.tables import contents, histories, imports, probes, runs, steps
 
 Labels = list[str | None]  # arm, agent and experiment
 
+_LABELS = ("arm", "agent", "experiment")
 _TABLES = (contents, histories, runs, steps, probes)
 _STAGED = {
-    table: table.to_metadata(MetaData(), name=f"staged_{table.name}").alias("new") for table in _TABLES
+    table: table.to_metadata(sa.MetaData(), name=f"staged_{table.name}").alias("new") for table in _TABLES
 }
 _ID_COLUMNS = {runs: ("id",), steps: ("id", "run_id"), probes: ("step_id",)}
 _STATED = ("task", "tags", "model", "answer", "cost", "seconds", "ended_at")
-_OUTCOME = ("passed", "score", "note", "metrics", "reported_at")
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,28 +59,19 @@ class Copied(NamedTuple):
     updated: int  # runs that were there already
 
 
-class Imports:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Imports(Queries):
     def sightings(self, opening: bytes, path: str) -> list[Sighting]:
         """Of files that began with this record or had this path, oldest first."""
-        alike = select(imports.c.key).where(
-            (imports.c.opening == opening) | (imports.c.path == (path or "?"))
-        )
-        query = select(*(imports.c[field.name] for field in fields(Sighting))).where(imports.c.key.in_(alike))
-        with self._database.read() as connection:
-            return [Sighting(*row) for row in connection.execute(query.order_by(imports.c.id))]
+        same = (imports.c.opening == opening) | (imports.c.path == (path or "?"))
+        alike = imports.c.key.in_(select(imports.c.key).where(same))
+        query = select(*(imports.c[name] for name in Sighting.__slots__)).where(alike).order_by(imports.c.id)
+        return [Sighting(*row) for row in self._rows(query)]
 
     @contextmanager
-    def staging(self) -> Iterator[Staging]:
+    def staging(self) -> Iterator["Staging"]:
         with tempfile.TemporaryDirectory(prefix="surefoot-") as folder:
             path = Path(folder, "staged.db")
-            engine = create_engine(
-                URL.create("sqlite", database=str(path)),
-                hide_parameters=True,
-                json_serializer=lambda value: jsonio.dumps(value).decode(),
-            )
+            engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), **ENGINE_OPTIONS)
             try:
                 with engine.connect() as connection:
                     connection.exec_driver_sql("PRAGMA journal_mode = OFF")
@@ -131,20 +99,17 @@ class Staging:
             self._connection.execute(delete(table))
 
     def add(self, batch: Sequence[Trajectory]) -> None:
-        save_runs(self._connection, [trajectory.run for trajectory in batch])
-        StepBatch([step for trajectory in batch for step in trajectory.steps]).save(self._connection)
+        save_runs(self._connection, [without_credentials(each.run) for each in batch])
+        StepBatch([without_credentials(step) for each in batch for step in each.steps]).save(self._connection)
 
     def holders(self, ids: Sequence[str]) -> dict[str, Holder]:
         """The runs, staged or stored, that have these ids."""
-        labels = runs.c.arm, runs.c.agent, runs.c.experiment
-        found = self._find(select(runs.c.id, runs.c.started_at, runs.c.task, *labels), runs.c.id, ids)
-        return {
-            row.id: Holder([row.arm, row.agent, row.experiment], row.started_at, row.task) for row in found
-        }
+        found = self._find(runs, ("started_at", "task", *_LABELS), ids)
+        return {run_id: Holder(labels, started_at, task) for run_id, started_at, task, *labels in found}
 
     def step_holders(self, ids: Sequence[str]) -> dict[str, str]:
         """The id of the run that has each of these steps."""
-        return {row.id: row.run_id for row in self._find(select(steps.c.id, steps.c.run_id), steps.c.id, ids)}
+        return dict(self._find(steps, ("run_id",), ids))
 
     def arms(self) -> list[str]:
         return list(self._connection.scalars(select(runs.c.arm).distinct().order_by(runs.c.arm).limit(100)))
@@ -152,11 +117,9 @@ class Staging:
     def shares_tasks(self, sighting: Sighting | None) -> bool:
         """Whether all of these runs are new, and one has a task that other runs of its arm have."""
         new = _STAGED[runs]
-        same_task = [
-            runs.c[name].is_not_distinct_from(new.c[name]) for name in ("arm", "agent", "experiment")
-        ]
+        same_labels = [runs.c[name].is_not_distinct_from(new.c[name]) for name in _LABELS]
         known = select(new.c.id).join(runs, runs.c.id == _id(runs, "id", sighting))
-        shared = select(new.c.id).join(runs, and_(runs.c.task == new.c.task, *same_task))
+        shared = select(new.c.id).join(runs, sa.and_(runs.c.task == new.c.task, *same_labels))
         with self._database.read() as connection, self._attached(connection, [runs]):
             return not connection.scalar(known.limit(1)) and bool(connection.scalar(shared.limit(1)))
 
@@ -173,18 +136,15 @@ class Staging:
             connection.commit()
         return Copied(added[runs], added[steps], len(updated))
 
-    def _find(self, query: Select[Any], column: ColumnElement[str], ids: Sequence[str]) -> list[Row[Any]]:
+    def _find(self, table: Table, names: Sequence[str], ids: Sequence[str]) -> list[Any]:
+        """The id and these columns of the rows, staged or stored, that have these ids."""
+        query = select(*table.c["id", *names]).where(table.c.id.in_(IDS))
         with self._database.read() as stored:
-            return [
-                row
-                for connection in (self._connection, stored)
-                for chunk in chunks(ids)
-                for row in connection.execute(query.where(column.in_(chunk)))
-            ]
+            return [*rows_for(self._connection, query, ids), *rows_for(stored, query, ids)]
 
     @contextmanager
     def _attached(self, connection: Connection, tables: Sequence[Table]) -> Iterator[None]:
-        """Puts the staged tables within the store's reach."""
+        """Lets the store's connection query the staged tables."""
         self._connection.commit()
         if self._database.remote:
             self._upload(connection, tables)
@@ -212,22 +172,22 @@ class Staging:
 
 def _recorded(connection: Connection, sighting: Sighting) -> bool:
     same = imports.c.key == sighting.key, imports.c.digest == sighting.digest
-    return bool(connection.scalar(select(exists().where(*same))))
+    return bool(connection.scalar(select(sa.exists().where(*same))))
 
 
 def _id(table: Table, name: str, sighting: Sighting | None) -> ColumnElement[Any]:
     column = _STAGED[table].c[name]
-    keyed = sighting is not None and name in _ID_COLUMNS.get(table, ())
-    return literal(sighting.key).concat(column) if sighting and keyed else column
+    keyed = name in _ID_COLUMNS.get(table, ())
+    return sa.literal(sighting.key).concat(column) if sighting and keyed else column
 
 
 def _copy(connection: Connection, table: Table, sighting: Sighting | None) -> int:
     names = table.c.keys()
     # Without a WHERE, SQLite takes ON CONFLICT for part of a join.
-    rows = select(*(_id(table, name, sighting) for name in names)).where(true())
+    rows = select(*(_id(table, name, sighting) for name in names)).where(sa.true())
     if connection.dialect.name == "postgresql":
         rows = rows.order_by(_STAGED[table].c[0])  # as live writers do, so as not to deadlock with them
-    copy = upsert(table).from_select(names, rows).on_conflict_do_nothing()
+    copy = insert_new(table).from_select(names, rows)
     return connection.execute(copy, execution_options={"preserve_rowcount": True}).rowcount
 
 
@@ -237,7 +197,7 @@ def _update_runs(connection: Connection, sighting: Sighting | None) -> set[str]:
     The others exist only as a reading of their file, and the newest reading stands.
     """
     old, new = runs.c, _STAGED[runs].c
-    values: dict[str, ColumnElement[Any]]
+    values: Json
     if sighting:
         values = {name: func.coalesce(new[name], old[name]) for name in (*_STATED, "arm", "error")}
     else:
@@ -245,24 +205,24 @@ def _update_runs(connection: Connection, sighting: Sighting | None) -> set[str]:
         values["error"] = case((old.ended_at.is_(None), func.coalesce(old.error, new.error)), else_=old.error)
     # An outcome that was read from a file bears its run's start, and gives way to any other.
     was_read, is_read = old.reported_at == old.started_at, new.reported_at == new.started_at
-    later = and_(~is_read, new.reported_at > old.reported_at)
-    regraded = and_(new.passed.is_not(None), or_(old.passed.is_(None), was_read, later))
-    values |= {name: case((regraded, new[name]), else_=old[name]) for name in _OUTCOME}
+    later = sa.and_(~is_read, new.reported_at > old.reported_at)
+    regraded = sa.and_(new.passed.is_not(None), sa.or_(old.passed.is_(None), was_read, later))
+    values |= {name: case((regraded, new[name]), else_=old[name]) for name in OUTCOME_FIELDS}
     values["reported_at"] = case((regraded & is_read, old.started_at), else_=values["reported_at"])
-    values["error"] = case((and_(later, new.passed), new.error), else_=values["error"])
-    return _changed(connection, runs, values, old.id == _id(runs, "id", sighting), old.id)
+    values["error"] = case((sa.and_(later, new.passed), new.error), else_=values["error"])
+    return _changed(connection, runs, values, old.id == _id(runs, "id", sighting))
 
 
 def _update_steps(connection: Connection, sighting: Sighting | None) -> set[str]:
     """A second import can supply the model or the tools that the first lacked."""
     old, new = steps.c, _STAGED[steps].c
-    values: dict[str, ColumnElement[Any]] = {
+    values = {
         "model": case((new.model == "", old.model), else_=new.model),
         "tools": func.coalesce(new.tools, old.tools),
     }
     # Equal setups mean that the stored step was imported too.
-    same = and_(old.id == _id(steps, "id", sighting), old.setup == new.setup, old.history == new.history)
-    updated = _changed(connection, steps, values, same, old.run_id)
+    same = sa.and_(old.id == _id(steps, "id", sighting), old.setup == new.setup, old.history == new.history)
+    updated = _changed(connection, steps, values, same)
     for ids in chunks(updated):  # with tools, the checks can tell more
         connection.execute(update(steps).where(old.run_id.in_(ids)).values(checked=False, findings=None))
     return updated
@@ -270,15 +230,11 @@ def _update_steps(connection: Connection, sighting: Sighting | None) -> set[str]
 
 def _plain(value: ColumnElement[Any]) -> ColumnElement[Any]:
     """PostgreSQL cannot compare JSON, only its text."""
-    return value.cast(Text) if isinstance(value.type, JSON) else value
+    return value.cast(sa.Text) if isinstance(value.type, sa.JSON) else value
 
 
-def _changed(
-    connection: Connection,
-    table: Table,
-    values: dict[str, ColumnElement[Any]],
-    match: ColumnElement[bool],
-    run_id: ColumnElement[str],
-) -> set[str]:
-    differs = or_(*(_plain(table.c[name]).is_distinct_from(_plain(value)) for name, value in values.items()))
-    return set(connection.scalars(update(table).values(values).where(match, differs).returning(run_id)))
+def _changed(connection: Connection, table: Table, values: Json, match: ColumnElement[bool]) -> set[str]:
+    """Update the matching rows that differ from these values. Returns the ids of their runs."""
+    differs = (_plain(table.c[name]).is_distinct_from(_plain(value)) for name, value in values.items())
+    change = update(table).values(values).where(match, sa.or_(*differs))
+    return set(connection.scalars(change.returning(runs.c.id if table is runs else table.c.run_id)))

@@ -1,16 +1,13 @@
 """Injected text, committed before it is first sent."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from sqlalchemy import Row, bindparam, select
 
-from surefoot.privacy.redaction import Redactor
 from surefoot.records import Pin, Run
-from surefoot.store.database import Database, insert_new
+from surefoot.store.database import Queries, insert_new
 from surefoot.store.runs import save_runs
 from surefoot.store.tables import pins
 
@@ -22,30 +19,23 @@ _OF_RUN = select(pins).where(pins.c.run_id == bindparam("run_id"))
 _AT_ANCHOR = _OF_RUN.where(pins.c.anchor == bindparam("anchor"))
 
 
-class Pins:
-    def __init__(self, database: Database, redactor: Redactor) -> None:
-        self._database = database
-        self._redactor = redactor
-
+class Pins(Queries):
     def of_run(self, run_id: str) -> list[Pin]:
-        with self._database.read() as connection:
-            return list(map(_pin, connection.execute(_OF_RUN, {"run_id": run_id})))
+        return list(map(_pin, self._rows(_OF_RUN, {"run_id": run_id})))
 
     def commit(self, run: Run, chosen: Sequence[Pin]) -> list[Pin]:
         """Commit pins that share an anchor, and return those that stand: an earlier choice wins.
 
         A repair is chosen after its step's guidelines, and so stands beside them.
         """
-        with (
-            self._database.urgently(),
-            self._database.write(wait=COMMIT_SECONDS, about=[run.id]) as connection,
-        ):
+        database = self._database
+        with database.urgently(), database.write(wait=COMMIT_SECONDS, about=[run.id]) as connection:
             there = connection.execute(_AT_ANCHOR, {"run_id": run.id, "anchor": chosen[0].anchor})
             is_repair = chosen[0].placement == "repair"
             if earlier := [row for row in there if (row.placement == "repair") == is_repair]:
                 return list(map(_pin, earlier))
             # A pin is only read for a guided run, so the run's arm must be as safe as the pin.
-            save_runs(connection, [self._redactor.run(run)])
+            save_runs(connection, [self._redactor.record(run)])
             connection.execute(_ADD, [asdict(pin) for pin in chosen])
         return list(chosen)
 

@@ -1,25 +1,25 @@
 """Runs and their outcomes."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, exists, func, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, exists, func, select, update
+from sqlalchemy.dialects.postgresql import Insert
 
 from surefoot.errors import InputError
-from surefoot.privacy.credentials import scrub
-from surefoot.privacy.redaction import Redactor
-from surefoot.records import Json, Outcome, Run
-from surefoot.store.database import Database, chunks, json_texts, storable, upsert
-from surefoot.store.tables import runs, steps
+from surefoot.records import Json, Outcome, Record, Run, RunChange
+from surefoot.store.database import Queries, chunks, fields_of, paged, upsert
+from surefoot.store.tables import json_texts, runs, steps
 from surefoot.text import counted, shorten, well_formed
 
-_new = upsert(runs)
+OUTCOME_FIELDS = tuple(Outcome.__slots__)
+_PLAIN_FIELDS = [name for name in Run.__slots__ if name not in ("tags", "outcome")]
+_PAGE = 1000
+
 # A run's first writer decides its arm. Later ones can only fill in what was not known yet.
-_ADD_RUN = _new.on_conflict_do_update(
-    ["id"], set_={name: func.coalesce(runs.c[name], _new.excluded[name]) for name in ("task", "model")}
+_ADD_RUN = upsert(
+    runs, {name: func.coalesce(runs.c[name], Insert(runs).excluded[name]) for name in ("task", "model")}
 )
 _BY_ID = select(runs).where(runs.c.id == bindparam("id"))
 
@@ -39,18 +39,15 @@ class RunFilter:
     until: float | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        found = [
-            runs.c[name] == well_formed(value)
-            for name in ("agent", "experiment", "task", "arm")
-            if (value := getattr(self, name)) is not None
-        ]
+        labels = fields_of(self, ("agent", "experiment", "task", "arm"))
+        found = [runs.c[name] == value for name, value in labels.items() if value is not None]
         if self.model is not None:
             # A run that states no model has that of its steps, as in a report.
             its = steps.alias()
             used = select(func.min(its.c.model)).where(its.c.run_id == runs.c.id).scalar_subquery()
-            found.append(func.coalesce(runs.c.model, used) == well_formed(self.model))
+            found.append(func.coalesce(runs.c.model, used) == self.model)
         if self.ids:
-            found.append(runs.c.id.in_(list(map(well_formed, self.ids))))
+            found.append(runs.c.id.in_(self.ids))
         if self.since is not None:
             found.append(runs.c.started_at >= self.since)
         if self.until is not None:
@@ -61,29 +58,9 @@ class RunFilter:
         return found
 
 
-@dataclass(frozen=True, slots=True)
-class RunChange:
-    """New values for some of a run's fields."""
-
-    run_id: str
-    values: Json
-
-
-@dataclass(frozen=True, slots=True)
-class Graded:
-    run_id: str
-    outcome: Outcome
-
-
-class Runs:
-    def __init__(self, database: Database, redactor: Redactor) -> None:
-        self._database = database
-        self._redactor = redactor
-
+class Runs(Queries):
     def get(self, run_id: str) -> Run | None:
-        with self._database.read() as connection:
-            row = connection.execute(_BY_ID, {"id": well_formed(run_id)}).first()
-        return None if row is None else _run(row)
+        return next(map(_run, self._rows(_BY_ID, {"id": run_id})), None)
 
     def get_many(self, ids: Sequence[str]) -> dict[str, Run]:
         return {run.id: run for chunk in chunks(set(ids)) for run in self.each(RunFilter(ids=tuple(chunk)))}
@@ -94,28 +71,19 @@ class Runs:
             raise UnknownRunError(unknown)
 
     def each(self, only: RunFilter) -> Iterator[Run]:
-        """Oldest first, a page at a time, so that memory stays flat and no connection is held."""
-        order = (runs.c.started_at, runs.c.id)
-        query = page = select(runs).where(*only.conditions()).order_by(*order).limit(1000)
-        while True:
-            with self._database.read() as connection:
-                rows = connection.execute(page).all()
-            yield from map(_run, rows)
-            if len(rows) < 1000:
-                return
-            page = query.where(tuple_(*order) > (rows[-1].started_at, rows[-1].id))
+        """Oldest first, holding few in memory and no connection."""
+        query = select(runs).where(*only.conditions())
+        return map(_run, paged(self._rows, query, runs.c.started_at, runs.c.id, size=_PAGE))
 
     def newest(self, only: RunFilter, *, limit: int | None) -> list[tuple[Run, int]]:
         """The latest runs, each with its number of steps."""
         length = select(func.count()).where(steps.c.run_id == runs.c.id).scalar_subquery().label("length")
         query = select(runs, length).where(*only.conditions())
-        with self._database.read() as connection:
-            rows = connection.execute(query.order_by(runs.c.started_at.desc(), runs.c.id.desc()).limit(limit))
-            return [(_run(row), row.length) for row in rows]
+        rows = self._rows(query.order_by(runs.c.started_at.desc(), runs.c.id.desc()).limit(limit))
+        return [(_run(row), row.length) for row in rows]
 
     def count(self, only: RunFilter) -> int:
-        with self._database.read() as connection:
-            return connection.scalar(select(func.count()).select_from(runs).where(*only.conditions())) or 0
+        return int(self._scalar(select(func.count()).select_from(runs).where(*only.conditions())))
 
     def grade(self, outcomes: Mapping[str, Outcome]) -> None:
         """Put all the outcomes on disk, or none of them if a run is unknown."""
@@ -136,54 +104,42 @@ class UnknownRunError(InputError):
         self.ids = list(ids)
 
 
-def save_runs(connection: Connection, batch: Sequence[Run]) -> None:
-    if batch:
-        connection.execute(_ADD_RUN, [_row(run) for run in batch])
+def save_runs(connection: Connection, records: Iterable[Record]) -> None:
+    """Write the runs among these records."""
+    if rows := [_row(record) for record in records if isinstance(record, Run)]:
+        connection.execute(_ADD_RUN, rows)
 
 
 def save_change(connection: Connection, change: RunChange) -> None:
-    connection.execute(update(runs).where(runs.c.id == change.run_id).values(_storable(change.values)))
+    connection.execute(update(runs).where(runs.c.id == change.run_id).values(change.values))
 
 
 def save_outcome(connection: Connection, run_id: str, outcome: Outcome) -> bool:
     """Let the latest outcome stand, whatever order they arrive in. False where there is no such run."""
-    values = _storable(_outcome_row(outcome))
+    values = _outcome_row(outcome)
     if outcome.passed:
         # A run that crashed and was later found to have passed, say on a second try, is not errored.
         values["error"] = case((runs.c.ended_at < outcome.reported_at, None), else_=runs.c.error)
-    this_run = runs.c.id == well_formed(run_id)
+    this_run = runs.c.id == run_id
     latest = runs.c.reported_at.is_(None) | (runs.c.reported_at <= outcome.reported_at)
     if connection.execute(update(runs).where(this_run, latest).values(values)).rowcount:
         return True
     return bool(connection.scalar(select(exists().where(this_run))))
 
 
-_PLAIN_FIELDS = (
-    *("id", "task", "arm", "agent", "experiment", "assignment", "share", "revision", "started_at"),
-    *("ended_at", "error", "ambiguous", "degraded", "model", "answer", "cost", "seconds", "pruned_at"),
-)
-_NO_OUTCOME = dict.fromkeys(("passed", "score", "note", "metrics", "reported_at"))
-
-
-def _storable(values: Json) -> Json:
-    row = storable(values)
-    if isinstance(row.get("error"), str):
-        row["error"] = scrub(row["error"])
-    return row
-
-
-def _outcome_row(outcome: Outcome) -> Json:
-    return {name: getattr(outcome, name) for name in _NO_OUTCOME} | {"metrics": outcome.metrics or None}
+def _outcome_row(outcome: Outcome | None) -> Json:
+    if outcome is None:
+        return dict.fromkeys(OUTCOME_FIELDS)
+    return fields_of(outcome, OUTCOME_FIELDS) | {"metrics": outcome.metrics or None}
 
 
 def _row(run: Run) -> Json:
-    row = {name: getattr(run, name) for name in _PLAIN_FIELDS}
-    row["tags"] = list(map(well_formed, run.tags)) or None
-    return _storable(row | (_outcome_row(run.outcome) if run.outcome else _NO_OUTCOME))
+    tags = list(map(well_formed, run.tags)) or None
+    return fields_of(run, _PLAIN_FIELDS) | _outcome_row(run.outcome) | {"tags": tags}
 
 
 def _run(row: Row[Any]) -> Run:
-    run = Run(**{name: getattr(row, name) for name in _PLAIN_FIELDS}, tags=tuple(row.tags or ()))
+    run = Run(**fields_of(row, _PLAIN_FIELDS), tags=tuple(row.tags or ()))
     if row.passed is not None:
         run.outcome = Outcome(row.passed, row.score, row.note, row.metrics or {}, row.reported_at)
     return run

@@ -1,7 +1,5 @@
 """Holds records on disk while the store cannot take them. Any process may deliver them."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import re
@@ -14,25 +12,12 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import zstandard
+
+import surefoot.records
 from surefoot import jsonio
-from surefoot.privacy.credentials import scrub
-from surefoot.records import (
-    Finding,
-    Injection,
-    Outcome,
-    Probe,
-    Request,
-    Response,
-    Route,
-    Run,
-    Steadied,
-    Step,
-    Usage,
-)
-from surefoot.store.batches import Probed, Record
-from surefoot.store.matches import Matched
-from surefoot.store.runs import Graded, RunChange
-from surefoot.store.step_rows import without_credentials
+from surefoot.background import Cooldown
+from surefoot.records import Graded, Probed, Record, Step
 
 # Time, process and size. A later format gets another suffix, and is left for the release that reads it.
 _NAME = re.compile(r"\d{20}-\d+-(\d+)\.v[12]")
@@ -42,8 +27,9 @@ _BLOCK_BYTES = 4096
 _SHARE_FOR_STEPS = 0.9
 _RECOUNT_SECONDS = 1.0
 _ABANDONED_SECONDS = 3600
-_PARTS = (Request, Response, Usage, Route, Injection, Probe, Finding, Steadied, Outcome)
-_KINDS = {kind.__name__: kind for kind in (Run, Step, RunChange, Graded, Matched, Probed, *_PARTS)}
+_KINDS: dict[str, Any] = {
+    name: kind for name, kind in vars(surefoot.records).items() if dataclasses.is_dataclass(kind)
+}
 
 
 class SpoolFullError(OSError):
@@ -64,7 +50,7 @@ class Spool:
             self.folders.append(Path(tempfile.gettempdir(), f"surefoot-spool-{_digest(str(own))}"))
         self.limit = limit
         self._size = self._latest = 0
-        self._recount_at = 0.0
+        self._counted = Cooldown()
 
     def files(self) -> list[Path]:
         """Oldest first."""
@@ -75,13 +61,13 @@ class Spool:
         return sum(int(named[1]) for name, _ in self._entries() if (named := _NAME.fullmatch(name)))
 
     def add(self, records: Sequence[Record]) -> None:
-        """Raises SpoolFullError, or OSError where no folder can be written."""
-        import zstandard
-
-        content = zstandard.ZstdCompressor(1, write_checksum=True).compress(_encode(records))
+        """Takes what `Redactor.record` returned. Raises SpoolFullError, or OSError if nowhere is writable."""
+        encoded = jsonio.dumps(list(map(_encode, records)))
+        content = zstandard.ZstdCompressor(1, write_checksum=True).compress(encoded)
         size = -(-len(content) // _BLOCK_BYTES) * _BLOCK_BYTES
-        if time.monotonic() >= self._recount_at:
-            self._size, self._recount_at = self.size(), time.monotonic() + _RECOUNT_SECONDS
+        if not self._counted.seconds_left:
+            self._size = self.size()
+            self._counted.start(_RECOUNT_SECONDS)
         has_steps = any(isinstance(record, Step | Probed) for record in records)
         if self._size + size > self.limit * (_SHARE_FOR_STEPS if has_steps else 1):
             raise SpoolFullError("The spool is full.")
@@ -99,8 +85,6 @@ class Spool:
 
     def read(self, file: Path) -> list[Record]:
         """Nothing if another process has delivered it. Raises ValueError where it is damaged."""
-        import zstandard
-
         try:
             return list(map(_decode, jsonio.loads(zstandard.decompress(file.read_bytes()))))
         except FileNotFoundError:
@@ -110,7 +94,7 @@ class Spool:
 
     def remove(self, file: Path) -> None:
         file.unlink(missing_ok=True)
-        self._recount_at = 0.0
+        self._counted.end()
 
     def tidy(self) -> None:
         """Remove what a killed process left half written, and the folders once they are empty."""
@@ -158,30 +142,16 @@ def _write(path: Path, content: bytes, *, durable: bool) -> None:
         raise
 
 
-def _encode(records: Sequence[Record]) -> bytes:
-    return jsonio.dumps([_tagged(_scrubbed(record)) for record in records])
+def _encode(value: Any) -> list[Any]:
+    """A kind and a value. The inside of plain JSON is never looked at, so no message can pose as a record.
 
-
-def _scrubbed(record: Record) -> Record:
-    """The store does this as it makes its rows."""
-    if isinstance(record, Step):
-        return dataclasses.replace(
-            without_credentials(record), marks=record.marks if record.redacted else b""
-        )
-    if isinstance(record, Run) and record.error:
-        return dataclasses.replace(record, error=scrub(record.error))
-    if isinstance(record, RunChange) and record.values.get("error"):
-        return RunChange(record.run_id, record.values | {"error": scrub(record.values["error"])})
-    return record
-
-
-def _tagged(value: Any) -> list[Any]:
-    """A kind and a value. The inside of plain JSON is never looked at, so no message can pose as a record."""
+    Spools of earlier releases have a tag on every field, which pydantic would neither write nor read.
+    """
     if dataclasses.is_dataclass(value):
-        fields = {field.name: _tagged(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        fields = {field.name: _encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
         return [type(value).__name__, fields]
     if isinstance(value, tuple):
-        return ["tuple", list(map(_tagged, value))]
+        return ["tuple", list(map(_encode, value))]
     return ["bytes", value.hex()] if isinstance(value, bytes) else ["json", value]
 
 

@@ -1,29 +1,17 @@
-"""Finds steps, with their probes."""
-
-from __future__ import annotations
+"""Steps and their probes: how they are found, and how they become rows and back."""
 
 import itertools
 from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Executable,
-    Select,
-    bindparam,
-    exists,
-    func,
-    select,
-    true,
-    union_all,
-)
+from sqlalchemy import Connection, Executable, Row, Select, bindparam, exists, func, select, true, union_all
 
-from surefoot.privacy.redaction import Redactor
-from surefoot.records import Json, Probe, Spending, Step
+from surefoot import records
+from surefoot.records import Json, Probe, Probed, Record, Spending, Step
 from surefoot.store.contents import ContentReader, ContentWriter, split_ids
-from surefoot.store.database import Database, chunks, upsert
+from surefoot.store.database import IDS, Queries, chunks, fields_of, insert_new, rows_for, upsert
 from surefoot.store.runs import RunFilter
-from surefoot.store.step_rows import probe_row, step_from_row
 from surefoot.store.tables import probes, runs, steps
 from surefoot.text import well_formed
 
@@ -31,9 +19,22 @@ from surefoot.text import well_formed
 MAX_CANDIDATES = 32
 # How many of a request's earlier replies are looked for.
 LOOK_BACK = 8
-
-_WITH_PROBES = select(steps, probes).outerjoin(probes, probes.c.step_id == steps.c.id)
 _IN_ORDER = (steps.c.started_at, steps.c.id)
+
+# Fields that are stored as they are, in columns of the same names.
+_STEP = ("id", "run_id", "parent", "started_at", "seconds", "history_key", "reply_key", "redacted")
+_REQUEST = ("protocol", "model")
+_RESPONSE = ("status", "cost", "error", "replayed")
+_PROBE = ("created_at", "groups", "agreement", "shape", "temperature", "discarded", "skipped")
+# Fields that are stored as a JSON list, in this order.
+_ROUTE = ("litellm", "options", "headers", "own_key", "imported")
+
+_ADD_STEP, _ADD_PROBE = insert_new(steps), insert_new(probes)
+_ITS_PROBE = probes.c.step_id == steps.c.id
+_WITH_PROBES = select(steps, probes).outerjoin(probes, _ITS_PROBE).order_by(*_IN_ORDER)
+_BY_ID, _BY_RUN, _BY_RESPONSE = (
+    _WITH_PROBES.where(column.in_(IDS)) for column in (steps.c.id, steps.c.run_id, steps.c.response_id)
+)
 
 
 def _open_steps(column: str, key: str, *, failed: bool = False, reply: str | None = None) -> Select[Any]:
@@ -59,33 +60,21 @@ _OPEN_BY_KEYS = union_all(
 _OPEN_BY_EXCHANGES = union_all(
     *(_open_steps("history_key", f"history{n}", reply=f"reply{n}") for n in range(LOOK_BACK))
 )
-_WITH_TEXT = (
-    select(steps.c.id)
-    .where(steps.c.history_key == bindparam("history"), steps.c.reply_key == bindparam("reply"))
-    .where(steps.c.injections.is_not(None))
-    .order_by(steps.c.started_at.desc())
-    .limit(1)
+_NEWEST = select(steps.c.id).order_by(steps.c.started_at.desc())
+_SAME_REPLY = steps.c.reply_key == bindparam("reply")
+_WITH_TEXT = _NEWEST.limit(1).where(
+    steps.c.history_key == bindparam("history"), _SAME_REPLY, steps.c.injections.is_not(None)
 )
-_IN_RUN_BY_KEYS = (
-    select(steps.c.id)
-    .where(steps.c.run_id == bindparam("run_id"))
-    .where(
-        steps.c.history_key.in_([bindparam("history"), bindparam("failed")])
-        | (steps.c.reply_key == bindparam("reply"))
-    )
-    .order_by(steps.c.started_at.desc())
-    .limit(MAX_CANDIDATES)
+_IN_RUN_BY_KEYS = _NEWEST.limit(MAX_CANDIDATES).where(
+    steps.c.run_id == bindparam("run_id"),
+    steps.c.history_key.in_([bindparam("history"), bindparam("failed")]) | _SAME_REPLY,
 )
 
 
-class Steps:
-    def __init__(self, database: Database, redactor: Redactor) -> None:
-        self._database = database
-        self._redactor = redactor
-
+class Steps(Queries):
     def get(self, ids: Sequence[str]) -> list[Step]:
         """The steps that exist, in the order asked for."""
-        found = {step.id: step for chunk in chunks(ids) for step in self._load(steps.c.id.in_(chunk))}
+        found = {step.id: step for step in self._load(_BY_ID, ids)}
         return [found[step_id] for step_id in ids if step_id in found]
 
     def each(self, ids: Sequence[str]) -> Iterator[Step]:
@@ -95,10 +84,10 @@ class Steps:
 
     def of_runs(self, run_ids: Sequence[str]) -> list[Step]:
         """Each run's steps in order."""
-        return [step for chunk in chunks(run_ids) for step in self._load(steps.c.run_id.in_(chunk))]
+        return self._load(_BY_RUN, run_ids)
 
     def by_response(self, response_id: str) -> Step | None:
-        found = self._load(steps.c.response_id == well_formed(response_id))
+        found = self._load(_BY_RESPONSE, [response_id])
         return found[-1] if found else None
 
     def by_keys(
@@ -128,80 +117,163 @@ class Steps:
             keys[f"history{n}"], keys[f"reply{n}"] = pair
         return self._looked_up(_OPEN_BY_EXCHANGES, keys, known)
 
-    def _looked_up(self, query: Executable, values: Json, known: Container[str] = ()) -> list[Step]:
-        ids = [step_id for (step_id,) in self._database.look_up(query, values) if step_id not in known]
-        return self._load(steps.c.id.in_(ids)) if ids else []
-
     def unprobed(self, only: RunFilter, *, again: bool = False) -> list[str]:
         """Ids of answered steps with no probe, or only one whose calls all failed; with `again`, of all."""
-        query = self._ids(only).where(steps.c.status == "ok")
+        query = select_steps(only, steps.c.id).outerjoin(probes, _ITS_PROBE).where(steps.c.status == "ok")
         if not again:
             failed = probes.c.discarded["failed"].as_integer() > 0
             query = query.where(probes.c.step_id.is_(None) | (probes.c.agreement.is_(None) & failed))
         return self._scalars(query.order_by(runs.c.started_at, runs.c.id, *_IN_ORDER))
 
     def probed(self, only: RunFilter) -> list[str]:
-        """Ids of steps whose probe has usable samples, shakiest first."""
-        query = self._ids(only).where(probes.c.agreement.is_not(None))
-        return self._scalars(query.order_by(probes.c.agreement, *_IN_ORDER))
+        """Ids of steps whose probe has usable samples, lowest agreement first."""
+        return self._scalars(select_probed(only, steps.c.id))
+
+    def unstable(self, only: RunFilter, *, limit: int | None = None) -> list[str]:
+        """Ids of steps whose probe found competing decisions, lowest agreement first."""
+        return self._scalars(select_probed(only, steps.c.id).where(probes.c.agreement < 1).limit(limit))
+
+    def newest(self, only: RunFilter, *, limit: int) -> list[str]:
+        """Ids of the latest answered steps."""
+        query = select_steps(only, steps.c.id).where(steps.c.status == "ok")
+        return self._scalars(query.order_by(runs.c.started_at.desc(), steps.c.started_at.desc()).limit(limit))
 
     def weight(self, ids: Sequence[str]) -> Spending:
         """What the steps took when they were recorded, as far as that is known."""
         tokens = func.coalesce(func.sum(steps.c.input_tokens + steps.c.output_tokens), 0)
-        query = select(func.count(), tokens, func.sum(steps.c.cost))
+        query = select(func.count(), tokens, func.sum(steps.c.cost)).where(steps.c.id.in_(IDS))
         with self._database.read() as connection:
-            rows = [connection.execute(query.where(steps.c.id.in_(chunk))).one() for chunk in chunks(ids)]
-        return sum((Spending(*row) for row in rows), Spending())
-
-    def unstable(self, only: RunFilter, *, limit: int | None = None) -> list[str]:
-        """Ids of steps whose probe found competing decisions, shakiest first."""
-        query = self._ids(only).where(probes.c.agreement < 1)
-        return self._scalars(query.order_by(probes.c.agreement, *_IN_ORDER).limit(limit))
-
-    def newest(self, only: RunFilter, *, limit: int) -> list[str]:
-        """Ids of the latest answered steps."""
-        query = self._ids(only).where(steps.c.status == "ok")
-        return self._scalars(query.order_by(runs.c.started_at.desc(), steps.c.started_at.desc()).limit(limit))
+            return sum((Spending(*row) for row in rows_for(connection, query, ids)), Spending())
 
     def position(self, step: Step) -> int:
         """The step's number within its run, from 1."""
-        ids = self._scalars(select(steps.c.id).where(steps.c.run_id == step.run_id).order_by(*_IN_ORDER))
-        return ids.index(step.id) + 1
+        return self._scalars(select_ids(step.run_id)).index(step.id) + 1
 
     def save_probe(self, step_id: str, probe: Probe) -> None:
         contents = ContentWriter()
-        row = probe_row(step_id, self._redactor.probe(probe), contents)
+        row = _probe_row(step_id, self._redactor.probe(probe), contents)
         with self._database.write(about=[step_id]) as connection:
             contents.save(connection)
-            connection.execute(upsert(probes).values(row).on_conflict_do_update(["step_id"], set_=row))
+            connection.execute(upsert(probes, row).values(row))
 
-    @staticmethod
-    def _ids(only: RunFilter) -> Select[Any]:
-        joined = steps.join(runs, runs.c.id == steps.c.run_id).outerjoin(
-            probes, probes.c.step_id == steps.c.id
-        )
-        return select(steps.c.id).select_from(joined).where(*only.conditions())
+    def _looked_up(self, query: Executable, values: Json, known: Container[str] = ()) -> list[Step]:
+        ids = [step_id for (step_id,) in self._database.look_up(query, values) if step_id not in known]
+        return self._load(_BY_ID, ids) if ids else []
 
-    def _scalars(self, query: Select[Any]) -> list[str]:
-        with self._database.read() as connection:
-            return list(connection.scalars(query))
-
-    def _load(self, condition: ColumnElement[bool]) -> list[Step]:
+    def _load(self, query: Executable, keys: Sequence[str]) -> list[Step]:
         try:
-            return self._read(condition)
+            return self._read(query, keys)
         except KeyError:  # a step was pruned between reading its row and its contents
-            return self._read(condition)
+            return self._read(query, keys)
 
-    def _read(self, condition: ColumnElement[bool]) -> list[Step]:
+    def _read(self, query: Executable, keys: Sequence[str]) -> list[Step]:
         with self._database.read() as connection:
-            rows = connection.execute(_WITH_PROBES.where(condition).order_by(*_IN_ORDER)).all()
-            ids = [
-                content_id
-                for row in rows
-                for content_id in (
-                    *(row.setup, row.system, row.tools, row.injections, row.steadied),
-                    *split_ids(row.replies + (row.samples or b"")),
-                )
-            ]
+            rows = list(rows_for(connection, query, keys))
+            ids = []
+            for row in rows:
+                ids += [row.setup, row.system, row.tools, row.injections, row.steadied]
+                ids += split_ids(row.replies + (row.samples or b""))
             contents = ContentReader(connection, ids, (row.history for row in rows))
-        return [step_from_row(row, contents) for row in rows]
+        return [_step(row, contents) for row in rows]
+
+
+class StepBatch:
+    """The steps and probes among some records, made into rows so that saving them is quick."""
+
+    def __init__(self, batch: Sequence[Record]) -> None:
+        self._contents = ContentWriter()
+        self._steps = [_step_row(step, self._contents) for step in batch if isinstance(step, Step)]
+        found = {step.id: step.probe for step in batch if isinstance(step, Step) and step.probe}
+        found |= {later.step_id: later.probe for later in batch if isinstance(later, Probed)}
+        self._probes = [_probe_row(step_id, probe, self._contents) for step_id, probe in found.items()]
+
+    def save(self, connection: Connection) -> None:
+        self._contents.save(connection)
+        if self._steps:
+            connection.execute(_ADD_STEP, self._steps)
+        if self._probes:
+            connection.execute(_ADD_PROBE, self._probes)
+
+
+def select_steps(only: RunFilter, *columns: Any) -> Select[Any]:
+    """A query over the steps of these runs."""
+    return select(*columns).join_from(steps, runs, runs.c.id == steps.c.run_id).where(*only.conditions())
+
+
+def select_ids(run_id: Any) -> Select[Any]:
+    """A query for the ids of one run's steps, in order. `run_id` is a value or a column."""
+    return select(steps.c.id).where(steps.c.run_id == run_id).order_by(*_IN_ORDER)
+
+
+def select_probed(only: RunFilter, *columns: Any) -> Select[Any]:
+    """A query over these runs' steps whose agreement is known, lowest first."""
+    query = select_steps(only, *columns).join(probes, _ITS_PROBE).where(probes.c.agreement.is_not(None))
+    return query.order_by(probes.c.agreement, *_IN_ORDER)
+
+
+def _step_row(step: Step, contents: ContentWriter) -> Json:
+    request, response, usage = step.request, step.response, step.response.usage
+    injections = [[added.text, added.guidelines, added.after, added.versions] for added in step.injections]
+    return {
+        **fields_of(step, _STEP),
+        **fields_of(request, _REQUEST),
+        **fields_of(response, _RESPONSE),
+        **findings_row(step.findings),
+        "setup": contents.add([request.params, *fields_of(step.route, _ROUTE).values()]),
+        "system": None if request.system is None else contents.add(request.system),
+        "tools": None if request.tools is None else contents.add(request.tools),
+        "history": contents.add_history(request.messages),
+        "injections": contents.add(injections) if injections else None,
+        "replies": contents.add_each(response.replies),
+        "finish_reasons": response.finish_reasons or None,
+        "input_tokens": usage and usage.input,
+        "output_tokens": usage and usage.output,
+        "cached_tokens": usage and usage.cached,
+        "response_id": response.id,
+        "marks": step.marks if step.redacted else None,
+        "steadied": step.steadied and contents.add(asdict(step.steadied)),
+        "samples_drawn": step.steadied and step.steadied.samples,
+        "changed": step.steadied and step.steadied.changed,
+    }
+
+
+def findings_row(findings: Sequence[records.Finding] | None) -> Json:
+    stored = [
+        {name: text and well_formed(text) for name, text in asdict(each).items()} for each in findings or ()
+    ]
+    return {"checked": findings is not None, "findings": stored or None}
+
+
+def _probe_row(step_id: str, probe: Probe, contents: ContentWriter) -> Json:
+    return fields_of(probe, _PROBE) | {"step_id": step_id, "samples": contents.add_each(probe.samples)}
+
+
+def _step(row: Row[Any], contents: ContentReader) -> Step:
+    params, *route = contents.get(row.setup)
+    counted, probed = row.input_tokens is not None, row.step_id is not None
+    return Step(
+        **fields_of(row, _STEP),
+        request=records.Request(
+            **fields_of(row, _REQUEST),
+            system=contents.get(row.system),
+            messages=contents.history(row.history),
+            tools=contents.get(row.tools),
+            params=params,
+        ),
+        response=records.Response(
+            **fields_of(row, _RESPONSE),
+            replies=contents.get_each(row.replies),
+            finish_reasons=row.finish_reasons or [],
+            usage=records.Usage(row.input_tokens, row.output_tokens, row.cached_tokens) if counted else None,
+            id=row.response_id,
+        ),
+        injections=tuple(
+            records.Injection(text, tuple(names), after, tuple(versions))
+            for text, names, after, versions in contents.get(row.injections) or ()
+        ),
+        route=records.Route(*route),
+        findings=tuple(records.Finding(**each) for each in row.findings or ()) if row.checked else None,
+        steadied=row.steadied and records.Steadied(**contents.get(row.steadied)),
+        marks=row.marks or b"",
+        probe=Probe(contents.get_each(row.samples), **fields_of(row, _PROBE)) if probed else None,
+    )

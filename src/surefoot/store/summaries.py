@@ -1,7 +1,5 @@
 """What a report needs of each run, read without loading any conversation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Select, case, func, null, sele
 
 from surefoot.records import Assignment, Json
 from surefoot.store.contents import ID_BYTES, ContentReader
-from surefoot.store.database import Database
+from surefoot.store.database import Queries
 from surefoot.store.runs import RunFilter
 from surefoot.store.tables import probes, runs, steps
 
@@ -79,16 +77,13 @@ def _query() -> Select[Any]:
     return select(*columns).select_from(joined).group_by(*order).order_by(*order)
 
 
-def stated_figures(connection: Connection, run_ids: Sequence[str]) -> dict[str, Json]:
+def stated_figures(connection: Connection, run_ids: Sequence[str]) -> list[Json]:
     """For runs that are about to lose their steps: the figures that a run can state itself."""
     found = map(RunSummary._make, connection.execute(_query().where(runs.c.id.in_(run_ids))))
-    return {run.id: {"model": run.model, "cost": run.cost, "seconds": run.seconds} for run in found}
+    return [{"run": run.id, "model": run.model, "cost": run.cost, "seconds": run.seconds} for run in found]
 
 
-class Summaries:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Summaries(Queries):
     def of(self, only: RunFilter) -> list[RunSummary]:
         """Oldest first. One statement, so that all the figures are of one moment."""
         with self._database.read() as connection:

@@ -1,28 +1,42 @@
 """The current schema. A change here needs a migration; a test compares the two."""
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    ClauseElement,
-    Column,
-    Double,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    Table,
-    Text,
-    column,
-    false,
-    text,
-)
+from typing import Any
 
-metadata = MetaData()
+import sqlalchemy
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table, text
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import GenericFunction
+
+from surefoot.text import well_formed
+
+metadata = sqlalchemy.MetaData()
 Document = JSON(none_as_null=True)
 
 
-def _partial_index(name: str, where: ClauseElement, *columns: str) -> Index:
+class Text(sqlalchemy.TypeDecorator[str]):
+    """Replaces what a database would refuse, in text that is stored and in text that is looked for."""
+
+    impl = sqlalchemy.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: object) -> Any:
+        return well_formed(value) if isinstance(value, str) else value
+
+
+class json_texts(GenericFunction[str]):
+    """The items of a JSON list of strings. Select from its `table_valued("value")`."""
+
+    inherit_cache = True
+    _register = False
+
+
+@compiles(json_texts)
+def _json_texts(element: json_texts, compiler: Any, **options: Any) -> str:
+    name = "json_array_elements_text" if compiler.dialect.name == "postgresql" else "json_each"
+    return f"{name}({compiler.process(element.clauses, **options)})"
+
+
+def _partial_index(name: str, where: sqlalchemy.ClauseElement, *columns: str) -> Index:
     return Index(name, *columns, sqlite_where=where, postgresql_where=where)
 
 
@@ -109,13 +123,13 @@ steps = Table(
     Column("reply_key", LargeBinary),
     Column("redacted", Boolean, nullable=False),
     Column("marks", LargeBinary),
-    Column("checked", Boolean, nullable=False, server_default=false()),
+    Column("checked", Boolean, nullable=False, server_default=sqlalchemy.false()),
     Column("findings", Document),  # null where there are none
     Column("steadied", LargeBinary),  # content
     Column("samples_drawn", Integer),  # this and the next repeat it, for reports to add up
     Column("changed", Boolean),
     Index("steps_by_run", "run_id", "started_at"),
-    _partial_index("steps_unchecked", ~column("checked", Boolean), "run_id"),
+    _partial_index("steps_unchecked", ~sqlalchemy.column("checked", Boolean), "run_id"),
     _partial_index("steps_with_findings", text("findings IS NOT NULL"), "run_id"),
     _partial_index("steps_steadied", text("samples_drawn IS NOT NULL"), "run_id"),
     _sparse_index("steps", "response_id"),
@@ -143,7 +157,7 @@ pins = Table(
     Column("run_id", Text, primary_key=True),
     Column("anchor", LargeBinary, primary_key=True),
     Column("placement", Text, primary_key=True),
-    Column("text", Text, nullable=False),
+    Column("text", sqlalchemy.Text, nullable=False),  # kept exactly, since it is sent again byte for byte
     Column("guidelines", Document, nullable=False),
     Column("versions", Document, nullable=False),
 )
@@ -204,7 +218,7 @@ matches = Table(
     Column("version", Integer, nullable=False),
 )
 
-dead_ends = Table(
+failed_attempts = Table(
     "dead_ends",
     metadata,
     Column("question", LargeBinary, primary_key=True),

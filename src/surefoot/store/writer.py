@@ -1,21 +1,16 @@
 """Writes records in batches, off the request path: to the store or, while that fails, to the spool."""
 
-from __future__ import annotations
-
 import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
+from surefoot.background import Cooldown
 from surefoot.errors import StoreError
-from surefoot.records import Run, Step
-from surefoot.store.batches import Probed, Recall, Record, redacted
+from surefoot.records import Probed, Record, Step
+from surefoot.store.core import Recall, Store
 from surefoot.store.spool import SpoolFullError
 from surefoot.telemetry.monitoring import Counters
-
-if TYPE_CHECKING:
-    from surefoot.store import Store
 
 # Past this, steps are dropped. Runs and outcomes, which are small, may wait in as many places again.
 MAX_WAITING = 10_000
@@ -36,6 +31,7 @@ class Writer:
     keeps a run ahead of its outcome.
     """
 
+    _pid: int | None = None
     _running: bool
     _behind: bool  # the spool holds records
 
@@ -52,12 +48,11 @@ class Writer:
         self._spool = store.spool
         self._counters = counters
         self._recall = recall
-        self._start_empty()
+        self._own_queue()
 
     def put(self, *records: Record) -> None:
         """Queue records, in order. Never blocks on the store."""
-        if self._pid != os.getpid():
-            self._start_empty()  # what was queued before the fork is the parent's to write
+        self._own_queue()
         with self._changed:
             if (waiting := self._queued - self._settled) >= MAX_WAITING:
                 kept = _essential(records) if waiting < 2 * MAX_WAITING else []
@@ -75,8 +70,7 @@ class Writer:
     def resume(self) -> None:
         """Begin delivering what any process has left in the spool."""
         if self._behind or self._spool.files():
-            if self._pid != os.getpid():
-                self._start_empty()
+            self._own_queue()
             with self._changed:
                 self._behind = self._look_again = True
                 self.put()
@@ -98,23 +92,25 @@ class Writer:
         self._wait(timeout, lambda: not self._running)
 
     def _wait(self, timeout: float, also: Callable[[], bool]) -> bool:
-        if self._pid != os.getpid():
-            return True
+        self._own_queue()
         with self._changed:
             target = self._queued
             self._hurry.set()
             return self._changed.wait_for(lambda: self._settled >= target and also(), timeout)
 
-    def _start_empty(self) -> None:
+    def _own_queue(self) -> None:
+        """Starts empty in each process: what was queued before a fork is the parent's to write."""
+        if self._pid == os.getpid():
+            return
         self._changed = threading.Condition()
         self._hurry = threading.Event()
         self._waiting: list[Record] = []
         self._queued = self._settled = 0
         self._running = self._closed = self._look_again = False
         self._behind = self._failing = False
-        self._look_at = 0.0
+        self._looked = Cooldown()  # for what other processes have spooled
         self._give_up_at: float | None = None
-        self._pid: int = os.getpid()
+        self._pid = os.getpid()
 
     def _start_thread(self) -> bool:
         if _exiting():
@@ -153,14 +149,14 @@ class Writer:
         for record in batch:
             try:
                 checked = self._check(record) if isinstance(record, Step) else record
-                done.append(redacted(checked, self._store.redactor))
+                done.append(self._store.redactor.record(checked))
             except Exception as error:
                 self._drop("unwritable_record", 1, error=type(error).__name__)
         return done
 
     def _write(self, batch: Sequence[Record]) -> None:
-        if not self._behind and time.monotonic() >= self._look_at:
-            self._look_at = time.monotonic() + _LOOK_SECONDS
+        if not self._behind and not self._looked.seconds_left:
+            self._looked.start(_LOOK_SECONDS)
             self._behind = self._behind or bool(self._spool.files())
         while batch:
             if not self._behind and self._attempt(lambda: self._each_part(self._save, batch)):
@@ -227,11 +223,7 @@ class Writer:
         return not self._failing
 
     def _save(self, batch: Sequence[Record]) -> None:
-        def recall(run_id: str) -> Run | None:
-            run = self._recall(run_id)
-            return run and self._store.redactor.run(run)
-
-        lost = self._store.save_redacted(batch, wait=_LOCK_SECONDS, recall=recall)
+        lost = self._store.save_redacted(batch, wait=_LOCK_SECONDS, recall=self._recall)
         self._drop("outcome_of_unknown_run", lost)
 
     def _each_part(self, write: Callable[[Sequence[Record]], None], batch: Sequence[Record]) -> None:

@@ -1,16 +1,14 @@
 """Logs and counters. Neither touches the host's logging set-up."""
 
-from __future__ import annotations
-
 import logging
-import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import structlog
 
 from surefoot import forks
+from surefoot.background import Cooldown
 from surefoot.privacy.credentials import describe_error
 
 # Our own processors over the standard logger, so the host's handlers and levels apply and
@@ -34,7 +32,7 @@ class Counters:
 
     def __init__(self) -> None:
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._quiet_until: dict[tuple[str, str], float] = {}
+        self._quiet: dict[tuple[str, str], Cooldown] = defaultdict(Cooldown)
         self._lock = forks.lock()  # a discarded stream may be recorded from inside any allocation
 
     def add(self, name: str, reason: str = "", amount: int = 1) -> None:
@@ -48,15 +46,14 @@ class Counters:
     def warn(self, name: str, reason: str, amount: int = 1, **details: Any) -> None:
         """Count a problem and log it, though not once a request while it lasts."""
         self.add(name, reason, amount)
-        now = time.monotonic()
-        if now >= self._quiet_until.get((name, reason), 0):
-            self._quiet_until[name, reason] = now + _REPEAT_WARNING_SECONDS
+        if not (quiet := self._quiet[name, reason]).seconds_left:
+            quiet.start(_REPEAT_WARNING_SECONDS)
             log.warning(f"surefoot {name}", reason=reason, so_far=self._counts[name, reason], **details)
 
     def failed(self, part: str, error: BaseException) -> None:
         self.warn("failures", part, error=describe_error(error))
 
-    def guard(self, part: str) -> _Guard:
+    def guard(self, part: str) -> "_Guard":
         """Run a block of our own whose failure must not reach the agent."""
         return _Guard(self, part)
 

@@ -5,19 +5,18 @@ from __future__ import annotations
 import importlib
 import os
 import re
-import time
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from surefoot.errors import InputError
 from surefoot.privacy.redaction import Redactor
 from surefoot.protocols import PROTOCOLS
-from surefoot.records import Probe, Run, Step
+from surefoot.records import Json, Probe, Run, Step
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context
 
-_MISSING = "`tracing` needs OpenTelemetry. Install Surefoot with its `otel` extra."
 # An error's text begins with its HTTP status or its exception's class.
 _ERROR_TYPE = re.compile(r"HTTP (\d{3})|(\w{1,60}(?:Error|Exception|Timeout))\b")
 _PROVIDERS = {
@@ -35,11 +34,9 @@ class Tracing:
     """Spans go to the process's own tracer provider, and so wherever its other spans go."""
 
     def __init__(self, redactor: Redactor) -> None:
-        try:
+        with _needs_extra():
             from opentelemetry import context, trace
             from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-        except ImportError:
-            raise InputError(_MISSING) from None
         self._redactor = redactor
         self._trace = trace
         self._tracer = trace.get_tracer("surefoot")
@@ -53,7 +50,7 @@ class Tracing:
     def step(self, run: Run, step: Step, parent: Context | None) -> Context:
         """Returns the parent for the span of the step's probe, which ends long after this one."""
         request, response, usage = step.request, step.response, step.response.usage
-        attributes = self._about(run, step) | {
+        attributes: Json = {
             "gen_ai.operation.name": "chat",
             "gen_ai.provider.name": _provider(step),
             "gen_ai.request.model": request.model,
@@ -73,57 +70,50 @@ class Tracing:
         if response.status == "error":
             kind = _ERROR_TYPE.match(response.error or "")
             attributes["error.type"] = (kind[1] or kind[2]) if kind else "_OTHER"
+        name, client = f"chat {request.model}", self._trace.SpanKind.CLIENT
         span = self._tracer.start_span(
-            f"chat {request.model}",
-            parent,
-            self._trace.SpanKind.CLIENT,
-            _known(attributes),
-            start_time=int(step.started_at * 1e9),
+            name, parent, client, self._labelled(run, step, attributes), start_time=int(step.started_at * 1e9)
         )
         if response.status == "error":
             span.set_status(self._trace.StatusCode.ERROR)
-        span.end(time.time_ns())
+        span.end()
         return self._trace.set_span_in_context(span)
 
     def probe(self, run: Run, step: Step, parent: Context, probe: Probe, started_at: float) -> None:
-        attributes = self._about(run, step) | {
+        attributes = {
             "surefoot.probe.agreement": probe.agreement,
             "surefoot.probe.shape": probe.shape,
             "surefoot.probe.samples": len(probe.samples),
         }
-        start = int(started_at * 1e9)
-        self._tracer.start_span(
-            "surefoot probe", parent, attributes=_known(attributes), start_time=start
-        ).end()
+        labelled, start = self._labelled(run, step, attributes), int(started_at * 1e9)
+        self._tracer.start_span("surefoot probe", parent, attributes=labelled, start_time=start).end()
 
-    def _about(self, run: Run, step: Step) -> dict[str, Any]:
-        return {
+    def _labelled(self, run: Run, step: Step, attributes: Json) -> Json:
+        """The attributes that are known, after those that every span has."""
+        labels = {
             "surefoot.run.id": run.id,
             "surefoot.step.id": step.id,
             "surefoot.arm": run.arm,
             "surefoot.task": self._redactor.label(run.task),
             "surefoot.experiment": run.experiment,
         }
+        return {name: value for name, value in (labels | attributes).items() if value is not None}
 
 
 def export_over_otlp() -> None:
     """For a process that is Surefoot's own: send spans where the standard OTEL_* variables say."""
-    try:
+    with _needs_extra():
         from opentelemetry import trace
         from opentelemetry.sdk.resources import Resource
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
-    except ImportError:
-        raise InputError(_MISSING) from None
     if not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         return  # `opentelemetry-instrument` has set one up
     if not _variable("ENDPOINT"):
         raise InputError("`tracing` is on, but spans have nowhere to go. Set OTEL_EXPORTER_OTLP_ENDPOINT.")
     transport = "grpc" if _variable("PROTOCOL") == "grpc" else "http"
-    try:
+    with _needs_extra():
         exporting = importlib.import_module(f"opentelemetry.exporter.otlp.proto.{transport}.trace_exporter")
-    except ImportError:
-        raise InputError(_MISSING) from None
     named = "OTEL_SERVICE_NAME" in os.environ or "service.name" in os.getenv("OTEL_RESOURCE_ATTRIBUTES", "")
     provider = TracerProvider(resource=Resource.create({} if named else {"service.name": "surefoot"}))
     provider.add_span_processor(BatchSpanProcessor(exporting.OTLPSpanExporter()))
@@ -143,5 +133,9 @@ def _provider(step: Step) -> str:
     return _PROVIDERS.get(str(name), str(name))
 
 
-def _known(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in attributes.items() if value is not None}
+@contextmanager
+def _needs_extra() -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise InputError("`tracing` needs OpenTelemetry. Install Surefoot with its `otel` extra.") from None

@@ -120,7 +120,7 @@ class Learner(BaseLearner):
 
     def _extend(self, known: Guideline, case: Case, finding: Finding, trial: Trial) -> bool:
         """Take in a step that had the finding because it did not match, if the text works there too."""
-        failed, question = self.store.dead_ends, sha256(f"{known.id} {case.step.id}".encode()).digest()
+        failed, question = self.store.failed_attempts, sha256(f"{known.id} {case.step.id}".encode()).digest()
         if known.status != "active" or len(known.examples) >= MAX_EXAMPLES or failed.get(question):
             return False
         fill_vectors([case.situation, *known.situations], self.recorded.embedder)

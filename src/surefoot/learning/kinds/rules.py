@@ -34,12 +34,12 @@ class Learner(BaseLearner):
             return None  # only outcomes can add to what has been said of this step
         # Repeated runs of a task ask the same question, and one answer is enough until outcomes change.
         question = flip.question(self.settings.learn.model)
-        if result := self.store.dead_ends.get(question):
+        if result := self.store.failed_attempts.get(question):
             return Lesson(cast(Result, result))
         calls_before = self.prober.budget.spent.calls
         lesson = self._learn(flip, provider)
         if lesson.guideline is None and self.prober.budget.spent.calls > calls_before:
-            self.store.dead_ends.add(question, lesson.result)
+            self.store.failed_attempts.add(question, lesson.result)
         return lesson
 
     def recheck(self, guideline: Guideline) -> str | None:

@@ -30,4 +30,4 @@ def upgrade(connection: Connection) -> None:
         )
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    command.upgrade(config, "head")
+    command.upgrade(config, FORMAT)
