@@ -20,7 +20,7 @@ from surefoot.evaluation import commands, git
 from surefoot.evaluation.commands import fits_variable
 from surefoot.evaluation.functions import Function, FunctionError, call_function, keywords
 from surefoot.files.json_records import too_deep
-from surefoot.outcomes import checked_outcome
+from surefoot.pipeline.outcomes import checked_outcome
 from surefoot.records import Outcome
 from surefoot.store import Store
 from surefoot.text import composed, shorten, suggestion

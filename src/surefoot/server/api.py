@@ -11,8 +11,8 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from surefoot.errors import InputError
 from surefoot.formats.export import run_as_json
-from surefoot.outcomes import checked_outcome
 from surefoot.pipeline.core import Pipeline
+from surefoot.pipeline.outcomes import checked_outcome
 from surefoot.records import Json, Outcome
 from surefoot.reports import build_report
 from surefoot.reports.snapshots import Snapshots

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from surefoot.config import load_settings
-from surefoot.outcomes import checked_outcome
 from surefoot.pipeline.core import Pipeline
+from surefoot.pipeline.outcomes import checked_outcome
 from surefoot.pipeline.runs import Labels
 from surefoot.protocols import LITELLM_FUNCTIONS
 from surefoot.providers.loops import blocking_this_thread

@@ -9,9 +9,9 @@ from contextvars import ContextVar
 from types import TracebackType
 from typing import Self
 
-from surefoot.outcomes import checked_outcome
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.evaluated import evaluated
+from surefoot.pipeline.outcomes import checked_outcome
 from surefoot.pipeline.runs import Labels
 from surefoot.privacy.credentials import describe_error
 from surefoot.providers.loops import running_loop
