@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Kind(NamedTuple):
-    """All that selection, injection, pruning and the views know of a kind."""
+    """All that selection, injection and the views know of a kind."""
 
     label: str
     module: str  # in `learning.kinds`. Its `Learner` learns and rechecks such guidelines.
@@ -14,7 +14,6 @@ class Kind(NamedTuple):
     calls_first: bool = False  # its `action`, if it has one, is a tool to call before any other
     in_block: bool = True  # it is sent inside the <guidelines> block, as text that quotes users must be
     model_written: bool = False
-    quotes_all: bool = False  # its words come from all its sources, and not only from the first
 
 
 # By the `form` that is stored. Each step is offered to the modules in this order.
@@ -23,7 +22,7 @@ KINDS = {
     "procedure": Kind(
         "procedure", "procedures", aim="a reply that passes the checks", calls_first=True, in_block=False
     ),
-    "primer": Kind("few-shot examples", "few_shot", one_version=True, quotes_all=True),
+    "primer": Kind("few-shot examples", "few_shot", one_version=True),
     "advice": Kind("advice", "rules", model_written=True),
     "written": Kind("written", "rules", model_written=True),
     "evidence": Kind("evidence", "rules"),
