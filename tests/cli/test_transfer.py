@@ -39,6 +39,7 @@ def test_a_bad_file_fails_the_command_but_not_the_other_files(cli):
     ("flags", "cause"),
     [
         (["--format", "tau"], "Did you mean 'tau2'"),
+        (["--encoding", "latin-99"], "no encoding 'latin-99'"),
         (["--arm", " "], "blank"),
         (["--tools", "t.csv"], "t.csv, line 1"),
     ],
@@ -53,6 +54,24 @@ def test_import_reads_standard_input(cli, monkeypatch):
     assert cli("import", "-").out == "standard input (table): added 3 runs to arm control.\n"
 
 
+def test_an_encoding_may_be_named_for_runs_and_for_outcomes(cli, store):
+    table = write("table.csv", "task,passed\nCafé,1\n".encode("cp850"))
+    assert cli("import", table, "--encoding", "cp850").err == ""
+    run = cli("export").json
+    grades = write("grades.csv", f"run,passed,note\n{run['id']},0,Müller\n".encode("cp850"))
+    assert cli("outcomes", grades, "--encoding", "cp850").err == ""
+    assert (run["task"], store.runs.get(run["id"]).outcome.note) == ("Café", "Müller")
+
+
+@pytest.mark.parametrize(
+    "command", [("guidelines", "import", "file.yaml"), ("eval", "file.yaml", "--function", "os:getcwd")]
+)
+def test_other_commands_read_their_file_in_the_named_encoding(cli, command):
+    write("file.yaml", "- id: Café\n")
+    assert "file.yaml, line 1: it holds bytes" in cli(*command, "--encoding", "ascii").err
+
+
+@pytest.mark.slow
 def test_export_is_quiet_when_its_reader_leaves(cli):
     cli("import", write("table.csv", "task,passed\n" + "a,1\n" * 1000))
     command = [sys.executable, "-m", "surefoot", "export"]

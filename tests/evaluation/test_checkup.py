@@ -2,12 +2,12 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 
 from surefoot.evaluation.checkup import checkup_tasks
 from surefoot.evaluation.graders import Answer, Services
-from surefoot.files.yaml_files import read_yaml
 
-REPLIES = read_yaml(Path(__file__).with_name("checkup_replies.yaml"))
+REPLIES = yaml.safe_load(Path(__file__).with_name("checkup_replies.yaml").read_bytes())
 
 
 def passes(task, text):

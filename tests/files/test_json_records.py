@@ -98,6 +98,7 @@ def test_long_integers_stay_exact():
     assert read('{"id": 123456789012345678901234567890}')[0].value["id"] == 123456789012345678901234567890
 
 
+@pytest.mark.slow
 @given(st.lists(VALUES, max_size=4), st.integers(1, 9))
 def test_a_document_reads_the_same_in_blocks_of_any_size(values, block):
     with patch.object(MODULE, "_BLOCK", block), patch.object(MODULE, "_one_a_line", lambda _: False):

@@ -14,7 +14,7 @@ from surefoot.formats.export import run_as_json
 from surefoot.formats.loading import FORMATS, import_files
 from surefoot.store import RunFilter
 from tests.formats import logs
-from tests.test_export import full_trajectory
+from tests.formats.test_export import full_trajectory
 
 fuzz = settings(suppress_health_check=list(HealthCheck), max_examples=25)
 DOCUMENTS = {
@@ -65,6 +65,7 @@ def survives(store, content, **options):
         assert (again.error, again.added, again.steps, again.updated) == (None, 0, 0, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DOCUMENTS)
 @fuzz
 @given(data=st.data())
@@ -74,6 +75,7 @@ def test_any_value_in_any_place(store, name, data):
     survives(store, jsonio.dumps(document), skip_bad=data.draw(st.booleans()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "original",
     [logs.TABLE.encode(), jsonio.dumps(logs.chat()), logs.eval_archive(), logs.eval_archive(zstd=True)],

@@ -125,6 +125,23 @@ def test_the_fixed_keys_are_enough_to_import(store):
     assert (trajectory.run.passed, trajectory.steps[0].guidelines) == (True, ["g1"])
 
 
+@pytest.mark.parametrize(
+    ("run", "step", "place"),
+    [
+        ({"share": 2}, {}, "share"),
+        ({"cost": "nan"}, {}, "cost"),
+        ({"outcome": {"passed": "maybe"}}, {}, "outcome.passed"),
+        ({}, {"usage": {"input": -1}}, "steps.0.usage.input"),
+        ({}, {"steadied": {"held": [{"reply": 1}]}}, "steps.0.steadied.held.0.reply"),
+        ({}, {"route": {"headers": {"a": 1}}}, "steps.0.route.headers.a"),
+    ],
+)
+def test_a_bad_value_is_named_by_its_place(store, run, step, place):
+    whole = run_as_json(full_trajectory()) | run
+    whole["steps"][0] |= step
+    assert f"line 1: '{place}'" in load(store, "runs.jsonl", jsonio.dumps(whole)).error
+
+
 @pytest.mark.parametrize("skip_bad", [False, True])
 def test_a_newer_format_is_refused(store, skip_bad):
     runs = jsonio.dumps(run_as_json(full_trajectory())) + b'\n{"format_version": 2}\n'

@@ -8,6 +8,8 @@ import pytest
 
 from tests.formats.logs import load, stored
 
+pytestmark = pytest.mark.slow
+
 TWO_BATCHES = {"passed": "outcome_match", "arm": "batch", "cost": "total_cost_usd", "seconds": "duration_s"}
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surefoot.cli.common import AsJson, Data, open_store, print_json, spent_in_words
+from surefoot.cli.common import AsJson, Data, Encoding, open_store, print_json, spent_in_words
 from surefoot.cli.evaluate import JudgeModel, Upstream, interruptible
 from surefoot.errors import InputError
 from surefoot.records import Spending
@@ -27,6 +27,7 @@ def audit(
         list[Path] | None,
         typer.Option(help="A judge to compare with the eval's own. Twice: with each other.", metavar="FILE"),
     ] = None,
+    encoding: Encoding = None,
     judge_model: JudgeModel = None,
     max_answers: Annotated[int, typer.Option(min=1, help="Most distinct answers to judge.")] = 50,
     concurrency: Annotated[int, typer.Option(min=1, max=256, help="Calls at a time.")] = 4,
@@ -50,6 +51,7 @@ def audit(
                 store,
                 experiment=experiment,
                 rubrics=paths,
+                encoding=encoding,
                 judge_model=judge_model,
                 repeats=repeats,
                 max_answers=max_answers,

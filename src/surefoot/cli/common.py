@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from surefoot.store import Store
 
 Data = Annotated[Path | None, typer.Option(help="Data folder.", metavar="DIR")]
+Encoding = Annotated[
+    str | None, typer.Option(help="The file's encoding, such as cp1250. Detected by default.", metavar="NAME")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Agent = Annotated[str | None, typer.Option(help="Only this agent.")]
 Experiment = Annotated[str | None, typer.Option(help="Only this experiment.")]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surefoot.cli.common import AsJson, Data, MaxCalls, print_json
+from surefoot.cli.common import AsJson, Data, Encoding, MaxCalls, print_json
 from surefoot.errors import InputError
 from surefoot.records import CONTROL
 from surefoot.text import counted
@@ -51,6 +51,7 @@ def eval_(
         str | None, typer.Option(help="Grader, or a file that holds one, for tasks that name none.")
     ] = None,
     judge_model: JudgeModel = None,
+    encoding: Encoding = None,
     split: Annotated[str | None, typer.Option(help="Only tasks of this split.")] = None,
     learn: Annotated[
         bool, typer.Option("--learn", help="Learn guidelines on one split, then compare on the other.")
@@ -86,7 +87,7 @@ def eval_(
         k, experiment, concurrency, timeout, split, learn, max_calls, probe, baseline, candidate
     )
     with _session(data, upstream) as pipeline:
-        found = read_tasks(tasks, grader, judge_model)
+        found = read_tasks(tasks, grader, judge_model, encoding)
         chosen = arms_from_options(command or function, arm or [], arms)
         if fail_if_worse and len(chosen) < 2:
             raise InputError("--fail-if-worse needs two arms.")

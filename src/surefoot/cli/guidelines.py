@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surefoot.cli.common import Agent, AsJson, Data, open_store, print_json, spent_in_words
+from surefoot.cli.common import Agent, AsJson, Data, Encoding, open_store, print_json, spent_in_words
 from surefoot.errors import InputError
 from surefoot.kinds import KINDS
 from surefoot.records import Guideline, GuidelineStatus, Json, Placement, Spending
@@ -141,13 +141,20 @@ def export(agent: Agent = None, status: OnlyStatus = None, data: Data = None) ->
 
 
 @app.command("import")
-def import_(file: Annotated[Path, typer.Argument(help="YAML or JSON.")], data: Data = None) -> None:
+def import_(
+    file: Annotated[Path, typer.Argument(help="YAML or JSON.")], encoding: Encoding = None, data: Data = None
+) -> None:
     """Add the guidelines in a file, all or none. One whose id is known replaces the stored one."""
+    from surefoot import terminal
+    from surefoot.files import open_source
     from surefoot.files.yaml_files import read_yaml
     from surefoot.guidelines.files import from_document
 
     settings, store = open_store(data)
-    found = from_document(read_yaml(file), str(file), agent=settings.agent)
+    with open_source(file, encoding) as source:
+        found = from_document(read_yaml(source), str(file), agent=settings.agent)
+    for note in source.notes:
+        terminal.note(note)
     known = {guideline.id for guideline in store.guidelines.all()}
     _save(settings, store, *found)
     replaced = sum(guideline.id in known for guideline in found)

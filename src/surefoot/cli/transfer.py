@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import sys
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +14,7 @@ import typer
 
 from surefoot.cli import common
 from surefoot.errors import InputError
+from surefoot.formats import IMPORTERS
 from surefoot.text import counted, shorten
 
 if TYPE_CHECKING:
@@ -41,17 +43,8 @@ def export(
     known = store.runs.get_many(named)
     if unknown := [run_id for run_id in named if run_id not in known]:
         raise UnknownRunError(unknown)
-    only = RunFilter(
-        named,
-        agent,
-        experiment,
-        task,
-        arm,
-        model,
-        tuple(tag or ()),
-        common.moment(since),
-        common.moment(until),
-    )
+    period = common.moment(since), common.moment(until)
+    only = RunFilter(named, agent, experiment, task, arm, model, tuple(tag or ()), *period)
     written = False
     try:
         for trajectory in store.trajectories(only):
@@ -88,12 +81,9 @@ def import_(
     ] = None,
     file_format: Annotated[
         str | None,
-        typer.Option(
-            "--format",
-            help="surefoot, chat, tau-bench, tau2, inspect, otel or table. Detected by default.",
-            metavar="NAME",
-        ),
+        typer.Option("--format", help=f"One of {', '.join(IMPORTERS)}. Detected by default.", metavar="NAME"),
     ] = None,
+    encoding: common.Encoding = None,
     task_column: Annotated[str | None, _column("the task")] = None,
     passed_column: Annotated[str | None, _column("the outcome; for Inspect, the scorer")] = None,
     arm_column: Annotated[str | None, _column("the arm")] = None,
@@ -132,6 +122,7 @@ def import_(
     }
     options = Options(
         format=file_format,
+        encoding=encoding,
         arm=_label("--arm", arm),
         agent=_label("--agent", agent),
         experiment=_label("--experiment", experiment),
@@ -146,7 +137,7 @@ def import_(
     )
     settings, store = common.open_store(data)
     results = []
-    try:
+    with closing(store):
         for result in import_files(store, files, options):
             results.append(result)
             for note in result.notes:
@@ -156,8 +147,6 @@ def import_(
             elif result.format and not as_json:
                 terminal.say(_summary(result))
         common.check_new_steps(settings, store)
-    finally:
-        store.close()
     counts = ("added", "steps", "present", "updated", "skipped")
     totals = {name: sum(getattr(result, name) for result in results) for name in counts}
     failed = sum(result.error is not None for result in results)
@@ -172,6 +161,7 @@ def import_(
 
 def outcomes(
     file: Annotated[Path, typer.Argument(help="A table with the columns run and passed, or - for stdin.")],
+    encoding: common.Encoding = None,
     as_json: common.AsJson = False,
     data: common.Data = None,
 ) -> None:
@@ -183,13 +173,11 @@ def outcomes(
     from surefoot.learning.upkeep import after_outcomes
 
     settings, store = common.open_store(data)
-    try:
-        with open_source(file) as source:
+    with closing(store):
+        with open_source(file, encoding) as source:
             grades = import_outcomes(store, source)
         for guideline in after_outcomes(Loop(settings, store)):
             terminal.note(common.withdrawal_in_words(guideline))
-    finally:
-        store.close()
     for note in source.notes:
         terminal.note(note)
     if as_json:
@@ -215,13 +203,10 @@ def _label(flag: str, value: str | None) -> str | None:
 def _summary(result: Imported) -> str:
     arms = shorten(", ".join(result.arms), 100)
     steps = f" with {counted(result.steps, 'step')}" if result.steps else ""
-    parts = []
     if result.added:
-        parts.append(
-            f"added {counted(result.added, 'run')}{steps} to arm{'s' * (len(result.arms) > 1)} {arms}"
-        )
+        parts = [f"added {counted(result.added, 'run')}{steps} to arm{'s' * (len(result.arms) > 1)} {arms}"]
     else:
-        parts.append(f"added {counted(result.steps, 'step')}" if result.steps else "added nothing")
+        parts = [f"added {counted(result.steps, 'step')}" if result.steps else "added nothing"]
     if result.present:
         updated = f" ({result.updated:,} updated)" if result.updated else ""
         parts.append(f"{counted(result.present, 'run')} already imported{updated}")

@@ -146,6 +146,7 @@ def audit(
     repeats: int,
     max_answers: int,
     concurrency: int,
+    encoding: str | None = None,
 ) -> Audit:
     """With one of `rubrics`, it is compared with the eval's own, if there is one. With two, each other."""
     name = _experiment(store, experiment)
@@ -155,7 +156,7 @@ def audit(
     models = {judge.model for judge in recorded.values()}
     judge_model = judge_model or (models.pop() if len(models) == 1 else None)
     for path in rubrics:
-        judge = named_grader(path, judge_model)
+        judge = named_grader(path, judge_model, encoding)
         if not isinstance(judge, Judge) or not judge.model:
             raise InputError(f"{path} must hold a judge, with a `rubric` and a `model` or --judge-model.")
         label = str(path.absolute() if str(path) == _RECORDED else path)

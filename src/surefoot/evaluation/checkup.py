@@ -12,6 +12,7 @@ from surefoot import jsonio
 from surefoot.errors import InputError, ModelError
 from surefoot.evaluation.functions import Function
 from surefoot.evaluation.tasks import TaskSet, read_tasks
+from surefoot.files import open_source
 from surefoot.files.yaml_files import read_yaml
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.evaluated import evaluated
@@ -69,8 +70,8 @@ def checkup_tasks(duty: str | None, pattern: str | None, *, as_messages: bool) -
             )
     except re.error as error:
         raise InputError(f"--duty-pattern is not a valid regular expression: {error}.") from None
-    with as_file(files("surefoot.evaluation") / "checkup.yaml") as path:
-        bundled = read_yaml(path)
+    with as_file(files("surefoot.evaluation") / "checkup.yaml") as path, open_source(path) as source:
+        bundled = read_yaml(source)
     rows = []
     for dimension in DIMENSIONS if duty else list(DIMENSIONS)[:-1]:
         for name, task in bundled[dimension].items():

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from surefoot import jsonio
+from surefoot import jsonio, terminal
 from surefoot.errors import InputError
 from surefoot.evaluation.graders import Command, Contains, Exact, Grader, Json, Python, Regex, Set
 from surefoot.evaluation.judge import Judge
@@ -39,20 +39,22 @@ def read_grader(given: Any, here: Path, judge_model: str | None) -> Grader:
         raise ValueError(f"the {kind} grader {explain(error, GRADERS[kind])}") from None
 
 
-def named_grader(given: Any, judge_model: str | None) -> Grader:
+def named_grader(given: Any, judge_model: str | None, encoding: str | None = None) -> Grader:
     """From an option, which may also name a YAML or JSON file that holds one."""
     here = Path.cwd()
     if isinstance(given, Path) or (isinstance(given, str) and _names_a_file(given)):
-        here, given = Path(given).absolute().parent, read_document(Path(given))
+        here, given = Path(given).absolute().parent, read_document(Path(given), encoding)
     try:
         return read_grader(given, here, judge_model)
     except ValueError as error:
         raise InputError(f"Cannot use the grader: {error}.") from None
 
 
-def read_document(path: Path) -> Any:
-    with open_source(path) as source:
+def read_document(path: Path, encoding: str | None = None) -> Any:
+    with open_source(path, encoding) as source:
         documents = [each for each in yaml_as_written(source) if each is not None]
+    for note in source.notes:
+        terminal.note(note)
     if len(documents) != 1:
         raise InputError(f"{path} must hold one YAML or JSON document, not {len(documents)}.")
     return documents[0]

@@ -57,13 +57,14 @@ def read_tasks(
     given: str | os.PathLike[str] | Iterable[Mapping[str, Any]],
     grader: Any = None,
     judge_model: str | None = None,
+    encoding: str | None = None,
 ) -> TaskSet:
     """From a file, or from mappings with a file's fields. `grader` is for the tasks that name none."""
     default = None if grader is None else named_grader(grader, judge_model)
     if not isinstance(given, str | os.PathLike):
         listed = (_row(Record(f"Task {n}", None, each)) for n, each in enumerate(given, 1))
         return TaskSet("tasks", *_Reader(Path.cwd(), default, judge_model).read(listed, "The list"))
-    with open_source(Path(given)) as source:
+    with open_source(Path(given), encoding) as source:
         file = None if source.piped else source.path
         here = file.absolute().parent if file else Path.cwd()
         rows = _yaml_rows(source) if _is_yaml(source) else read_table(source, ["id", "input"], prose="input")

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from surefoot.errors import InputError
-from surefoot.files.source import MAX_RECORD, NOT_UTF8, Record, Source, has_stray_bytes
+from surefoot.files.source import MAX_RECORD, STRAY_BYTES, Record, Source, has_stray_bytes
 
 MAX_DEPTH = 128
 
@@ -68,7 +67,7 @@ def too_deep(value: Any) -> bool:
 
 def _flaw(text: str, value: Any) -> str | None:
     if has_stray_bytes(text):
-        return f"{NOT_UTF8}."
+        return STRAY_BYTES
     if text.count("[") + text.count("{") > MAX_DEPTH and too_deep(value):
         return _TOO_DEEP
     return None
@@ -112,7 +111,11 @@ def _one_a_line(source: Source) -> bool:
 
 
 class _Document:
-    """Walks the outer brackets itself, to count lines and to hold one item of a list at a time."""
+    """Walks the outer brackets itself, to count lines and to hold one item of a list at a time.
+
+    ijson 3.6 reads a 4 MB list in 20 ms to this class's 30, but gives no line for an item or an error,
+    refuses NaN and (with floats) integers past 64 bits, and turns a lone surrogate into "?".
+    """
 
     def __init__(self, file: TextIO, name: str) -> None:
         self._file, self._name = file, name
@@ -121,25 +124,19 @@ class _Document:
     def records(self) -> Iterator[Record]:
         while opening := self._peek():
             if opening == "[":
-                yield from self._items()
+                yield from (self._value() for _ in self._members("]"))
             else:
                 yield self._object() if opening == "{" else self._value()
-
-    def _items(self) -> Iterator[Record]:
-        for _ in self._members("]"):
-            yield self._value()
 
     def _object(self) -> Record:
         record = Record(self._name, self._line, {})
         for _ in self._members("}"):
-            if self._peek() != '"':
-                raise self._unexpected("a name in double quotes")
+            self._expect('"', "a name in double quotes")
             key = self._value().get()
-            if self._peek() != ":":
-                raise self._unexpected("a colon")
+            self._expect(":", "a colon")
             self._advance(self._at + 1)
             if self._peek() == "[":
-                items = list(self._items())
+                items = [self._value() for _ in self._members("]")]
                 record.value[key] = [item.get() for item in items]
                 record.item_lines[key] = [item.line or 0 for item in items]
             else:
@@ -153,8 +150,7 @@ class _Document:
             while self._peek() == ",":
                 self._advance(self._at + 1)
                 yield
-            if self._peek() != closing:
-                raise self._unexpected(f"a comma or {closing}")
+            self._expect(closing, f"a comma or {closing}")
         self._advance(self._at + 1)
 
     def _value(self) -> Record:
@@ -198,6 +194,7 @@ class _Document:
             self._text, self._at = self._text[self._at :] + block, 0
         return bool(block)
 
-    def _unexpected(self, wanted: str) -> InputError:
-        rest = self._text[self._at : self._at + 20]
-        return Record(self._name, self._line).error(_invalid(f"expecting {wanted}", rest))
+    def _expect(self, sign: str, wanted: str) -> None:
+        if self._peek() != sign:
+            rest = self._text[self._at : self._at + 20]
+            raise Record(self._name, self._line).error(_invalid(f"expecting {wanted}", rest))

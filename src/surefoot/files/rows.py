@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from surefoot import jsonio
@@ -33,17 +33,14 @@ def column_key(name: str) -> str:
     return _GAPS.sub("_", values.folded(name))
 
 
-def json_decimal_mark(column: str, written: str) -> str | None:
-    return "." if written == "." else None
-
-
 @dataclass(slots=True)
 class Row:
     """Cells by `column_key`. A column that is absent reads as blank; a bad cell raises InputError."""
 
     record: Record
     cells: dict[str, Any]
-    decimal_mark: Callable[[str, str], str | None] = json_decimal_mark
+    # Asked about a column's number such as 1,234, with the mark that it has. JSON's is the point.
+    decimal_mark: Callable[[str, str], str | None] = lambda _, written: "." if written == "." else None
 
     def has(self, column: str) -> bool:
         return column_key(column) in self.cells or self.get(column) is not None
@@ -74,9 +71,7 @@ class Row:
         return self._read(column, values.verdict)
 
     def number(self, column: str, *, unit: str = "") -> float | None:
-        def mark(written: str) -> str | None:
-            return self.decimal_mark(column_key(column), written)
-
+        mark = partial(self.decimal_mark, column_key(column))
         return self._read(column, lambda value: values.number(value, mark, unit=unit))
 
     def _read(self, column: str, convert: Callable[[Any], T]) -> T | None:

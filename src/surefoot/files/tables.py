@@ -13,7 +13,7 @@ from surefoot.errors import InputError
 from surefoot.files import values
 from surefoot.files.json_records import json_records, looks_like_json
 from surefoot.files.rows import MissingColumnsError, Row, column_key, json_row
-from surefoot.files.source import MAX_RECORD, NOT_UTF8, Record, Source, has_stray_bytes
+from surefoot.files.source import MAX_RECORD, STRAY_BYTES, Record, Source, has_stray_bytes
 from surefoot.text import counted, shorten
 
 MAX_TITLE_LINES = 50
@@ -37,13 +37,13 @@ def read_table(
     `prose` names a column of free text, which does the same, and whose cells keep their surrounding space.
     """
     if looks_like_json(source):
-        return _json_rows(source, json_records(source), required)
+        return _json_rows(source, required)
     return _Delimited(source, required, verdict, prose).rows()
 
 
-def _json_rows(source: Source, records: Iterable[Record], required: Sequence[str]) -> Iterator[Row]:
+def _json_rows(source: Source, required: Sequence[str]) -> Iterator[Row]:
     """JSON writers leave out what is blank, so a column is missing only if no row has it."""
-    rows = (json_row(each) for record in records for each in _unwrapped(record, required))
+    rows = (json_row(each) for record in json_records(source) for each in _unwrapped(record, required))
     opening = list(itertools.islice(rows, 100))
     found = dict.fromkeys(name for row in opening for name in row.cells)
     missing = [column for column in required if not any(row.has(column) for row in opening)]
@@ -61,7 +61,7 @@ def _unwrapped(record: Record, required: Sequence[str]) -> Iterable[Record]:
     """The rows in a list on one line, or in a wrapper such as {"results": [...]}."""
     value = record.value
     if record.problem is None and isinstance(value, list):
-        return (Record(record.file, record.line, item) for item in value)
+        return record.items()
     if record.problem is None and isinstance(value, dict) and required:
         lists = [key for key, items in value.items() if isinstance(items, list) and items]
         if lists and not json_row(record).has(required[0]):
@@ -161,7 +161,7 @@ class _Delimited:
             if self._prose_in(record.value):
                 record.value[self._prose] = cells[self._prose or 0]
             if any(map(has_stray_bytes, taken)):
-                record.problem = f"{NOT_UTF8}."
+                record.problem = STRAY_BYTES
             number += len(taken)
             taken.clear()
             yield record

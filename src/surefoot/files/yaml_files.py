@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import yaml
 
 from surefoot.errors import InputError
-from surefoot.files.source import Record, Source, open_source
+from surefoot.files.source import Record, Source
 from surefoot.text import shorten
 
 MAX_DEPTH = 100
@@ -35,8 +34,8 @@ class Lined(dict[str, Any]):
     line: int
 
 
-def read_yaml(path: Path | str) -> Any:
-    with open_source(path) as source, _reading(source) as text:
+def read_yaml(source: Source) -> Any:
+    with _reading(source) as text:
         return yaml.load(text, _Loader)
 
 

@@ -36,6 +36,7 @@ class Options:
     """What the user says about a file."""
 
     format: str | None = None
+    encoding: str | None = None
     arm: str | None = None
     agent: str | None = None
     experiment: str | None = None
@@ -68,11 +69,15 @@ class Found(NamedTuple):
 
 
 class Format(NamedTuple):
-    name: str
+    """An importer. `formats.IMPORTERS` lists them."""
+
     fits: Callable[[Any], bool]  # is shown a file's first records
     read: Callable[[Source, Iterator[Record], Options], Iterator[Found]]
     # Whether its runs have ids, and if so whether another run could have been given the same one.
     ids: Literal["none", "reusable", "unique"] = "none"
+    column_flags: tuple[str, ...] | None = None  # the --NAME-column flags that it heeds, if not all
+    fits_archive: Callable[[Source], bool] = lambda _: False  # is shown a zip file
+    numbered_tasks: bool = False  # unrelated files give their tasks the same numbers
 
 
 def new_run(run_id: str = "", **fields: Any) -> Run:

@@ -14,6 +14,7 @@ from surefoot.formats.columns import Columns
 from surefoot.formats.conversations import (
     MAX_MESSAGES,
     Conversation,
+    chat_replies,
     chat_tools,
     in_chat_form,
     is_message,
@@ -83,7 +84,7 @@ def _runs(records: Iterator[Record]) -> Iterator[Record]:
         elif key := _wrapped(record.value):
             yield from record.items(key)
         elif isinstance(record.value, list) and record.value and _is_run(record.value[0]):
-            yield from (Record(record.file, record.line, item) for item in record.value)
+            yield from record.items()
         else:
             yield record
 
@@ -132,11 +133,7 @@ def _final_reply(response: Any, messages: list[Any]) -> list[Json]:
         return [{"role": "assistant", "content": response}]
     if role_of(response) == "assistant":
         return [response]
-    read = CHAT.read_response(response)
-    return [
-        {**reply, "finish_reason": reason, "usage": response.get("usage")}
-        for reply, reason in zip(read.replies[:1], read.finish_reasons, strict=False)
-    ]
+    return [{**reply, "usage": response.get("usage")} for reply in chat_replies(response)[:1]]
 
 
-FORMAT = Format("chat", fits, read)
+FORMAT = Format(fits, read)

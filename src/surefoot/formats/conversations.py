@@ -8,7 +8,7 @@ from typing import Any
 
 from surefoot import jsonio
 from surefoot.formats.base import UNTIMED, BadRecordError
-from surefoot.protocols import PROTOCOLS, replies
+from surefoot.protocols import CHAT, PROTOCOLS, replies
 from surefoot.protocols.bodies import leading_system
 from surefoot.protocols.content import text_of
 from surefoot.protocols.responses import ITEM_TYPES
@@ -131,6 +131,13 @@ def in_chat_form(messages: Any) -> list[Any]:
 
 def reply_of(message: Any) -> Json:
     return Conversation().add({**as_object(message), "role": "assistant"})
+
+
+def chat_replies(body: Any) -> list[Json]:
+    """The messages in a chat completion, each with its finish reason."""
+    response = CHAT.read_response(body)
+    pairs = zip(response.replies, response.finish_reasons, strict=True)
+    return [{**reply, "finish_reason": reason} for reply, reason in pairs]
 
 
 def chat_tools(tools: Any) -> list[Json] | None:

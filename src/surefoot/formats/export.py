@@ -18,13 +18,11 @@ _LOOK_BACK = 16
 
 def run_as_json(trajectory: Trajectory) -> Json:
     """The result shares the trajectory's messages, so treat it as read-only."""
-    run = trajectory.run
-    steps = trajectory.steps
+    run, steps = trajectory.run, trajectory.steps
     whole = _steps_in_full(steps)
     return {
         "format_version": FORMAT_VERSION,
         **_fields(run),
-        "tags": list(run.tags),
         "outcome": run.outcome and _fields(run.outcome),
         "steps": [
             _step(step, steps[max(0, index - _LOOK_BACK) : index] if index >= whole else [])
@@ -41,17 +39,10 @@ def _step(step: Step, earlier: list[Step]) -> Json:
         "started_at": step.started_at,
         "seconds": step.seconds,
         "status": response.status,
-        "protocol": request.protocol,
-        "model": request.model,
-        "system": request.system,
-        **_messages(request.messages, earlier),
-        "tools": request.tools,
-        "params": request.params,
+        **_fields(request),
+        **_by_reference(request.messages, earlier),
         "guidelines": step.guidelines,
-        "injections": [
-            _fields(added) | {"guidelines": list(added.guidelines), "versions": list(added.versions)}
-            for added in step.injections
-        ],
+        "injections": list(map(_fields, step.injections)),
         "replies": response.replies,
         "finish_reasons": response.finish_reasons,
         "usage": response.usage and _fields(response.usage),
@@ -81,14 +72,14 @@ def _steps_in_full(steps: list[Step]) -> int:
     return len(steps)
 
 
-def _messages(messages: list[Json], earlier: list[Step]) -> Json:
+def _by_reference(messages: list[Json], earlier: list[Step]) -> Json:
     count, source = 0, None
     for step in reversed(earlier):
         theirs = step.request.messages
         if len(theirs) > count and (shared := _shared(messages, theirs)) > count:
             count, source = shared, step.id
     if source is None:
-        return {"messages": messages}
+        return {}
     return {
         "messages": None,
         "earlier_messages": {"step": source, "count": count},
@@ -105,4 +96,6 @@ def _shared(ours: list[Json], theirs: list[Json]) -> int:
 
 
 def _fields(record: Any) -> Json:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
+    """Not `asdict`, which would copy every message."""
+    pairs = ((field.name, getattr(record, field.name)) for field in fields(record))
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}

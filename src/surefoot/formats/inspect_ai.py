@@ -40,7 +40,7 @@ def fits(value: Any) -> bool:
     return "task" in as_object(as_object(value).get("eval"))
 
 
-def is_log(source: Source) -> bool:
+def _is_log(source: Source) -> bool:
     with open_archive(source) as archive:
         return any(name in archive.members for name in _HEADERS)
 
@@ -243,4 +243,4 @@ def _usage(usage: Json) -> Usage:
     return Usage(counted if included else with_cache, output, cached)
 
 
-FORMAT = Format("inspect", fits, read, ids="reusable")
+FORMAT = Format(fits, read, ids="reusable", column_flags=("passed", "tag"), fits_archive=_is_log)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import itertools
 import os
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
 from surefoot.errors import InputError
 from surefoot.files import Record, Source, json_records, looks_like_json, open_source
 from surefoot.files.source import STDIN
-from surefoot.formats import chat, inspect_ai, otel, own, repeats, table, tau2, tau_bench
+from surefoot.formats import IMPORTERS, repeats
 from surefoot.formats.base import UNTIMED, BadRecordError, Format, Found, NoRunsError, Options
 from surefoot.formats.conversations import chat_tools
 from surefoot.protocols import PROTOCOLS
@@ -23,16 +23,14 @@ from surefoot.store import Store
 from surefoot.store.imports import Staging
 from surefoot.text import counted, suggestion, well_formed
 
-# In the order in which they are tried. What fits none is read as a table.
-FORMATS = {
-    module.FORMAT.name: module.FORMAT for module in (own, tau_bench, tau2, inspect_ai, otel, chat, table)
+FORMATS: dict[str, Format] = {
+    name: import_module(f"surefoot.formats.{module}").FORMAT for name, module in IMPORTERS.items()
 }
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval", ".csv", ".tsv")
 MAX_NAMED_PROBLEMS = 20
 
 _BATCH_RUNS = 500
 _BATCH_STEPS = 300
-_MAPPED = {"inspect": {"passed", "tag"}, "surefoot": set(), "tau-bench": set(), "tau2": set()}
 
 
 @dataclass(slots=True)
@@ -62,7 +60,7 @@ def import_files(store: Store, paths: Sequence[Path], options: Options) -> Itera
             for file in _files_in(path) if in_folder else [path]:
                 result = Imported(str(file))
                 try:
-                    with open_source(file) as source:
+                    with open_source(file, options.encoding) as source:
                         _Import(store, staging, source, options, result).run()
                 except InputError as error:
                     result = Imported(result.file, result.format, error=str(error))
@@ -99,23 +97,22 @@ def _files_in(folder: Path) -> Iterator[Path]:
                 yield path
 
 
-def _detect(source: Source, named: str | None) -> tuple[Format, Iterator[Record]]:
-    if named:
-        return FORMATS[named], json_records(source)
-    if source.is_zip and inspect_ai.is_log(source):
-        return inspect_ai.FORMAT, iter(())
-    if not looks_like_json(source):
-        return table.FORMAT, iter(())
+def _detect(source: Source, named: str | None) -> tuple[str, Iterator[Record]]:
+    """The format's name, and the file's JSON records, which are not read until they are asked for."""
     records = json_records(source)
+    if source.is_zip and not named:
+        named = next((name for name, each in FORMATS.items() if each.fits_archive(source)), None)
+    if named or not looks_like_json(source):
+        return named or "table", records
     opening, readable = [], 0
     for record in itertools.islice(records, 10_000):
         opening.append(record)
-        for each in () if record.problem else FORMATS.values():
+        for name, each in () if record.problem else FORMATS.items():
             if each.fits(record.value):
-                return each, itertools.chain(opening, records)
+                return name, itertools.chain(opening, records)
         if (readable := readable + (record.problem is None)) == 20:
             break
-    return table.FORMAT, iter(())
+    return "table", iter(())
 
 
 class _Import:
@@ -125,32 +122,32 @@ class _Import:
         self._store, self._staging, self._source, self._options = store, staging, source, options
         self._result = result
         self._now = time.time()
-        self._format, self._records = _detect(source, options.format)
+        result.file = source.name
+        result.format, self._records = _detect(source, options.format)
+        self._format, self._exported = FORMATS[result.format], result.format == "surefoot"
         self._has_steps = False
         self._runs = 0
-        result.file, result.format = source.name, self._format.name
 
     def run(self) -> None:
         source, result, options = self._source, self._result, self._options
         self._check_flags()
         self._staging.clear()
-        with tempfile.TemporaryFile() as digests:
-            sequence = repeats.Sequence(digests)
-            for batch in _batches(self._trajectories(sequence)):
-                if self._format.ids != "none":
-                    repeats.free_run_ids(self._staging, batch, source, unique=self._format.ids == "unique")
-                    repeats.free_step_ids(self._staging, batch)
-                self._staging.add([self._store.redactor.trajectory(self._completed(each)) for each in batch])
-            if not self._runs:
-                if result.skipped:
-                    raise InputError(f"No record could be read. {result.notes[0]}")
-                raise NoRunsError(f"{source.name} holds no runs.")
-            sighting = None
-            if self._format.ids == "none":
-                imports = self._store.imports
-                sighting = repeats.recognise(imports, sequence, source, options, has_steps=self._has_steps)
+        sequence = repeats.Sequence()
+        for batch in _batches(self._trajectories(sequence)):
+            if self._format.ids != "none":
+                repeats.free_run_ids(self._staging, batch, source, unique=self._format.ids == "unique")
+                repeats.free_step_ids(self._staging, batch)
+            self._staging.add([self._store.redactor.trajectory(self._completed(each)) for each in batch])
+        if not self._runs:
+            if result.skipped:
+                raise InputError(f"No record could be read. {result.notes[0]}")
+            raise NoRunsError(f"{source.name} holds no runs.")
+        sighting = None
+        if self._format.ids == "none":
+            imports = self._store.imports
+            sighting = repeats.recognise(imports, sequence, source, options, has_steps=self._has_steps)
         if sighting or self._format.ids != "none":
-            shared = self._format.name.startswith("tau") and self._staging.shares_tasks(sighting)
+            shared = self._format.numbered_tasks and self._staging.shares_tasks(sighting)
             result.added, result.steps, result.updated = self._staging.commit(sighting)
             if shared:
                 source.note(
@@ -165,11 +162,9 @@ class _Import:
 
     def _check_flags(self) -> None:
         given = {*self._options.columns, *(["tag"] if self._options.tag_columns else [])}
-        if unused := given - _MAPPED.get(self._format.name, given):
-            name = self._source.name
-            self._source.note(
-                f"{name} is in the {self._format.name} format, which ignores --{min(unused)}-column."
-            )
+        if (heeded := self._format.column_flags) is not None and (unused := given - set(heeded)):
+            name, file_format = self._source.name, self._result.format
+            self._source.note(f"{name} is in the {file_format} format, which ignores --{min(unused)}-column.")
 
     def _trajectories(self, sequence: repeats.Sequence) -> Iterator[Trajectory]:
         for found in self._format.read(self._source, self._records, self._options):
@@ -188,7 +183,7 @@ class _Import:
             if self._format.ids == "none":
                 sequence.add(content)
                 run.id = f"-{sequence.length:06d}"  # the file's key goes in front, once it is known
-            elif not run.id or not (run.started_at or self._format in (own.FORMAT, otel.FORMAT)):
+            elif not run.id or not (run.started_at or self._exported or self._format.ids == "unique"):
                 # With no time beside it, an id such as "1" could be any file's.
                 run.id = repeats.digest_of([self._runs, content]).hex()
             run.id = well_formed(run.id)
@@ -210,9 +205,8 @@ class _Import:
 
     def _completed(self, trajectory: Trajectory) -> Trajectory:
         run, steps, options = trajectory.run, trajectory.steps, self._options
-        exported = self._format is own.FORMAT
         run.started_at = run.started_at or (steps[0].started_at if steps else UNTIMED) or self._now
-        if run.outcome and not (exported and run.outcome.reported_at):
+        if run.outcome and not (self._exported and run.outcome.reported_at):
             run.outcome.reported_at = run.started_at  # so that any outcome reported later stands
         previous = UNTIMED
         for number, step in enumerate(steps, 1):
@@ -225,7 +219,7 @@ class _Import:
                 step.request.tools = step.request.tools or options.tools or step.request.tools
             if step.probe:
                 step.probe.skipped = step.probe.skipped and well_formed(step.probe.skipped)
-        first_model = steps[0].request.model if steps and not exported else None
+        first_model = steps[0].request.model if steps and not self._exported else None
         run.model = run.model or first_model or options.model
         return trajectory
 

@@ -183,4 +183,4 @@ def _same_call(span: Span, step: Step, other_span: Span, other: Step) -> bool:
     return bool(one.usage and two.usage)
 
 
-FORMAT = Format("otel", fits, read, ids="unique")
+FORMAT = Format(fits, read, ids="unique")

@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import fields
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_type_hints
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidateAs,
+    ValidationError,
+    create_model,
+)
 
 from surefoot.files import Record, Source, values
 from surefoot.formats.base import LATEST_TIME, UNTIMED, BadRecordError, Format, Found, Options
@@ -14,8 +24,6 @@ from surefoot.formats.export import FORMAT_VERSION
 from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.values import as_object
 from surefoot.records import (
-    CONTROL,
-    DEFAULT_AGENT,
     Assignment,
     Finding,
     Injection,
@@ -26,7 +34,6 @@ from surefoot.records import (
     Response,
     Route,
     Run,
-    Shape,
     Steadied,
     Step,
     StepStatus,
@@ -40,83 +47,78 @@ MAX_ENTRIES = 50_000_000
 
 _Time = Annotated[float, Field(ge=0, lt=LATEST_TIME)]
 _Count = Annotated[int, Field(ge=0, le=2**53)]
+_Samples = Annotated[int, Field(ge=1, le=10**6)]
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 
 
-class _Shape(BaseModel):
+class _Model(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, protected_namespaces=())
 
 
-class _Outcome(_Shape):
+def _checked(record: Any, **changed: Any) -> ValidateAs:
+    """Validates a record by its own fields. `changed` gives some another type, or a type and a default."""
+    types = get_type_hints(record)
+    definitions = {each.name: (changed.get(each.name, types[each.name]), each) for each in fields(record)}
+    definitions |= {name: pair for name, pair in changed.items() if isinstance(pair, tuple)}
+    model = create_model(record.__name__, __base__=_Model, **definitions)  # type: ignore[call-overload]
+    return ValidateAs(model, lambda given: record(**vars(given)))
+
+
+class _Outcome(_Model):
     passed: Annotated[bool | None, BeforeValidator(values.verdict)]
     score: float | None = None
     note: str | None = None
     metrics: dict[str, float | None] = {}
     reported_at: _Time = UNTIMED
 
-
-class _Usage(_Shape):
-    input: _Count = 0
-    output: _Count = 0
-    cached: _Count = 0
-
-
-class _Injection(_Shape):
-    text: str
-    guidelines: tuple[str, ...] = ()
-    after: _Count | None = None
-    versions: tuple[_Count, ...] = ()
+    def as_record(self) -> Outcome | None:
+        if self.passed is None:
+            return None
+        metrics = {name: number for name, number in self.metrics.items() if number is not None}
+        return Outcome(self.passed, self.score, self.note, metrics, self.reported_at)
 
 
-class _Probe(_Shape):
-    samples: list[Json] = []
-    groups: list[list[_Count]] = []
-    agreement: _Share | None = None
-    shape: Shape = "unknown"
-    temperature: float | None = None
-    discarded: dict[str, _Count] = {}
-    skipped: str | None = None
-    created_at: _Time = UNTIMED
-
-
-class _Finding(_Shape):
-    check: str
-    tool: str | None = None
-    advice: str = ""
-    procedure: str | None = None
-    source: str | None = None
-
-
-class _Held(_Shape):
+class _Held(_Model):
     reply: Json | None = None
     findings: list[str] = []
     advice: str | None = None
     error: str | None = None
 
 
-class _Steadied(_Shape):
-    samples: Annotated[int, Field(ge=1, le=10**6)] = 1
-    findings: list[str] = []
-    changed: bool = False
-    advice: str | None = None
-    held: list[_Held] = []
-    skipped: str | None = None
+_USAGE = _checked(Usage, input=_Count, output=_Count, cached=_Count)
+_INJECTION = _checked(Injection, after=_Count | None, versions=tuple[_Count, ...])
+_FINDING = _checked(Finding, tool=(str | None, None), advice=(str, ""))
+_STEADIED = _checked(Steadied, samples=_Samples, held=list[Annotated[Json, ValidateAs(_Held, dict)]])
+_PROBE = _checked(
+    Probe,
+    groups=list[list[_Count]],
+    agreement=_Share | None,
+    discarded=dict[str, _Count],
+    created_at=(_Time, UNTIMED),
+)
+_RUN = _checked(
+    Run,
+    id=_Name,
+    task=(_Name | None, ...),
+    arm=_Name,
+    assignment=(Assignment, "imported"),
+    share=_Share | None,
+    revision=_Count | None,
+    started_at=(_Time, UNTIMED),
+    ended_at=_Time | None,
+    outcome=(Annotated[Any, ValidateAs(_Outcome, _Outcome.as_record)] | None, ...),
+    pruned_at=_Time | None,
+)
+_RUN_READER: TypeAdapter[Run] = TypeAdapter(Annotated[Run, _RUN])
 
 
-class _Route(_Shape):
-    litellm: bool = False
-    options: Json = {}
-    headers: dict[str, str] = {}
-    own_key: bool = False
-
-
-class _Earlier(_Shape):
+class _Earlier(_Model):
     step: str
     count: _Count
 
 
-class _Step(_Shape):
+class _Step(_Model):
     id: str = ""
     parent: str | None = None
     started_at: _Time = UNTIMED
@@ -131,50 +133,30 @@ class _Step(_Shape):
     tools: list[Json] | None = None
     params: Json = {}
     guidelines: tuple[str, ...] = ()
-    injections: list[_Injection] = []
+    injections: tuple[Annotated[Injection, _INJECTION], ...] = ()
     replies: list[Json]
     finish_reasons: list[str | None] = []
-    usage: _Usage | None = None
+    usage: Annotated[Usage, _USAGE] | None = None
     cost: float | None = None
     error: str | None = None
     response_id: str | None = None
     replayed: bool = False
     redacted: bool = False
-    route: _Route = _Route()
-    probe: _Probe | None = None
-    findings: list[_Finding] | None = None
-    steadied: _Steadied | None = None
+    route: Route = Field(default_factory=Route)
+    probe: Annotated[Probe, _PROBE] | None = None
+    findings: tuple[Annotated[Finding, _FINDING], ...] | None = None
+    steadied: Annotated[Steadied, _STEADIED] | None = None
 
 
-class _Run(_Shape):
-    id: _Name
-    task: _Name | None
-    arm: _Name = CONTROL
-    agent: str = DEFAULT_AGENT
-    experiment: str | None = None
-    tags: tuple[str, ...] = ()
-    assignment: Assignment = "imported"
-    share: _Share | None = None
-    revision: _Count | None = None
-    started_at: _Time = UNTIMED
-    ended_at: _Time | None = None
-    error: str | None = None
-    outcome: _Outcome | None
-    ambiguous: bool = False
-    degraded: bool = False
-    pruned_at: _Time | None = None
-    model: str | None = None
-    answer: str | None = None
-    cost: float | None = None
-    seconds: float | None = None
+class _Steps(_Model):
     steps: list[_Step]
 
 
 def fits(value: Any) -> bool:
     """A later format may have nothing in common with this one but the key that states its version."""
-    fields = as_object(value)
-    whole = {"id", "arm", "outcome"} <= fields.keys() and isinstance(fields.get("steps"), list)
-    return ("format_version" in fields or whole) and "passed" not in fields and "messages" not in fields
+    given = as_object(value)
+    whole = {"id", "arm", "outcome"} <= given.keys() and isinstance(given.get("steps"), list)
+    return ("format_version" in given or whole) and "passed" not in given and "messages" not in given
 
 
 def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
@@ -194,12 +176,11 @@ def _trajectory(value: Any) -> Trajectory:
     if value.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
         raise BadRecordError(f"its 'format_version' must be the number {FORMAT_VERSION}.")
     try:
-        given = _Run.model_validate(value)
+        run, given = _RUN_READER.validate_python(value), _Steps.model_validate(value)
     except ValidationError as error:
         first = error.errors(include_url=False)[0]
         path = shorten(".".join(map(str, first["loc"])), 80)
         raise BadRecordError(f"{path!r}: {first['msg'].removeprefix('Value error, ')}.") from None
-    run = Run(**{**_plain(given, "steps"), "outcome": _outcome(given.outcome)})
     steps: list[Step] = []
     histories: dict[str, list[Json]] = {}
     entries = 0
@@ -211,13 +192,6 @@ def _trajectory(value: Any) -> Trajectory:
             raise BadRecordError(f"its steps hold more than {MAX_ENTRIES:,} messages in all.")
         steps.append(_step(step, messages))
     return Trajectory(run, steps)
-
-
-def _outcome(given: _Outcome | None) -> Outcome | None:
-    if given is None or given.passed is None:
-        return None
-    metrics = {name: number for name, number in given.metrics.items() if number is not None}
-    return Outcome(given.passed, given.score, given.note, metrics, given.reported_at)
 
 
 def _messages(step: _Step, histories: dict[str, list[Json]]) -> list[Json]:
@@ -232,12 +206,11 @@ def _messages(step: _Step, histories: dict[str, list[Json]]) -> list[Json]:
 
 
 def _step(step: _Step, messages: list[Json]) -> Step:
-    probe = Probe(**_plain(step.probe)) if step.probe else None
+    probe = step.probe
     if probe and any(not group or max(group) >= len(probe.samples) for group in probe.groups):
         raise BadRecordError("a probe's groups refer to samples that it does not hold.")
     if not PROTOCOLS[step.protocol].accepts_system(step.system):
         raise BadRecordError(f"a {step.protocol} step's 'system' must be a list of messages.")
-    injections = tuple(Injection(**_plain(added)) for added in step.injections)
     return Step(
         run_id="",
         id=step.id,
@@ -249,23 +222,19 @@ def _step(step: _Step, messages: list[Json]) -> Step:
             status=step.status,
             replies=step.replies,
             finish_reasons=step.finish_reasons,
-            usage=Usage(**_plain(step.usage)) if step.usage else None,
+            usage=step.usage,
             cost=step.cost,
             id=step.response_id,
             error=step.error,
             replayed=step.replayed,
         ),
-        injections=injections or ((Injection("", step.guidelines),) if step.guidelines else ()),
-        route=Route(**_plain(step.route)),
+        injections=step.injections or ((Injection("", step.guidelines),) if step.guidelines else ()),
+        route=step.route,
         probe=probe,
-        findings=None if step.findings is None else tuple(Finding(**_plain(each)) for each in step.findings),
-        steadied=Steadied(**step.steadied.model_dump()) if step.steadied else None,
+        findings=step.findings,
+        steadied=step.steadied,
         redacted=step.redacted,
     )
 
 
-def _plain(shape: BaseModel, *without: str) -> Json:
-    return {name: value for name, value in vars(shape).items() if name not in without}
-
-
-FORMAT = Format("surefoot", fits, read, ids="reusable")
+FORMAT = Format(fits, read, ids="reusable", column_flags=())

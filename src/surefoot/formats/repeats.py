@@ -11,7 +11,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from hashlib import sha256
-from typing import IO, Any
+from typing import Any
 
 import orjson
 
@@ -25,10 +25,10 @@ _SIZE = 16
 
 
 class Sequence:
-    """A digest of each record, kept in a temporary file."""
+    """A digest of each record."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self) -> None:
+        self._digests = bytearray()
         self.length = 0
         self.gaps: list[int] = []  # the places of records that were skipped
         self.opening = b""
@@ -36,21 +36,19 @@ class Sequence:
     def add(self, content: Any) -> None:
         digest = digest_of(content)
         self.opening = self.opening or digest
-        self._file.write(digest)
+        self._digests += digest
         self.length += 1
 
     def skip(self) -> None:
         self.gaps.append(self.length)
-        self._file.write(bytes(_SIZE))
+        self._digests += bytes(_SIZE)
         self.length += 1
 
     def digest(self, length: int, gaps: Iterable[int]) -> bytes:
         """Of the first records, without those in `gaps`."""
         total, start = sha256(), 0
         for end in (*gaps, length):
-            self._file.seek(start * _SIZE)
-            for place in range(start, end, 4096):
-                total.update(self._file.read(min(4096, end - place) * _SIZE))
+            total.update(self._digests[start * _SIZE : end * _SIZE])
             start = end + 1
         return total.digest()[:_SIZE]
 

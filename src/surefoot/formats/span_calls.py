@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from surefoot.files.json_records import parse_json
 from surefoot.files.source import Record
 from surefoot.formats.base import amount, count
-from surefoot.formats.conversations import Conversation, chat_tools, in_chat_form, plain_text, reply_of
-from surefoot.formats.spans import Span
-from surefoot.protocols import CHAT, replies
+from surefoot.formats.conversations import (
+    Conversation,
+    chat_replies,
+    chat_tools,
+    in_chat_form,
+    plain_text,
+    reply_of,
+)
+from surefoot.formats.spans import Span, first_of
+from surefoot.protocols import replies
 from surefoot.protocols.values import as_object, as_objects, as_text, type_of
 from surefoot.records import Json, Response, Step, Usage
 
@@ -18,15 +24,14 @@ _GENERATING = ("chat", "generate_content", "text_completion", "completion", "aco
 _DELEGATING = ("execute_tool", "invoke_agent", "agent_run")
 _PARAMS = ("temperature", "top_p", "top_k", "max_tokens", "frequency_penalty", "presence_penalty", "seed")
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
-_INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
-_OUTPUT_TOKENS = (
-    "gen_ai.usage.output_tokens",
-    "gen_ai.usage.completion_tokens",
-    "llm.token_count.completion",
-)
-_CACHED_TOKENS = (
-    *("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
-    "llm.token_count.prompt_details.cache_read",
+# The names of the input's count, the output's, and the cached input's.
+_TOKENS = (
+    ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+    ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
+    (
+        *("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
+        "llm.token_count.prompt_details.cache_read",
+    ),
 )
 _MODELS = ("gen_ai.request.model", "llm.model_name", "gen_ai.response.model")
 _COSTS = ("gen_ai.usage.cost", "llm.cost.total", "operation.cost")
@@ -55,9 +60,7 @@ def delegates(span: Span) -> bool:
 
 
 def usage_of(span: Span) -> Usage | None:
-    sent, received, cached = (
-        _parsed(_first(span, names)) for names in (_INPUT_TOKENS, _OUTPUT_TOKENS, _CACHED_TOKENS)
-    )
+    sent, received, cached = (_parsed(first_of(span.attributes, *names)) for names in _TOKENS)
     if sent is None and received is None:
         return None
     return Usage(count(sent), count(received), count(cached))
@@ -78,7 +81,7 @@ def step_of(span: Span) -> Step:
     params = {name: _parsed(fields.get(f"gen_ai.request.{name}")) for name in _PARAMS}
     params["stop"] = _parsed(fields.get("gen_ai.request.stop_sequences"))
     params |= body | as_object(_parsed(fields.get("llm.invocation_parameters")))
-    model = as_text(params.get("model")) or as_text(_first(span, _MODELS))
+    model = as_text(params.get("model")) or as_text(first_of(fields, *_MODELS))
     request = Conversation(in_chat_form(sent)).request(model, chat_tools(_tools(span, params)), params)
     stated = _parsed(fields.get("gen_ai.response.finish_reasons") or fields.get("llm.finish_reason"))
     stated = stated[0] if isinstance(stated, list) and stated else stated
@@ -88,7 +91,7 @@ def step_of(span: Span) -> Step:
         replies=[reply_of(in_chat_form([reply])[0]) for reply in received],
         finish_reasons=["tool_calls" if reason == "tool_call" else reason for reason in reasons],
         usage=usage_of(span),
-        cost=amount(_parsed(_first(span, _COSTS))),
+        cost=amount(_parsed(first_of(fields, *_COSTS))),
         id=as_text(fields.get("gen_ai.response.id")) or None,
         error=span.error,
     )
@@ -174,30 +177,19 @@ def _openinference(span: Span) -> _Messages:
             calls.append({"name": name, "arguments": fields.get("function_call_arguments_json")})
         return {**fields, "content": fields.get("content") or parts or None, "tool_calls": calls}
 
-    sent, received = (_listed(span.attributes, f"llm.{side}_messages") for side in ("input", "output"))
+    sent, received = (_listed(span.attributes, f"llm.{way}_messages") for way in ("input", "output"))
     return list(map(message, sent)), [{**message(entry), "role": "assistant"} for entry in received]
 
 
 def _bodies(span: Span) -> _Messages:
     """OpenInference's copy of the chat request and response, which no limit on attributes has thinned."""
     request = as_object(_parsed(span.attributes.get("input.value")))
-    response = CHAT.read_response(_parsed(span.attributes.get("output.value")))
-    received = [
-        {**reply, "finish_reason": reason}
-        for reply, reason in zip(response.replies, response.finish_reasons, strict=True)
-    ]
+    received = chat_replies(_parsed(span.attributes.get("output.value")))
     sent = as_objects(request.get("messages"))
     return sent if received and all("role" in message for message in sent) else [], received
 
 
-_CONVENTIONS: tuple[Callable[[Span], _Messages], ...] = (
-    _bodies,
-    _parts,
-    _openinference,
-    _numbered,
-    _events,
-    _gemini,
-)
+_CONVENTIONS = (_bodies, _parts, _openinference, _numbered, _events, _gemini)
 
 
 def _tools(span: Span, params: Json) -> list[Json]:
@@ -239,10 +231,6 @@ def _with_lists(node: Any) -> Any:
     if node and all(key.isascii() and key.isdigit() and len(key) < 9 for key in node):
         return [_with_lists(node[key]) for key in sorted(node, key=int)]
     return {key: _with_lists(value) for key, value in node.items()}
-
-
-def _first(span: Span, names: tuple[str, ...]) -> Any:
-    return next((span.attributes[name] for name in names if span.attributes.get(name) is not None), None)
 
 
 def _parsed(value: Any) -> Any:

@@ -6,7 +6,7 @@ import base64
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from surefoot.formats.base import BadRecordError, moment
 from surefoot.protocols.values import as_amount, as_object, as_objects, as_text, json_text
@@ -14,15 +14,8 @@ from surefoot.records import Json
 
 _ENVELOPES = (
     *("resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans"),
-    *(
-        "instrumentationLibrarySpans",
-        "instrumentation_library_spans",
-        "spans",
-        "trace",
-        "traces",
-        "data",
-        "result",
-    ),
+    *("instrumentationLibrarySpans", "instrumentation_library_spans"),
+    *("spans", "trace", "traces", "data", "result"),
 )
 # Protobuf's JSON leaves out an empty list of spans, and a collector writes other signals to the same file.
 _WITHOUT_SPANS = ("resource", "scope", "instrumentationLibrary", "resourceLogs", "resourceMetrics")
@@ -49,7 +42,7 @@ def raw_spans(value: Any) -> Iterator[Json]:
         for item in value:
             yield from raw_spans(item)
     elif isinstance(value, dict):
-        if _span_id(value):
+        if _id(value, "span"):
             yield value
         elif inner := [key for key in _ENVELOPES if key in value]:
             yield from raw_spans([value[key] for key in inner])
@@ -58,16 +51,15 @@ def raw_spans(value: Any) -> Iterator[Json]:
 
 
 def is_span(raw: Json) -> bool:
-    return bool(_span_id(raw) and _trace_id(raw))
+    return bool(_id(raw, "span") and _id(raw, "trace"))
 
 
 def read_span(raw: Json) -> Span:
     if not is_span(raw):
         raise BadRecordError("a span has no trace id or no span id.")
     references = as_objects(raw.get("references"))  # Jaeger's
-    parent = _first(raw, "parentSpanId", "parent_span_id", "parent_id", "parentSpanID", "parentId")
-    start = moment(_time(_first(raw, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")))
-    end = moment(_time(_first(raw, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")))
+    parent = first_of(raw, "parentSpanId", "parent_span_id", "parent_id", "parentSpanID", "parentId")
+    start, end = _time(raw, "start"), _time(raw, "end")
     attributes = _attributes(raw.get("attributes") or raw.get("tags"))
     attributes |= {
         key.removeprefix("attributes."): v for key, v in raw.items() if key.startswith("attributes.")
@@ -77,8 +69,8 @@ def read_span(raw: Json) -> Span:
         for event in as_objects(raw.get("events") or raw.get("span_events"))
     ]
     return Span(
-        trace=_trace_id(raw),
-        id=_span_id(raw),
+        trace=_id(raw, "trace"),
+        id=_id(raw, "span"),
         parent=_identifier(parent or (references[0].get("spanID") if references else None)),
         name=as_text(raw.get("name") or raw.get("operationName")),
         start=start,
@@ -89,18 +81,13 @@ def read_span(raw: Json) -> Span:
     )
 
 
-def _first(fields: Json, *names: str) -> Any:
+def first_of(fields: Json, *names: str) -> Any:
     return next((fields[name] for name in names if fields.get(name) is not None), None)
 
 
-def _trace_id(raw: Json) -> str:
-    direct = _first(raw, "traceId", "trace_id", "traceID", "context.trace_id")
-    return _identifier(direct or as_object(raw.get("context")).get("trace_id"))
-
-
-def _span_id(raw: Json) -> str:
-    direct = _first(raw, "spanId", "span_id", "spanID", "context.span_id")
-    return _identifier(direct or as_object(raw.get("context")).get("span_id"))
+def _id(raw: Json, of: Literal["trace", "span"]) -> str:
+    direct = first_of(raw, f"{of}Id", f"{of}_id", f"{of}ID", f"context.{of}_id")
+    return _identifier(direct or as_object(raw.get("context")).get(f"{of}_id"))
 
 
 def _identifier(value: Any) -> str:
@@ -110,10 +97,11 @@ def _identifier(value: Any) -> str:
     return "" if len(text) > 8 and not text.strip("0") else text
 
 
-def _time(value: Any) -> Any:
-    """JavaScript's SDK writes [seconds, nanoseconds]."""
-    pair = isinstance(value, list) and len(value) == 2
-    return (as_amount(value[0]) or 0) + (as_amount(value[1]) or 0) / 1e9 if pair else value
+def _time(raw: Json, of: Literal["start", "end"]) -> float:
+    value = first_of(raw, f"{of}TimeUnixNano", f"{of}_time_unix_nano", f"{of}_time", f"{of}Time")
+    if isinstance(value, list) and len(value) == 2:  # JavaScript's SDK writes [seconds, nanoseconds]
+        value = (as_amount(value[0]) or 0) + (as_amount(value[1]) or 0) / 1e9
+    return moment(value)
 
 
 def _attributes(given: Any) -> Json:
@@ -152,12 +140,11 @@ def _any_value(value: Any) -> Any:
 
 def _error(raw: Json, attributes: Json, events: list[tuple[str, Json]]) -> str | None:
     status = as_object(raw.get("status"))
-    code = (
-        _first(status, "code", "status_code") or raw.get("status_code") or attributes.get("otel.status_code")
-    )
+    code = first_of(status, "code", "status_code") or raw.get("status_code")
+    code = code or attributes.get("otel.status_code")
     if code != 2 and not as_text(code).upper().endswith("ERROR"):
         return None
     thrown = next((fields.get("exception.message") for name, fields in events if name == "exception"), None)
-    message = _first(status, "message", "description") or raw.get("status_message") or thrown
+    message = first_of(status, "message", "description") or raw.get("status_message") or thrown
     message = message or attributes.get("error.type") or "The span ended with an error."
     return as_text(message) or json_text(message)

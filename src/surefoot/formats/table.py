@@ -69,4 +69,4 @@ def _advice(error: MissingColumnsError, options: Options) -> str:
     return advice if flags else "Check the name."
 
 
-FORMAT = Format("table", lambda _: False, read)
+FORMAT = Format(lambda _: False, read)

@@ -7,16 +7,7 @@ from functools import partial
 from typing import Any
 
 from surefoot.files import Record, Source, json_row
-from surefoot.formats.base import (
-    BadRecordError,
-    Format,
-    Found,
-    Options,
-    amount,
-    elapsed,
-    moment,
-    new_run,
-)
+from surefoot.formats.base import BadRecordError, Format, Found, Options, amount, elapsed, moment, new_run
 from surefoot.formats.chat import response_beside
 from surefoot.formats.conversations import Conversation, chat_tools, role_of
 from surefoot.protocols.values import as_object, as_objects, as_text
@@ -79,11 +70,8 @@ def _steps(messages: list[Any], info: Json, model: str) -> list[Step]:
         if role == "assistant" and (index or message.get("usage") or message.get("tool_calls")):
             request = conversation.request(model, tools, params)
             step = conversation.step(message, request, response_beside(message))
-            step.started_at, step.seconds, step.route.litellm = (
-                previous,
-                elapsed(previous, ended),
-                bool(model),
-            )
+            step.started_at, step.seconds = previous, elapsed(previous, ended)
+            step.route.litellm = bool(model)
             steps.append(step)
         elif role is None or not _is_users_tool_use(role, message):
             conversation.add(message)
@@ -109,4 +97,4 @@ def _schemas(definitions: Any) -> list[Json]:
     ]
 
 
-FORMAT = Format("tau2", fits, read, ids="reusable")
+FORMAT = Format(fits, read, ids="reusable", column_flags=(), numbered_tasks=True)

@@ -15,15 +15,13 @@ from surefoot.records import Trajectory
 
 
 def fits(value: Any) -> bool:
-    return "traj" in as_object(value) or (
-        isinstance(value, list) and bool(value) and "traj" in as_object(value[0])
-    )
+    return "traj" in as_object(value[0] if isinstance(value, list) and value else value)
 
 
 def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
     for record in records:
         listed = isinstance(record.value, list) and not record.problem
-        for each in (Record(record.file, record.line, item) for item in record.value) if listed else [record]:
+        for each in record.items() if listed else [record]:
             yield Found(each, partial(_trajectory, each, options))
 
 
@@ -37,4 +35,4 @@ def _trajectory(record: Record, options: Options) -> Trajectory:
     return Trajectory(run, steps_of(row.get("traj") or []))
 
 
-FORMAT = Format("tau-bench", fits, read)
+FORMAT = Format(fits, read, column_flags=(), numbered_tasks=True)
