@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from surefoot.files import open_source
 from surefoot.formats import loading
-from surefoot.formats.base import Options
-from surefoot.records import Outcome, Run
+from surefoot.formats.base import Format, Found, Options, new_run
+from surefoot.records import Outcome, Run, Trajectory
 from surefoot.store import RunFilter
 from tests.formats import logs
 from tests.formats.logs import ASK, DONE, TABLE, TOOL, imported, load, stored, write
@@ -176,4 +177,15 @@ def test_a_folder_gives_its_files_of_runs_and_goes_on_past_a_bad_one(store):
 
 @pytest.mark.parametrize("content", [[TOOL], {"tools": [TOOL]}, TOOL, [TOOL["function"]], json.dumps([TOOL])])
 def test_tools_are_read_in_any_usual_form(content):
-    assert loading.read_tools(write("tools.json", content)) == [TOOL]
+    with open_source(write("tools.json", content)) as source:
+        assert loading.read_tools(source) == [TOOL]
+
+
+def test_a_new_importer_needs_only_to_be_listed(store, monkeypatch):
+    def read(source, records, options):
+        return (Found(record, lambda: Trajectory(new_run(task="t"))) for record in records)
+
+    monkeypatch.setitem(loading.FORMATS, "acme", Format(lambda value: "acme" in value, read, column_flags=()))
+    result = load(store, "log.jsonl", [{"acme": 1}, {"acme": 2}], columns={"task": "id"})
+    assert (result.format, result.added) == ("acme", 2)
+    assert result.notes == ["log.jsonl is in the acme format, which ignores --task-column."]

@@ -19,6 +19,7 @@ from surefoot.text import counted, shorten
 
 if TYPE_CHECKING:
     from surefoot.formats.loading import Imported
+    from surefoot.records import Json
 
 
 def export(
@@ -108,7 +109,7 @@ def import_(
     """Read runs from logs, traces, benchmark results or tables."""
     from surefoot import terminal
     from surefoot.formats.base import Options
-    from surefoot.formats.loading import import_files, read_tools
+    from surefoot.formats.loading import import_files
 
     if min_score is not None and not math.isfinite(min_score):
         raise InputError("--min-score must be a finite number.")
@@ -128,7 +129,7 @@ def import_(
         experiment=_label("--experiment", experiment),
         tags=tuple(filter(None, (_label("--tag", each) for each in tag or ()))),
         model=_label("--model", model),
-        tools=read_tools(tools) if tools else None,
+        tools=_tools(tools) if tools else None,
         columns={name: given for name, given in columns.items() if given is not None},
         tag_columns=tuple(tag_column or ()),
         min_score=min_score,
@@ -186,6 +187,18 @@ def outcomes(
     blank = f" Left out {counted(grades.blank, 'row')} with no outcome." if grades.blank else ""
     graded = counted(grades.passed + grades.failed, "run")
     terminal.say(f"Graded {graded}: {grades.passed:,} passed, {grades.failed:,} failed.{blank}")
+
+
+def _tools(file: Path) -> list[Json]:
+    from surefoot import terminal
+    from surefoot.files import open_source
+    from surefoot.formats.loading import read_tools
+
+    with open_source(file) as source:
+        tools = read_tools(source)
+    for note in source.notes:
+        terminal.note(note)
+    return tools
 
 
 def _label(flag: str, value: str | None) -> str | None:

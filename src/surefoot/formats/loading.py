@@ -73,18 +73,17 @@ def import_files(store: Store, paths: Sequence[Path], options: Options) -> Itera
                 yield Imported(str(path), error=f"{path} holds no file of runs ({', '.join(SUFFIXES)}).")
 
 
-def read_tools(path: Path) -> list[Json]:
+def read_tools(source: Source) -> list[Json]:
     """Tool schemas from a JSON list, or from an object that has them under `tools`."""
-    with open_source(path) as source:
-        given = [record.get() for record in json_records(source)]
+    given = [record.get() for record in json_records(source)]
     if len(given) == 1:
         given = given[0] if isinstance(given[0], list) else as_object(given[0]).get("tools", given)
     try:
         tools = chat_tools(given)
     except BadRecordError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{source.name}: {error}") from None
     if not tools:
-        raise InputError(f"{path} holds no tools. Give a JSON list of tool schemas.")
+        raise InputError(f"{source.name} holds no tools. Give a JSON list of tool schemas.")
     return tools
 
 
