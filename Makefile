@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 TORCH := $(shell grep '^torch==' constraints.txt)
 ON_SERVERS := tests/store/test_store.py tests/store/test_summaries.py tests/store/test_pruning.py \
   tests/reports/test_counting.py tests/formats/test_loading.py tests/formats/test_export.py \
   tests/dashboard/test_views.py tests/dashboard/test_changes.py tests/evaluation/test_functions.py \
   tests/cli/test_runs.py tests/cli/test_transfer.py tests/guidelines/test_files.py tests/pipeline
 
-.PHONY: setup demo test test-servers lint format pins
+.PHONY: setup demo quick test test-servers lint format pins
 
 setup: .venv/.ready
 
@@ -24,12 +25,15 @@ setup: .venv/.ready
 demo: setup
 	$(BIN)/surefoot demo
 
+quick: lint
+	$(PYTEST) -m 'not slow'
+
 test: lint
-	$(BIN)/pytest
+	$(PYTEST)
 
 # `test` beside a throwaway PostgreSQL and Chroma server. The store's tests then run again on those.
 test-servers: setup
-	$(BIN)/python -m tests.replicas.servers sh -c '$(MAKE) test && $(BIN)/pytest --servers $(ON_SERVERS)'
+	$(BIN)/python -m tests.replicas.servers sh -c '$(MAKE) test && $(PYTEST) --servers $(ON_SERVERS)'
 
 lint: setup
 	$(BIN)/ruff check .

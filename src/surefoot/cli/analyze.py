@@ -8,8 +8,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surefoot.cli import common
-from surefoot.cli.common import moment, spent_in_words
+from surefoot.cli.common import (
+    Agent,
+    Arm,
+    AsJson,
+    Data,
+    Experiment,
+    MaxCalls,
+    Since,
+    Tags,
+    Task,
+    moment,
+    open_store,
+    print_json,
+    spent_in_words,
+)
 from surefoot.errors import BudgetError
 from surefoot.records import Json, Probe, Spending, Step
 from surefoot.text import counted, shorten
@@ -22,19 +35,19 @@ _DECISIONS_SHOWN = 3
 
 def analyze(
     run: Annotated[list[str] | None, typer.Option(help="Only this run. Repeatable.")] = None,
-    agent: common.Agent = None,
-    experiment: common.Experiment = None,
-    task: common.Task = None,
-    arm: common.Arm = None,
-    tags: common.Tags = None,
-    since: common.Since = None,
+    agent: Agent = None,
+    experiment: Experiment = None,
+    task: Task = None,
+    arm: Arm = None,
+    tags: Tags = None,
+    since: Since = None,
     samples: Annotated[int | None, typer.Option(help="Samples a step.  [default: probe.samples]")] = None,
-    max_calls: common.MaxCalls = None,
+    max_calls: MaxCalls = None,
     again: Annotated[bool, typer.Option("--again", help="Also probe steps that have a probe.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate the calls.")] = False,
     top: Annotated[int, typer.Option(min=0, help="Least stable steps to show.")] = 10,
-    as_json: common.AsJson = False,
-    data: common.Data = None,
+    as_json: AsJson = False,
+    data: Data = None,
 ) -> None:
     """Resample recorded steps to find the decisions that flip. Run it again to resume."""
     from surefoot import terminal
@@ -42,7 +55,7 @@ def analyze(
     from surefoot.probing.prober import Prober
     from surefoot.store import RunFilter
 
-    settings, store = common.open_store(data, probe=None if samples is None else {"samples": samples})
+    settings, store = open_store(data, probe=None if samples is None else {"samples": samples})
     store.runs.require(run or ())
     only = RunFilter(tuple(run or ()), agent, experiment, task, arm, None, tuple(tags or ()), moment(since))
     prober = Prober.for_command(settings, store, max_calls)
@@ -72,7 +85,7 @@ def analyze(
         )
     unstable = _least_stable(store, only, top)
     if as_json:
-        common.print_json(
+        print_json(
             {
                 "estimate": asdict(estimate),
                 "spent": asdict(prober.budget.spent),
@@ -105,7 +118,7 @@ def _plan(steps: int, estimate: Spending, calls_left: int) -> str:
 
 def _least_stable(store: Store, only: RunFilter, top: int) -> list[Json]:
     from surefoot.probing.prober import competing
-    from surefoot.probing.unstable import described, unstable_spots
+    from surefoot.probing.unstable import described, unstable_groups
 
     return [
         {
@@ -118,7 +131,7 @@ def _least_stable(store: Store, only: RunFilter, top: int) -> list[Json]:
             "shape": each.probe.shape,
             "decisions": [{"decision": text, "count": count} for text, count in competing(each.probe)],
         }
-        for each in described(store, unstable_spots(store, only)[:top])
+        for each in described(store, unstable_groups(store, only)[:top])
     ]
 
 

@@ -8,8 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surefoot.cli.common import AsJson, Data, Encoding, open_store, print_json, spent_in_words
-from surefoot.cli.evaluate import JudgeModel, Upstream, interruptible
+from surefoot.cli.common import (
+    AsJson,
+    Data,
+    Encoding,
+    JudgeModel,
+    Upstream,
+    interruptible,
+    open_store,
+    print_json,
+    spent_in_words,
+)
 from surefoot.errors import InputError
 from surefoot.records import Spending
 from surefoot.text import counted, shorten

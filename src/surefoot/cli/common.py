@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+import signal
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -38,7 +40,18 @@ Until = Annotated[str | None, typer.Option(help="Only runs before this date or t
 MaxCalls = Annotated[
     int | None, typer.Option(min=0, help="Most model calls to make, in place of the daily budget.")
 ]
+Upstream = Annotated[str | None, typer.Option(help="Base URL of the model's server.", metavar="URL")]
+JudgeModel = Annotated[str | None, typer.Option(help="Model for judges that name none.", metavar="MODEL")]
+Baseline = Annotated[str | None, typer.Option(help="The arm to compare against.", metavar="ARM")]
+Candidate = Annotated[str | None, typer.Option(help="The arm to judge.", metavar="ARM")]
+FailUnder = Annotated[
+    float | None, typer.Option(help="Exit 1 if Pass^k is under this rate, from 0 to 1.", metavar="RATE")
+]
+FailIfWorse = Annotated[
+    bool, typer.Option("--fail-if-worse", help="Exit 1 if the candidate is worse, or cannot be judged.")
+]
 
+_INTERRUPTED = 130
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -60,6 +73,24 @@ def check_new_steps(settings: Settings, store: Store) -> None:
     from surefoot.steadying.checks import Checker
 
     Checker(settings.steady).catch_up(store)
+
+
+@contextmanager
+def interruptible(advice: str) -> Iterator[None]:
+    """Being terminated, or losing the terminal, cleans up as Ctrl-C does."""
+    from surefoot.terminal import note
+
+    numbers = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        note(f"Interrupted. {advice}")
+        raise typer.Exit(_INTERRUPTED) from None
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def moment(value: str | None) -> float | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
@@ -11,7 +10,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surefoot.cli.common import AsJson, Data, Encoding, MaxCalls, print_json
+from surefoot.cli.common import (
+    AsJson,
+    Baseline,
+    Candidate,
+    Data,
+    Encoding,
+    FailIfWorse,
+    FailUnder,
+    JudgeModel,
+    MaxCalls,
+    Upstream,
+    interruptible,
+    print_json,
+)
 from surefoot.errors import InputError
 from surefoot.records import CONTROL
 from surefoot.text import counted
@@ -31,11 +43,8 @@ Repeats = Annotated[int, typer.Option("--k", help="Runs of each task in each arm
 Name = Annotated[str | None, typer.Option(help="Its name. One that exists is resumed.", metavar="NAME")]
 Concurrency = Annotated[int, typer.Option(help="How many at a time.")]
 Timeout = Annotated[float, typer.Option(help="Seconds that one run may take.")]
-Upstream = Annotated[str | None, typer.Option(help="Base URL of the model's server.", metavar="URL")]
-JudgeModel = Annotated[str | None, typer.Option(help="Model for judges that name none.", metavar="MODEL")]
 
 _CLOSE_SECONDS = 5.0
-_INTERRUPTED = 130
 
 
 def eval_(
@@ -62,14 +71,10 @@ def eval_(
     concurrency: Concurrency = 4,
     timeout: Timeout = 600,
     upstream: Upstream = None,
-    baseline: Annotated[str | None, typer.Option(help="The arm to compare against.", metavar="ARM")] = None,
-    candidate: Annotated[str | None, typer.Option(help="The arm to judge.", metavar="ARM")] = None,
-    fail_under: Annotated[
-        float | None, typer.Option(help="Exit 1 if Pass^k is under this rate, from 0 to 1.", metavar="RATE")
-    ] = None,
-    fail_if_worse: Annotated[
-        bool, typer.Option("--fail-if-worse", help="Exit 1 if the candidate is worse, or cannot be judged.")
-    ] = False,
+    baseline: Baseline = None,
+    candidate: Candidate = None,
+    fail_under: FailUnder = None,
+    fail_if_worse: FailIfWorse = False,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
@@ -133,24 +138,6 @@ def checkup(
         print_json(result.model_dump(mode="json"))
     else:
         _print_checkup(result)
-
-
-@contextmanager
-def interruptible(advice: str) -> Iterator[None]:
-    """Being terminated, or losing the terminal, cleans up as Ctrl-C does."""
-    from surefoot.terminal import note
-
-    numbers = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    except KeyboardInterrupt:
-        note(f"Interrupted. {advice}")
-        raise typer.Exit(_INTERRUPTED) from None
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager

@@ -11,8 +11,12 @@ import typer
 from surefoot.cli.common import (
     Agent,
     AsJson,
+    Baseline,
+    Candidate,
     Data,
     Experiment,
+    FailIfWorse,
+    FailUnder,
     Since,
     Tags,
     Task,
@@ -29,18 +33,14 @@ if TYPE_CHECKING:
 
 def report(
     k: Annotated[int, typer.Option("--k", help="How many runs of a task must all pass.")] = 5,
-    baseline: Annotated[str | None, typer.Option(help="The arm to compare against.", metavar="ARM")] = None,
-    candidate: Annotated[str | None, typer.Option(help="The arm to judge.", metavar="ARM")] = None,
+    baseline: Baseline = None,
+    candidate: Candidate = None,
     by: Annotated[
         str | None,
         typer.Option(help="Also split by agent, experiment, model, tag, day or week.", metavar="FIELD"),
     ] = None,
-    fail_under: Annotated[
-        float | None, typer.Option(help="Exit 1 if Pass^k is under this rate, from 0 to 1.", metavar="RATE")
-    ] = None,
-    fail_if_worse: Annotated[
-        bool, typer.Option("--fail-if-worse", help="Exit 1 if the candidate is worse, or cannot be judged.")
-    ] = False,
+    fail_under: FailUnder = None,
+    fail_if_worse: FailIfWorse = False,
     agent: Agent = None,
     experiment: Experiment = None,
     model: Annotated[str | None, typer.Option(help="Only this model.")] = None,

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from surefoot.cli.common import print_json
-from surefoot.cli.evaluate import interruptible
+from surefoot.cli.common import interruptible, print_json
 from surefoot.errors import InputError
 from surefoot.text import shorten
 

@@ -13,7 +13,7 @@ from surefoot.errors import InputError
 from surefoot.guidelines.lifecycle import MAX_SITUATION_CHARACTERS
 from surefoot.guidelines.prompt import MAX_CHARACTERS
 from surefoot.learning.retirement import in_words, measured_effects
-from surefoot.probing.unstable import Spot, described, mean_agreement, unstable_spots
+from surefoot.probing.unstable import StepGroup, described, mean_agreement, unstable_groups
 from surefoot.protocols.history import History
 from surefoot.records import Guideline, GuidelineStatus, Json
 from surefoot.reports import Report, build_report
@@ -128,12 +128,12 @@ def run(source: Snapshots, query: Query) -> Json:
 
 
 def decisions(source: Snapshots, query: Query) -> Json:
-    spots = source.get(_unstable, only := query.scope().only, quick=_LIST_SECONDS)
-    shown = query.paged(spots.value, CARDS)
-    return _scoped(source, spots) | {
+    groups = source.get(_unstable, only := query.scope().only, quick=_LIST_SECONDS)
+    shown = query.paged(groups.value, CARDS)
+    return _scoped(source, groups) | {
         "shown": shown,
         "cards": _decision_cards(source, shown.items),
-        "any_probed": bool(spots.value) or source.get(_any_probed, only).value,
+        "any_probed": bool(groups.value) or source.get(_any_probed, only).value,
     }
 
 
@@ -206,16 +206,18 @@ def _branch_cards(store: Store, found: TaskDivergence) -> tuple[str | None, list
     return shared, cards
 
 
-def _decision_cards(source: Snapshots, spots: Sequence[Spot]) -> list[Json]:
+def _decision_cards(source: Snapshots, groups: Sequence[StepGroup]) -> list[Json]:
     learned = _by_source(source)
     return [
         {
             "example": example,
-            "flipped": sum(step.agreement < 1 for step in example.spot),
-            "mean": mean_agreement(example.spot),
-            "guidelines": list({g.id: g for step in example.spot for g in learned.get(step.id, ())}.values()),
+            "flipped": sum(step.agreement < 1 for step in example.group),
+            "mean": mean_agreement(example.group),
+            "guidelines": list(
+                {g.id: g for step in example.group for g in learned.get(step.id, ())}.values()
+            ),
         }
-        for example in described(source.store, spots)
+        for example in described(source.store, groups)
     ]
 
 
@@ -240,8 +242,8 @@ def _one_task(source: Snapshots, scope: Scope) -> tuple[Report, list[RunSummary]
     return _report(source, scope), source.store.summaries.of(scope.only)[::-1]
 
 
-def _unstable(source: Snapshots, only: RunFilter) -> list[Spot]:
-    return unstable_spots(source.store, only)
+def _unstable(source: Snapshots, only: RunFilter) -> list[StepGroup]:
+    return unstable_groups(source.store, only)
 
 
 def _any_probed(source: Snapshots, only: RunFilter) -> bool:

@@ -9,13 +9,13 @@ from surefoot.store import RunFilter, Store
 from surefoot.store.browsing import ProbedStep
 
 # The probed steps at which runs of one task were asked the same, lowest agreement first.
-Spot = list[ProbedStep]
+StepGroup = list[ProbedStep]
 
 
 class UnstableStep(NamedTuple):
-    """The step of a `Spot` that has the lowest agreement."""
+    """The step of a `StepGroup` that has the lowest agreement."""
 
-    spot: Spot
+    group: StepGroup
     run: Run
     step: Step
     probe: Probe
@@ -23,21 +23,21 @@ class UnstableStep(NamedTuple):
     situation: str
 
 
-def unstable_spots(store: Store, only: RunFilter) -> list[Spot]:
+def unstable_groups(store: Store, only: RunFilter) -> list[StepGroup]:
     """Ranked by their lowest agreement, then by the mean. Repeated runs would fill a list of steps."""
-    spots: dict[Hashable, Spot] = {}
+    groups: dict[Hashable, StepGroup] = {}
     for step in store.browsing.probed_steps(only):
-        spots.setdefault((step.agent, step.task, step.history), []).append(step)
-    unstable = (spot for spot in spots.values() if spot[0].agreement < 1)
-    return sorted(unstable, key=lambda spot: (spot[0].agreement, mean_agreement(spot)))
+        groups.setdefault((step.agent, step.task, step.history), []).append(step)
+    unstable = (group for group in groups.values() if group[0].agreement < 1)
+    return sorted(unstable, key=lambda group: (group[0].agreement, mean_agreement(group)))
 
 
-def mean_agreement(spot: Spot) -> float:
-    return sum(step.agreement for step in spot) / len(spot)
+def mean_agreement(group: StepGroup) -> float:
+    return sum(step.agreement for step in group) / len(group)
 
 
-def described(store: Store, spots: Sequence[Spot]) -> Iterator[UnstableStep]:
-    by_step = {spot[0].id: spot for spot in spots}
+def described(store: Store, groups: Sequence[StepGroup]) -> Iterator[UnstableStep]:
+    by_step = {group[0].id: group for group in groups}
     for step in store.steps.each(list(by_step)):
         if step.probe and (run := store.runs.get(step.run_id)):
             number, situation = store.steps.position(step), History(step.request).situation
