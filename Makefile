@@ -8,6 +8,9 @@ ON_SERVERS := tests/store/test_store.py tests/store/test_summaries.py tests/stor
   tests/dashboard/test_views.py tests/dashboard/test_changes.py tests/evaluation/test_functions.py \
   tests/cli/test_runs.py tests/cli/test_transfer.py tests/guidelines/test_files.py tests/pipeline
 
+# Some images set this, and each of the many processes that the tests start would then compile the source.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: setup demo quick test test-servers lint format pins
 
 setup: .venv/.ready

@@ -11,6 +11,8 @@ from tests.upstream import Upstream
 
 os.environ["LITELLM_OFFLINE_MODE"] = "true"
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+# Tests run one to a core, where the spinning threads of PyTorch and NumPy would slow each other.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

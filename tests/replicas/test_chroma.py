@@ -30,17 +30,19 @@ def chroma():
 
 
 class Replica:
-    def __init__(self, url, shelf, axes, timeout=30):
-        self.counters, self.shelf = Counters(), shelf
+    def __init__(self, url, partition, axes, timeout=30):
+        self.counters, self.partition = Counters(), partition
         self.index = shared_index.SharedIndex(url, timeout, self.counters)
-        self.index.fill(shelf, {f"g{n}": Situation("private text", vector=AXES[n].tobytes()) for n in axes})
+        self.index.fill(
+            partition, {f"g{n}": Situation("private text", vector=AXES[n].tobytes()) for n in axes}
+        )
 
     def nearest(self, axis):
-        return self.index.nearest(self.shelf, AXES[axis] + AXES[0] / 2, 1)
+        return self.index.nearest(self.partition, AXES[axis] + AXES[0] / 2, 1)
 
     def uses_server(self):
         self.nearest(0)
-        return self.index._shelves[self.shelf].collection
+        return self.index._partitions[self.partition].collection
 
     @property
     def failures(self):
@@ -53,8 +55,8 @@ def api(chroma, path="", body=None):
 
 
 def test_replicas_at_different_revisions_each_find_their_own(chroma):
-    shelf = new_id()
-    old, new, twin = (Replica(chroma.url, shelf, axes) for axes in ([0, 1], [0, 2], [0, 2]))
+    partition = new_id()
+    old, new, twin = (Replica(chroma.url, partition, axes) for axes in ([0, 1], [0, 2], [0, 2]))
     collections = [eventually(each.uses_server, 60) for each in (old, new, twin)]
     assert collections[0] != collections[1] == collections[2]
     assert [old.nearest(1), old.nearest(2), new.nearest(1), new.nearest(2)] == [
@@ -70,9 +72,9 @@ def test_replicas_at_different_revisions_each_find_their_own(chroma):
 
 
 def test_old_versions_are_removed(chroma):
-    shelf, before = new_id(), len(api(chroma))
+    partition, before = new_id(), len(api(chroma))
     for axis in range(6):
-        replica = Replica(chroma.url, shelf, [axis])
+        replica = Replica(chroma.url, partition, [axis])
         eventually(replica.uses_server, 60)
         replica.index.close()
     eventually(lambda: len(api(chroma)) == before + 3)

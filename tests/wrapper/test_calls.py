@@ -15,6 +15,8 @@ import surefoot
 from surefoot.guidelines.retrieval import Library
 from tests.upstream import Refuse, calls, says, system, user
 
+pytestmark = pytest.mark.slow
+
 TOOLS = [{"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}}]
 
 
@@ -297,8 +299,6 @@ for worker in workers: worker.join()
 def test_crashes_in_a_pool_are_not_lost(recorded):
     script = """
 import contextlib, multiprocessing, surefoot
-
-pytestmark = pytest.mark.slow
 sf = surefoot.Surefoot()
 def attempt(number):
     with contextlib.suppress(KeyError), sf.run(task="t"):
