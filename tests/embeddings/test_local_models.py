@@ -56,3 +56,14 @@ def test_another_kind_of_model_is_left_to_sentence_transformers(reference, tmp_p
     pooling.write_text(json.dumps(json.loads(pooling.read_text()) | changed))
     first = reference.encode(TEXTS[1], output_value="token_embeddings")[0].numpy()
     assert np.abs(Embedder(str(folder)).embed(TEXTS[1:2])[0] - first / np.linalg.norm(first)).max() < 1e-5
+
+
+def test_a_download_that_was_cut_short_is_finished(reference, tmp_path, monkeypatch):
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = Path(try_to_load_from_cache(NAME, "modules.json")).parents[2]
+    [pooling] = shutil.copytree(cached, tmp_path / cached.name, symlinks=True).glob("snapshots/*/1_Pooling")
+    shutil.rmtree(pooling)
+    monkeypatch.setenv("SENTENCE_TRANSFORMERS_HOME", str(tmp_path))
+    expected = reference.encode(TEXTS, normalize_embeddings=True)
+    assert np.abs(Embedder(NAME).embed(TEXTS) - expected).max() < 1e-5

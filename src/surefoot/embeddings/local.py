@@ -22,7 +22,7 @@ def load(name: str) -> EmbedFunction:
         try:
             with _no_progress_bar():
                 model = SentenceTransformer(name, device="cpu", local_files_only=True)
-        except (OSError, ValueError):
+        except Exception:  # a download that was cut short can fail in any way
             model = SentenceTransformer(name, device="cpu")
     except Exception as error:
         raise ModelError(

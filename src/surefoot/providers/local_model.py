@@ -164,7 +164,7 @@ def load(name: str) -> tuple[Any, Any]:
     try:
         try:
             return attempt(offline=True)
-        except (OSError, ValueError):
+        except Exception:  # a download that was cut short can fail in any way
             return attempt(offline=False)
     except Exception as error:
         raise ModelError(
