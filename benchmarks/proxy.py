@@ -1,4 +1,4 @@
-"""What Surefoot's proxy adds to a call, beside LiteLLM's proxy and a bare relay. See docs/proxy.md."""
+"""What Surefoot's proxy adds to a call, beside LiteLLM's proxy and a bare relay. See docs/performance.md."""
 
 import argparse
 import asyncio
