@@ -75,7 +75,7 @@ def test_an_unknown_encoding_is_refused(name):
     ("content", "cause"),
     [
         (codecs.BOM_UTF16_LE + b"a\0b", "cut short"),
-        (gzip.compress(b"task"), "gzip"),
+        (gzip.compress(b"task", mtime=0), "gzip"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "spreadsheet"),
         (b"\0\0\0\x18ftypmp42" + bytes(range(200)), "not a text file"),
         (b"PK\3\4 and no more", "zip archive"),
