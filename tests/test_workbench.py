@@ -32,6 +32,7 @@ def test_tasks_that_ended_early_count_by_their_first_run(workbench):
     assert figures.a_run(runs, "passed", chosen).tolist() == [1, 1]
 
 
+@pytest.mark.slow
 def test_every_arm_runs_through_the_proxy_and_resumes(workbench, upstream, tmp_path, monkeypatch):
     def script(body):
         said = str(body["messages"][1:])

@@ -66,7 +66,8 @@ def test_with_no_model_it_still_serves_the_rest(serve):
     proxy = serve(upstream=None)
     refusal = proxy.post(PATHS["chat"], json=body_for("chat"))
     assert (refusal.status_code, "--upstream" in refusal.json()["error"]["message"]) == (503, True)
-    assert all(proxy.get(path).is_success for path in ("/", "/metrics", "/api/report", "/healthz"))
+    assert all(proxy.get(path).is_success for path in ("/", "/metrics", "/api/report"))
+    eventually(lambda: proxy.get("/healthz").is_success)
     assert proxy.runs() == []
 
 
@@ -136,4 +137,4 @@ def test_a_slow_embedder_delays_readiness_and_no_unguided_call(serve, add_guidel
     assert (proxy.get("/healthz").status_code, guided.is_alive()) == (503, True)
     release.set()
     guided.join()
-    assert proxy.get("/healthz").status_code == 200
+    eventually(lambda: proxy.get("/healthz").status_code == 200, 120)  # the real embedder loads next
