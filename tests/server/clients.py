@@ -28,6 +28,10 @@ def eventually(find, seconds=10):
     return found
 
 
+def wait_until_ready(url, seconds=10):
+    eventually(lambda: httpx.get(url + "/healthz", timeout=60).status_code == 200, seconds)
+
+
 class Talk:
     """One conversation through an official SDK. Styles past the first two are ways to use Responses."""
 
@@ -92,7 +96,7 @@ class Process:
         self.url = re.search(r"http://\S+", line)[0]
 
     def ready(self):
-        eventually(lambda: httpx.get(self.url + "/healthz", timeout=60).status_code == 200, 120)
+        wait_until_ready(self.url, 120)
         return self
 
     def end(self):

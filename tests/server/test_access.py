@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from surefoot import jsonio
 from surefoot.errors import InputError
 from surefoot.server.reading import MAX_NESTING, parse_object
-from tests.server.clients import body_for, eventually
+from tests.server.clients import body_for, wait_until_ready
 from tests.server.provider import PATHS
 
 TOKEN = "surefoot-token-789"
@@ -39,7 +39,7 @@ def test_the_token_guards_all_but_readiness(serve, provider, monkeypatch):
         for path in (*PATHS.values(), "/r/1/v1/messages", "/api/runs/1/outcome"):
             refusal = proxy.post(path, json=body_for("chat"), headers=headers)
             assert refusal.json()["error"]["type"] == "authentication_error"
-    eventually(lambda: proxy.get("/healthz").status_code == 200)
+    wait_until_ready(proxy.url)
     assert proxy.get("/", headers={"authorization": BASIC, "host": "surefoot.example"}).status_code == 200
     assert (provider.seen, proxy.runs()) == ([], [])
 

@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from surefoot.records import Outcome, Run
 from surefoot.server import metrics
-from tests.server.clients import body_for, eventually
+from tests.server.clients import body_for, eventually, wait_until_ready
 from tests.server.provider import PATHS
 
 
@@ -67,7 +67,7 @@ def test_with_no_model_it_still_serves_the_rest(serve):
     refusal = proxy.post(PATHS["chat"], json=body_for("chat"))
     assert (refusal.status_code, "--upstream" in refusal.json()["error"]["message"]) == (503, True)
     assert all(proxy.get(path).is_success for path in ("/", "/metrics", "/api/report"))
-    eventually(lambda: proxy.get("/healthz").is_success)
+    wait_until_ready(proxy.url)
     assert proxy.runs() == []
 
 
@@ -137,4 +137,4 @@ def test_a_slow_embedder_delays_readiness_and_no_unguided_call(serve, add_guidel
     assert (proxy.get("/healthz").status_code, guided.is_alive()) == (503, True)
     release.set()
     guided.join()
-    eventually(lambda: proxy.get("/healthz").status_code == 200, 120)  # the real embedder loads next
+    wait_until_ready(proxy.url, 120)  # the real embedder loads next
