@@ -74,7 +74,7 @@ class Provider:
         if protocol is None:
             return Raw([json.dumps({"served": seen.path}).encode()])
         body = seen.body
-        whole, events = _WRITERS[protocol](body["model"], reply, number)
+        whole, events = WRITERS[protocol](body["model"], reply, number)
         self._read(protocol, body, reply, whole)
         if not body.get("stream"):
             return Raw([json.dumps(whole).encode()])
@@ -175,7 +175,7 @@ def _messages(model, reply, number):
     ]
 
 
-_WRITERS = {"chat": _chat, "responses": _responses, "messages": _messages}
+WRITERS = {"chat": _chat, "responses": _responses, "messages": _messages}
 
 
 class _Server(ThreadingHTTPServer):
