@@ -50,6 +50,13 @@ FailUnder = Annotated[
 FailIfWorse = Annotated[
     bool, typer.Option("--fail-if-worse", help="Exit 1 if the candidate is worse, or cannot be judged.")
 ]
+Against = Annotated[
+    Path | None, typer.Option(help="Exit 1 if less reliable than these saved counts.", metavar="FILE")
+]
+SaveCounts = Annotated[
+    Path | None, typer.Option(help="Save each task's passes and runs, for --against.", metavar="FILE")
+]
+Markdown = Annotated[Path | None, typer.Option(help="Also write a summary in Markdown.", metavar="FILE")]
 
 _INTERRUPTED = 130
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from surefoot.cli.common import (
+    Against,
     AsJson,
     Baseline,
     Candidate,
@@ -19,7 +20,9 @@ from surefoot.cli.common import (
     FailIfWorse,
     FailUnder,
     JudgeModel,
+    Markdown,
     MaxCalls,
+    SaveCounts,
     Upstream,
     interruptible,
     print_json,
@@ -75,6 +78,9 @@ def eval_(
     candidate: Candidate = None,
     fail_under: FailUnder = None,
     fail_if_worse: FailIfWorse = False,
+    against: Against = None,
+    save_counts: SaveCounts = None,
+    markdown: Markdown = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
@@ -83,9 +89,10 @@ def eval_(
     from surefoot.evaluation.arms import arms_from_options
     from surefoot.evaluation.evaluate import Options, evaluate
     from surefoot.evaluation.tasks import read_tasks
-    from surefoot.reports.gates import check_floor
+    from surefoot.reports.gates import Gates
+    from surefoot.store import RunFilter
 
-    check_floor(fail_under)
+    gates = Gates(fail_under, fail_if_worse, against, save_counts, markdown)
     if command and function:
         raise InputError("Give a command or --function, not both.")
     options = Options(
@@ -98,7 +105,9 @@ def eval_(
             raise InputError("--fail-if-worse needs two arms.")
         with _instrumented(pipeline, chosen):
             report = evaluate(pipeline, found, chosen, options)
-    show_report(report, as_json=as_json, fail_under=fail_under, fail_if_worse=fail_if_worse)
+        assert report.evaluation is not None
+        gates.apply(report, pipeline.store, RunFilter(experiment=report.evaluation.experiment))
+    show_report(report, as_json=as_json)
 
 
 def checkup(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from surefoot.cli.common import (
+    Against,
     Agent,
     AsJson,
     Baseline,
@@ -17,6 +18,8 @@ from surefoot.cli.common import (
     Experiment,
     FailIfWorse,
     FailUnder,
+    Markdown,
+    SaveCounts,
     Since,
     Tags,
     Task,
@@ -41,6 +44,9 @@ def report(
     ] = None,
     fail_under: FailUnder = None,
     fail_if_worse: FailIfWorse = False,
+    against: Against = None,
+    save_counts: SaveCounts = None,
+    markdown: Markdown = None,
     agent: Agent = None,
     experiment: Experiment = None,
     model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
@@ -56,8 +62,10 @@ def report(
 ) -> None:
     """Show how consistent the agent is, which tasks to look at, and which arm is better."""
     from surefoot.reports import build_report
+    from surefoot.reports.gates import Gates
     from surefoot.store import RunFilter
 
+    gates = Gates(fail_under, fail_if_worse, against, save_counts, markdown)
     only = RunFilter(
         agent=agent,
         experiment=experiment,
@@ -74,22 +82,19 @@ def report(
         built = build_report(
             store, k=k, only=only, baseline=baseline, candidate=candidate, by=by, ignore=ignore
         )
+        gates.apply(built, store, only)
         if html is not None:
             from surefoot.dashboard.standalone import write_html
-            from surefoot.reports.gates import check_gates
 
-            built.gates = check_gates(built, fail_under=fail_under, fail_if_worse=fail_if_worse)
             write_html(html, store, built, only)
-    show_report(built, as_json=as_json, fail_under=fail_under, fail_if_worse=fail_if_worse)
+    show_report(built, as_json=as_json)
 
 
-def show_report(built: Report, *, as_json: bool, fail_under: float | None, fail_if_worse: bool) -> None:
-    """Exits 1 if a gate fails."""
-    from surefoot.reports.gates import check_gates
+def show_report(built: Report, *, as_json: bool) -> None:
+    """Exits 1 if a gate failed."""
     from surefoot.reports.terminal import print_report
     from surefoot.terminal import note
 
-    built.gates = check_gates(built, fail_under=fail_under, fail_if_worse=fail_if_worse)
     failed = [gate for gate in built.gates if not gate.passed]
     if as_json:
         print_json(built.model_dump(mode="json"))

@@ -1,6 +1,5 @@
 """The overview and the tasks as one file that loads nothing."""
 
-import os
 import time
 from base64 import b64encode
 from dataclasses import asdict
@@ -13,7 +12,7 @@ from surefoot.dashboard.overview import Overview
 from surefoot.dashboard.query import Query
 from surefoot.dashboard.rendering import FONT, SCRIPTS, STYLES, asset, render
 from surefoot.dashboard.summary import Summary, openings
-from surefoot.errors import InputError
+from surefoot.files.writing import write_whole
 from surefoot.reports import Report
 from surefoot.store import RunFilter, Store
 
@@ -22,19 +21,7 @@ MAX_TASKS = 1000
 
 def write_html(path: Path, store: Store, report: Report, only: RunFilter) -> None:
     """`only` is the filter that `report` was built with. Writes the whole file or none of it."""
-    content = _html(store, report, only)
-    draft = path.parent / f".surefoot-{os.getpid()}.html"
-    try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout
-            path.write_bytes(content)
-            return
-        try:
-            draft.write_bytes(content)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Name another file with --html.") from None
+    write_whole(path, _html(store, report, only))
 
 
 def _html(store: Store, report: Report, only: RunFilter) -> bytes:

@@ -283,9 +283,46 @@ class Spent(Part):
 
 
 class Gate(Part):
-    name: Literal["fail_under", "fail_if_worse"]
+    name: Literal["fail_under", "fail_if_worse", "against"]
     passed: bool
     text: str
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.name.replace('_', '-')}"
+
+
+class BuildChange(Part):
+    """One figure in the saved build and in this one, over the tasks that have it in both."""
+
+    before: Figure = None
+    after: Figure = None
+    tasks: int = 0
+    chance: Figure = None  # of such a fall, were nothing changed
+
+
+class TaskChange(Part):
+    agent: str
+    task: str
+    passed_before: int
+    runs_before: int
+    passed_after: int
+    runs_after: int
+
+
+class LastBuild(Part):
+    """The comparison that `--against` makes. Its gate fails on `worse` and on `unknown`."""
+
+    saved_arm: str
+    arm: str
+    verdict: Literal["worse", "not_worse", "too_few_runs", "unknown"] = "unknown"
+    summary: str = ""
+    pass_hat: BuildChange
+    mean: BuildChange
+    detectable_fall: Figure  # in the mean, four times in five
+    missing_tasks: int  # saved, and with no graded run now
+    new_tasks: int
+    fallen: list[TaskChange]  # the largest fall first
 
 
 class NullBaseline(Part):
@@ -326,6 +363,7 @@ class Report(Part):
     spending: dict[str, Spent]  # Surefoot's own calls, by purpose, for the whole store
     notes: list[Note] = []
     evaluation: EvalReport | None = None
+    last_build: LastBuild | None = None
     gates: list[Gate] = []
 
     @property

@@ -9,6 +9,7 @@ from surefoot.text import counted, shorten
 
 # With more arms than this, each gets a row and not a column. The charts have as many colours.
 ARM_COLUMNS = 4
+FALLEN_HEADERS = ["Tasks that pass less often", "saved", "now"]
 
 _Arms = Sequence[ArmReport]
 _Rows = Iterator[tuple[str, Sequence[str | None]]]
@@ -130,6 +131,19 @@ def _change(found: Difference, write: Callable[[float | None], str], unit: str =
 
 def _signed(value: float | None) -> str:
     return "+" * (value is not None and value > 0) + number(value)
+
+
+def fallen_rows(report: Report) -> list[tuple[str, str, str]]:
+    fallen = report.last_build.fallen if report.last_build else []
+    several_agents = len({each.agent for each in fallen}) > 1
+    return [
+        (
+            f"{each.agent}/" * several_agents + each.task,
+            f"{each.passed_before:,} of {each.runs_before:,}",
+            f"{each.passed_after:,} of {each.runs_after:,}",
+        )
+        for each in fallen
+    ]
 
 
 def slice_tables(report: Report) -> Iterator[SliceTable]:

@@ -16,6 +16,7 @@ _TASKS_SHOWN = 3
 _GROUPS_SHOWN = 5
 _BRANCHES_SHOWN = 4
 _FINDINGS_SHOWN = 8
+_FALLEN_SHOWN = 8
 _STYLES = {"better": "bold green", "worse": "bold red", "inconclusive": "bold"}
 
 _Section = Iterator[RenderableType]
@@ -25,7 +26,7 @@ def print_report(report: Report) -> None:
     sections = [
         *(each(report) for each in (_headline, _arms, _differences)),
         *(_slices(each) for each in tables.slice_tables(report)),
-        *(each(report) for each in (_tasks, _divergence, _findings, _notes, _gates)),
+        *(each(report) for each in (_tasks, _divergence, _findings, _notes, _fallen, _gates)),
     ]
     out = console()
     for position, section in enumerate(filter(None, map(list, sections))):
@@ -198,7 +199,14 @@ def _notes(report: Report) -> _Section:
         yield _wrapped(f"Surefoot's own spending, not counted above: {', '.join(spent)}.", label="Note: ")
 
 
+def _fallen(report: Report) -> _Section:
+    if rows := tables.fallen_rows(report):
+        yield table(tables.FALLEN_HEADERS, rows[:_FALLEN_SHOWN], numeric=tables.FALLEN_HEADERS[1:])
+        if hidden := rows[_FALLEN_SHOWN:]:
+            yield _wrapped(f"And {len(hidden):,} more (--json lists all).", "dim")
+
+
 def _gates(report: Report) -> _Section:
     for gate in report.gates:
-        label = f"--{gate.name.replace('_', '-')} {'passed' if gate.passed else 'FAILED'}: "
+        label = f"{gate.flag} {'passed' if gate.passed else 'FAILED'}: "
         yield _wrapped(label + gate.text, "green" if gate.passed else "bold red")
