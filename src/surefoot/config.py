@@ -31,6 +31,7 @@ from surefoot.text import suggestion
 PREFIX = "SUREFOOT_"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 _CUSTOM = re.compile(r"litellm:.*|[\w.]+:[\w.]+")  # values of `embedder` that name no local model
+_TOKENS_A_DOLLAR = 500_000
 Share = Annotated[float, Field(ge=0, le=1)]
 EmbedFunction = Callable[[list[str]], Any]  # returns one vector for each text, as lists or an array
 
@@ -69,16 +70,27 @@ class ProbeSettings(Section):
     """Fresh samples in one probe."""
     temperature: float = Field(0.5, ge=0, le=2)
     """A step's lower temperature is raised to this, where the model allows."""
-    daily_calls: int = Field(2000, ge=0)
+    daily_calls: int = Field(3000, ge=0)
     """Most samples a day (UTC) for probes, learning and trials together, across processes."""
     daily_cost: float | None = Field(10.0, ge=0)
     """Most dollars a day for the same, counting models whose prices are known."""
+    daily_tokens: int | None = Field(None, ge=0)
+    """A model with no known price is not called past this many tokens a day. By default, 500,000 for
+    each dollar of `daily_cost`."""
+    learning_share: Share = 0.4
+    """Share of each daily limit that probes leave for learning and trials."""
     concurrency: int = Field(2, ge=1, le=64)
     """Steps probed at once."""
     queue: int = Field(100, ge=1)
     """Live steps that may wait for a probe. Further ones are skipped and counted."""
     timeout: float = Field(120.0, gt=0)
     """Seconds allowed for one call."""
+
+    @property
+    def token_limit(self) -> int | None:
+        if self.daily_tokens is None and self.daily_cost is not None:
+            return round(self.daily_cost * _TOKENS_A_DOLLAR)
+        return self.daily_tokens
 
 
 class CompareSettings(Section):

@@ -270,6 +270,9 @@ class Spending:
         prices = [cost for cost in (self.cost, other.cost) if cost is not None]
         return Spending(self.calls + other.calls, self.tokens + other.tokens, sum(prices) if prices else None)
 
+    def __mul__(self, times: int) -> "Spending":
+        return Spending(self.calls * times, self.tokens * times, self.cost and self.cost * times)
+
 
 @dataclass(frozen=True, slots=True)
 class Pin:

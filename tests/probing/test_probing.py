@@ -141,17 +141,10 @@ def test_an_async_call_is_probed_after_its_loop_has_closed(open_surefoot, upstre
 def test_the_daily_budget_survives_a_restart(open_surefoot, recorded):
     model = Model()
     for _ in range(3):
-        with open_surefoot(probe={"rate": 1, "daily_calls": 12}) as sf:
+        with open_surefoot(probe={"rate": 1, "daily_calls": 20}) as sf:
             asker(sf, model)(user("hi"))
     assert [each.steps[0].probe is not None for each in recorded()] == [True, True, False]
     assert len(model.seen) == 3 + 10
-
-
-def test_the_budget_in_money(open_surefoot, upstream, recorded):
-    for _ in range(2):
-        with open_surefoot(probe={"rate": 1, "daily_cost": 0.00001}) as sf:
-            sf.completion(messages=[user("hi")], **upstream.litellm | {"model": "gpt-4o"})
-    assert [each.steps[0].probe is not None for each in recorded()] == [True, False]
 
 
 def test_slow_probes_never_hold_up_the_agent_and_their_queue_is_bounded(open_surefoot, recorded, caplog):

@@ -74,7 +74,7 @@ def test_with_no_model_it_still_serves_the_rest(serve):
 @pytest.mark.slow
 def test_the_counters(serve, add_guideline):
     add_guideline("Check the order.", "I want a refund")
-    proxy = serve(probe={"rate": 1, "samples": 2, "daily_calls": 2})
+    proxy = serve(probe={"rate": 1, "samples": 2, "daily_calls": 2, "learning_share": 0})
     for number, passed in enumerate([True, True, False]):
         proxy.post(f"/r/{number}/v1/messages", json=body_for("messages", "I want a refund"))
         proxy.post(f"/api/runs/{number}/outcome", json={"passed": passed})

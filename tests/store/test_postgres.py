@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -16,9 +16,10 @@ from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, create_engine
 
 import surefoot
-from surefoot.config import load_settings
-from surefoot.errors import InputError, StoreError
-from surefoot.records import Guideline, Outcome, Pin, Request, Response, Run, Situation, Step, Usage
+from surefoot.config import ProbeSettings, load_settings
+from surefoot.errors import BudgetError, InputError, StoreError
+from surefoot.probing.budget import Budget
+from surefoot.records import Guideline, Outcome, Pin, Request, Response, Run, Situation, Spending, Step, Usage
 from surefoot.store import Graded, RunFilter, Store, Writer, leases, migrations, tables
 from surefoot.telemetry.monitoring import Counters
 from tests.replicas.servers import PASSWORD, free_port
@@ -101,7 +102,11 @@ def test_the_first_releases_rows_are_migrated_as_on_sqlite(stores, data, monkeyp
 
 def test_the_budget_is_shared_and_never_passed(stores):
     def spend(store, _):
-        return sum(store.ledger.reserve("probe", 1, max_calls=50, max_cost=None) for _ in range(25))
+        budget = Budget(ProbeSettings(daily_calls=50), store.ledger)
+        for _ in range(25):
+            with suppress(BudgetError), budget.reserve("trial", Spending(1)) as reserved:
+                reserved.used = Spending(1)
+        return budget.spent.calls
 
     assert sum(together(stores, spend)) == 50
     assert repr(stores[0].ledger.today().calls) == "50"

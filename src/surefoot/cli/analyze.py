@@ -61,7 +61,7 @@ def analyze(
     prober = Prober.for_command(settings, store, max_calls)
     waiting = store.steps.unprobed(only, again=again)
     estimate = _times(store.steps.weight(waiting), settings.probe.samples)
-    terminal.note(_plan(len(waiting), estimate, prober.budget.calls_left()))
+    terminal.note(_plan(len(waiting), estimate, prober.budget.calls_left("probe")))
 
     outages = Outages()
     found: Counter[str] = Counter()

@@ -9,10 +9,11 @@ from string import Template
 from surefoot.config import Settings
 from surefoot.guidelines.prompt import MAX_CHARACTERS
 from surefoot.learning.evidence import Flip, Option
+from surefoot.probing import costs
 from surefoot.probing.budget import Budget
 from surefoot.protocols import CHAT, PROTOCOLS, Turn
 from surefoot.providers import Provider, provider_for
-from surefoot.records import Response, Route
+from surefoot.records import Response, Route, Step
 from surefoot.text import shorten
 
 _INSTRUCTION_CHARACTERS = 16_000
@@ -53,15 +54,14 @@ class Author:
         # The step's own model is only known to answer in the step's own protocol.
         protocol = CHAT if self._model else PROTOCOLS[asked.protocol]
         question = protocol.question(self._model or asked.model, text, _REPLY_TOKENS)
-        responses: list[Response] = []
-        self._budget.reserve("learn", 1)
-        try:
-            responses.append(self._budget.backoff.send(self._provider, question))
-        finally:
-            self._budget.settle("learn", responses)
-        if not responses[0].replies or "length" in responses[0].finish_reasons:
+        step = Step("", question, Response())
+        with self._budget.reserve("learn", most := costs.ceiling(step)) as reserved:
+            reserved.used = most
+            response = self._budget.backoff.send(self._provider, question)
+            reserved.used = costs.charged(step, response)
+        if not response.replies or "length" in response.finish_reasons:
             return ""
-        reply = _THINKING.sub("", CHAT.turn(responses[0].replies[0]).text).strip()
+        reply = _THINKING.sub("", CHAT.turn(response.replies[0]).text).strip()
         written = " ".join(_LABEL.sub("", reply).split()).strip('"')
         return self._flip.masker.text(written)[:MAX_CHARACTERS] if len(written) <= MAX_CHARACTERS else ""
 

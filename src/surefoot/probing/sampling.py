@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from surefoot.config import ProbeSettings
 from surefoot.decisions.decision import read_decision
 from surefoot.errors import ModelError
+from surefoot.probing import costs
 from surefoot.probing.budget import Budget
 from surefoot.protocols import PROTOCOLS
 from surefoot.providers import Provider
@@ -52,11 +53,10 @@ class Sampler:
         request = own if self.is_warm(own) else _with(own, temperature=self._settings.temperature)
         route = route_of(step)
         single = not PROTOCOLS[own.protocol].supports_n or route in self._single_only
-        samples, responses, made = Samples(), list[Response](), 0
-        refuses_n = False
-        self._budget.reserve(purpose, count)
-        try:
-            while made < count:
+        samples, responses = Samples(), list[Response]()
+        refuses_n, most = False, costs.ceiling(step, extra)
+        with self._budget.reserve(purpose, most * count) as reserved:
+            while (made := reserved.used.calls) < count:
                 wanted = 1 if single else count - made
                 # Some models refuse any explicit `n`, even 1.
                 asked = request if wanted == 1 else _with(request, n=wanted)
@@ -70,18 +70,18 @@ class Sampler:
                         request = own  # the model allows no other temperature
                         continue
                     samples.error = error
-                    made += 1 if error.status in _HOPELESS else wanted  # one that timed out may be billed
                     if error.status in _HOPELESS:
+                        reserved.used += Spending(1)
                         break
+                    reserved.used += most * wanted  # one that timed out may be billed
                     continue
                 responses.append(replace(response, replies=response.replies[:wanted]))
-                made += max(len(responses[-1].replies), 1)
+                reserved.used += costs.charged(step, responses[-1], extra)
                 if len(response.replies) < wanted:
                     single = refuses_n = True
             if refuses_n and responses:
                 self._single_only.add(route)
-        finally:
-            samples.spent = Spending(count) + self._budget.settle(purpose, responses, unused=count - made)
+        samples.spent = reserved.used
         self.sort(step, responses, samples)
         samples.discarded += Counter(failed=count - len(samples.replies) - samples.discarded.total())
         samples.temperature = temperature_of(request)

@@ -6,19 +6,25 @@ from pathlib import Path
 from typing import Any
 
 from surefoot import jsonio
-from surefoot.records import Response
+from surefoot.records import Response, Usage
 
 _FIELDS = ("input_cost_per_token", "cache_read_input_token_cost", "output_cost_per_token")
 
 
 def add_list_price(response: Response, *names: str) -> Response:
-    """Give a reply with no cost that of the first known model name. Discounts and surcharges are left out."""
-    if response.cost is not None or (usage := response.usage) is None:
-        return response
-    if prices := next(filter(None, map(price_table().get, names)), None):
-        fresh, cached, output = prices
-        response.cost = (usage.input - usage.cached) * fresh + usage.cached * cached + usage.output * output
+    """Give a reply with no cost that of the first known model name."""
+    if response.cost is None and response.usage is not None:
+        response.cost = list_price(response.usage, *names)
     return response
+
+
+def list_price(usage: Usage, *names: str) -> float | None:
+    """By the first known name, with or without its provider. Discounts and surcharges are left out."""
+    known = (price_table().get(each) for name in names for each in (name, name.partition("/")[2]))
+    if (prices := next(filter(None, known), None)) is None:
+        return None
+    fresh, cached, output = prices
+    return (usage.input - usage.cached) * fresh + usage.cached * cached + usage.output * output
 
 
 @functools.cache
