@@ -65,7 +65,7 @@ def _name_of(function: Any) -> str:
 
 class ProbeSettings(Section):
     rate: Share = 0.02
-    """Share of live steps that are probed in the background."""
+    """Share of live runs whose steps are all probed in the background."""
     samples: int = Field(5, ge=2, le=100)
     """Fresh samples in one probe."""
     temperature: float = Field(0.5, ge=0, le=2)

@@ -98,6 +98,11 @@ class Probe:
     discarded: dict[str, int] = field(default_factory=dict)  # empty, cut_off, failed, replayed
     skipped: str | None = None  # why the step may not be resampled
     created_at: float = field(default_factory=time.time)
+    # Different samples, word for word. None where release 0.1.0 grouped them, which told wordings apart.
+    wordings: int | None = None
+    matching: int | None = None  # samples that make the step's own decision; None if it made no single one
+    raised: bool = False  # drawn at a higher temperature than the step's own
+    sampled: bool = False  # its run was picked at random, so it may count towards Same^k
 
 
 @dataclass(frozen=True, slots=True)

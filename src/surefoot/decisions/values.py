@@ -40,6 +40,11 @@ _PROSE_NAMES = words_of(
     "answer body comment description details explanation feedback instructions justification memo message "
     "note notes prompt q query question reason reply response subject summary task"
 )
+# Written for a person to read, where a query or a prompt is for the tool to act on.
+_MESSAGE_NAMES = words_of(
+    "body comment content description details explanation feedback justification memo message note notes "
+    "reason reply response subject summary text"
+)
 _REASONING_NAMES = words_of("rationale reasoning scratchpad thinking thought thoughts")
 _EXPLAINING_NAMES = words_of("analysis explanation justification reason reasons why")
 
@@ -58,6 +63,10 @@ def is_free_text(name: str, text: str) -> bool:
     words = sample.split()
     plain = sum(_PLAIN_WORD.fullmatch(word) is not None for word in words)
     return len(words) >= (2 if last in _PROSE_NAMES else 5) and plain >= 0.6 * len(words)
+
+
+def is_message(name: str) -> bool:
+    return last_word(name) in _MESSAGE_NAMES
 
 
 def writes_file(arguments: Any) -> bool:

@@ -95,6 +95,8 @@ _PROBE = _checked(
     groups=list[list[_Count]],
     agreement=_Share | None,
     discarded=dict[str, _Count],
+    wordings=_Count | None,
+    matching=_Count | None,
     created_at=(_Time, UNTIMED),
 )
 _RUN = _checked(
@@ -209,6 +211,8 @@ def _step(step: _Step, messages: list[Json]) -> Step:
     probe = step.probe
     if probe and any(not group or max(group) >= len(probe.samples) for group in probe.groups):
         raise BadRecordError("a probe's groups refer to samples that it does not hold.")
+    if probe and max(probe.wordings or 0, probe.matching or 0) > len(probe.samples):
+        raise BadRecordError("a probe's 'wordings' or 'matching' counts more samples than it holds.")
     if not PROTOCOLS[step.protocol].accepts_system(step.system):
         raise BadRecordError(f"a {step.protocol} step's 'system' must be a list of messages.")
     return Step(

@@ -77,7 +77,7 @@ class Flip:
             action = self.masker.decision(preferred.decision)
             if all(self.masker.decision(option.decision) != action for option in others):
                 return self.masker.decision(other) == action
-        return comparer.same(preferred.reply, reply)
+        return comparer.at(self.step.request).same(preferred.reply, reply)
 
 
 def source_of(step: Step, run: Run | None) -> Json:
@@ -110,7 +110,7 @@ def weigh(
                 replies += [(reply, peer.run.passed, identical) for reply in _answer(twin)]
     replies += aligned.values()
     options = []
-    for group in comparer.compare([reply for reply, _, _ in replies]).groups:
+    for group in comparer.at(step.request).compare([reply for reply, _, _ in replies]).groups:
         members = [replies[index] for index in group]
         # A decision made only in other words or on other data votes, but cannot be replayed here.
         candidates = [(reply, passed) for reply, passed, fits_here in members if fits_here]

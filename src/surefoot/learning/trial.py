@@ -71,7 +71,7 @@ class Trial:
         self._prober = prober
         self._provider = provider
         self._step = step
-        self._preferred = deciding_as(prober.comparer, [preferred or {}])
+        self._preferred = deciding_as(prober.comparer.at(step.request), [preferred or {}])
         self._samples = prober.settings.learn.trial_samples
         self._few = max(self._samples // 2, 4)  # for each of many steps
         self._baseline = Tally()  # shared by all the wordings tried
@@ -149,7 +149,8 @@ class Trial:
         # The provider holds the source's address and key, which are not for a step that went elsewhere.
         if route_of(step) != route_of(self._step) or why_not_replay(step):
             return None
-        guided, baseline, good = Tally(), Tally(), deciding_as(self._prober.comparer, replies)
+        guided, baseline = Tally(), Tally()
+        good = deciding_as(self._prober.comparer.at(step.request), replies)
         self._draw(guided, step, good, self._few, injected(guideline, step))
         if guided.share < 1 - _DISTURBANCE:
             self._draw(baseline, step, good, self._few, ())

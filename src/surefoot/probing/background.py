@@ -1,6 +1,5 @@
-"""Probes a share of live steps in the background."""
+"""Probes every step of a share of live runs in the background."""
 
-import random
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,13 +9,12 @@ from surefoot.background import Cooldown, Workers
 from surefoot.config import Settings
 from surefoot.errors import BudgetError
 from surefoot.probing.prober import Prober, flips
+from surefoot.probing.sampled import is_sampled
 from surefoot.providers import Provider
 from surefoot.records import Probe, Steadied, Step
 from surefoot.store import Probed, Writer
 from surefoot.telemetry.monitoring import Counters
 
-# Our own generator: drawing from the global one would disturb a host that seeds it.
-_chance = random.SystemRandom()
 _SAME_REPAIR_SECONDS = 60.0
 
 Trace = Callable[[Probe, float], None]  # is given a probe, and when it began
@@ -76,7 +74,7 @@ class OnlineProbes(Jobs):
             self._on_flip(step.id, provider)
         if step.probe:  # a vote's samples
             self._counters.add("probes", step.probe.shape)
-        elif self._rate and step.response.status == "ok" and _chance.random() < self._rate:
+        elif self._rate and step.response.status == "ok" and is_sampled(step.run_id, self._rate):
             self.submit(partial(self._probe, step, provider, trace))
 
     def _is_new_repair(self, steadied: Steadied) -> bool:
@@ -93,7 +91,7 @@ class OnlineProbes(Jobs):
             self._counters.add("probes_skipped", "rate_limited")
             return
         began = time.time()
-        probe, error = self._prober.probe(step, provider)
+        probe, error = self._prober.probe(step, provider, sampled=True)
         self._writer.put(Probed(step.run_id, step.id, step.started_at, probe))
         if probe.skipped:
             self._counters.add("probes_skipped", "unsafe")

@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import Self
 
 from surefoot.config import Settings
@@ -22,8 +23,25 @@ def flips(step: Step, comparer: Comparer) -> bool:
     """Whether decisions compete at a probed step. Its own reply counts: it may have been the lucky one."""
     if step.probe is None or not step.probe.groups:
         return False
-    usual = step.probe.samples[step.probe.groups[0][0]]
-    return len(step.probe.groups) > 1 or len(comparer.compare([*step.response.replies, usual]).groups) > 1
+    # Compared afresh, since the stored groups may be from a release that told wordings apart.
+    leaders = [step.probe.samples[group[0]] for group in step.probe.groups]
+    return len(comparer.at(step.request).compare([*step.response.replies, *leaders]).groups) > 1
+
+
+def grouped(probe: Probe, step: Step, comparer: Comparer) -> Probe:
+    """The probe, with its samples compared with each other and with the step's own reply."""
+    comparer, own = comparer.at(step.request), step.response.replies
+    found = comparer.compare(probe.samples)
+    used, asked = probe.temperature, temperature_of(step.request)
+    return replace(
+        probe,
+        groups=found.groups,
+        agreement=found.agreement,
+        shape=found.shape,
+        wordings=found.wordings,
+        matching=comparer.matching(own[0], probe.samples) if len(own) == 1 else None,
+        raised=used is not None and asked is not None and used > asked,
+    )
 
 
 def competing(probe: Probe) -> list[tuple[str, int]]:
@@ -46,31 +64,30 @@ class Prober:
     def for_command(cls, settings: Settings, store: Store, max_calls: int | None = None) -> Self:
         return cls(settings, Budget(settings.probe, store.ledger, calls=max_calls))
 
-    def probe(self, step: Step, provider: Provider) -> tuple[Probe, ModelError | None]:
-        """The probe, and the last error among its calls. Raises BudgetError."""
+    def probe(
+        self, step: Step, provider: Provider, *, sampled: bool = False
+    ) -> tuple[Probe, ModelError | None]:
+        """The probe, and the last error among its calls. Raises BudgetError.
+
+        `sampled` says that the step's run was picked at random.
+        """
         if reason := why_not_replay(step):
-            return Probe(skipped=reason), None
+            return Probe(skipped=reason, sampled=sampled), None
         samples = self.sampler.sample(step, provider, self.settings.probe.samples, "probe")
-        return self._compared(samples), samples.error
+        return replace(self._compared(step, samples), sampled=sampled), samples.error
 
     def from_votes(self, request: Request, responses: list[Response]) -> Probe:
         """The probe that a vote's samples amount to."""
         samples = Samples(temperature=temperature_of(request))
         answered = [each for each in responses if each.status == "ok"]
-        self.sampler.sort(Step("", request, Response()), answered, samples)
+        step = Step("", request, Response())
+        self.sampler.sort(step, answered, samples)
         samples.discarded += Counter(failed=len(responses) - len(answered))
-        return self._compared(samples)
+        return self._compared(step, samples)
 
-    def _compared(self, samples: Samples) -> Probe:
-        found = self.comparer.compare(samples.replies)
-        return Probe(
-            samples=samples.replies,
-            groups=found.groups,
-            agreement=found.agreement,
-            shape=found.shape,
-            temperature=samples.temperature,
-            discarded=dict(samples.discarded),
-        )
+    def _compared(self, step: Step, samples: Samples) -> Probe:
+        probe = Probe(samples.replies, temperature=samples.temperature, discarded=dict(samples.discarded))
+        return grouped(probe, step, self.comparer)
 
     def probe_all(
         self,
@@ -78,6 +95,8 @@ class Prober:
         step_ids: Sequence[str],
         outages: Outages,
         on_probe: Callable[[Step, Probe], None] = lambda step, probe: None,
+        *,
+        sampled: bool = False,
     ) -> None:
         """Probe stored steps, with a progress bar. Raises BudgetError.
 
@@ -88,7 +107,7 @@ class Prober:
         saving, threads = threading.Lock(), self.settings.probe.concurrency
 
         def work(step: Step) -> None:
-            probe, error = self.probe(step, provider_for(self.settings, step.route))
+            probe, error = self.probe(step, provider_for(self.settings, step.route), sampled=sampled)
             with saving:
                 store.steps.save_probe(step.id, probe)
                 on_probe(step, probe)

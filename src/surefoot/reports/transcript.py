@@ -59,6 +59,8 @@ def place_in_words(added: Injection) -> str:
 
 def probe_in_words(probe: Probe) -> str:
     found = probe.shape if probe.agreement is None else f"{probe.shape}, agreement {probe.agreement:.0%}"
+    if (probe.wordings or 0) > len(probe.groups):
+        found += f", in {probe.wordings} wordings"
     lost = "".join(f", {count} {kind.replace('_', ' ')}" for kind, count in probe.discarded.items())
     return f"skipped, since {probe.skipped}" if probe.skipped else found + lost
 

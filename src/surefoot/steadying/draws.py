@@ -52,7 +52,7 @@ class Steadier(Generic[T]):
     def __init__(self, request: Request, checker: Checker, comparer: Comparer, first: Draw[T]) -> None:
         self._settings = checker.settings
         self._checker = checker
-        self._comparer = comparer
+        self._comparer = comparer.at(request)
         self._context = checker.context(request)
         self._is_greedy = temperature_of(request) == 0
         self.draws = [first]

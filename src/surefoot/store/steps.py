@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from sqlalchemy import Connection, Executable, Row, Select, bindparam, exists, func, select, true, union_all
@@ -25,7 +25,7 @@ _IN_ORDER = (steps.c.started_at, steps.c.id)
 _STEP = ("id", "run_id", "parent", "started_at", "seconds", "history_key", "reply_key", "redacted")
 _REQUEST = ("protocol", "model")
 _RESPONSE = ("status", "cost", "error", "replayed")
-_PROBE = ("created_at", "groups", "agreement", "shape", "temperature", "discarded", "skipped")
+_PROBE = tuple(field.name for field in fields(Probe) if field.name != "samples")
 # Fields that are stored as a JSON list, in this order.
 _ROUTE = ("litellm", "options", "headers", "own_key", "imported")
 
@@ -152,9 +152,10 @@ class Steps(Queries):
     def save_probe(self, step_id: str, probe: Probe) -> None:
         contents = ContentWriter()
         row = _probe_row(step_id, self._redactor.probe(probe), contents)
+        changes = row | {"sampled": probes.c.sampled | probe.sampled}  # its run stays in the sample
         with self._database.write(about=[step_id]) as connection:
             contents.save(connection)
-            connection.execute(upsert(probes, row).values(row))
+            connection.execute(upsert(probes, changes).values(row))
 
     def _looked_up(self, query: Executable, values: Json, known: Container[str] = ()) -> list[Step]:
         ids = [step_id for (step_id,) in self._database.look_up(query, values) if step_id not in known]

@@ -149,6 +149,10 @@ probes = Table(
     Column("temperature", Double),
     Column("discarded", Document, nullable=False),
     Column("skipped", Text),
+    Column("wordings", Integer),
+    Column("matching", Integer),
+    Column("raised", Boolean, nullable=False, server_default=sqlalchemy.false()),
+    Column("sampled", Boolean, nullable=False, server_default=sqlalchemy.false()),
 )
 
 pins = Table(

@@ -224,6 +224,16 @@ _RULES = (
 )
 
 
+def reversed_roles(a: Passage, b: Passage) -> bool:
+    """Whether the same things are said the other way round: from and to, or who did it to whom."""
+    rules = _words_swapped, _voice_reversed, _route_reversed
+    return any(rule(a, b) or rule(b, a) for rule in rules)
+
+
+def _route_reversed(a: Passage, b: Passage) -> bool:
+    return _direction_reversed(a, b) and _direction_reversed(b, a)
+
+
 def details_conflict(a: Passage, b: Passage) -> bool:
     """Whether a figure, name or alternative was replaced. One that is merely left out does not count."""
     replaced = _figure_missing(a, b) and _figure_missing(b, a)

@@ -25,6 +25,8 @@ class Lexicon:
         self.stop_words = set(keys(lists["stop_words"])) - self.concepts.keys()
         self.vague = set(keys(lists["vague"]))
         self.qualifiers = set(keys(lists["qualifiers"]))
+        self.loose = {self.concept(key)[0] for key in keys(lists["loose"])}
+        self.pleasantries = {self.concept(key)[0] for key in keys(lists["pleasantries"])}
         # These are matched as written: the stem of "noted" is "not".
         self.negators = set(lists["negators"].split())
         self.tentative = set(lists["tentative"].split())

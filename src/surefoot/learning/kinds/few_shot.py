@@ -151,7 +151,8 @@ class Learner(BaseLearner):
             ordered = [*passing, *(step for step in repeats if not runs[step.run_id].passed)]
             replies = [step.response.replies[0] for step in ordered]
             replies += [sample for step in repeats if step.probe for sample in step.probe.samples]
-            groups = [it for it in self.recorded.comparer.compare(replies).groups if min(it) < len(passing)]
+            comparer = self.recorded.comparer.at(passing[0].request)
+            groups = [it for it in comparer.compare(replies).groups if min(it) < len(passing)]
             # Where passing runs disagree, there is no one decision to show or to test for.
             if len(groups) == 1:
                 step = passing[min(groups[0])]
@@ -160,8 +161,8 @@ class Learner(BaseLearner):
                     yield Case(runs[step.run_id], step, History(step.request), action, share)
 
     def _replays(self, cases: list[Case]) -> list[Replay]:
-        comparer = self.recorded.comparer
-        return [Replay(case.step, deciding_as(comparer, case.step.response.replies)) for case in cases]
+        at, steps = self.recorded.comparer.at, (case.step for case in cases)
+        return [Replay(step, deciding_as(at(step.request), step.response.replies)) for step in steps]
 
     def _threshold(self, openings: list[Situation]) -> float:
         import numpy as np

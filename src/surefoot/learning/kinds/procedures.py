@@ -152,7 +152,8 @@ class Learner(BaseLearner):
     def _undisturbed(self, case: Case, finding: Finding) -> Replay:
         if finding.source:
             return self._heeding(case, finding)
-        return Replay(case.step, deciding_as(self.recorded.comparer, case.step.response.replies))
+        comparer = self.recorded.comparer.at(case.step.request)
+        return Replay(case.step, deciding_as(comparer, case.step.response.replies))
 
     def _nearest(self, agent: str, case: Case) -> list[Case]:
         """Other recent steps of its group that can be replayed with it, one for each situation."""

@@ -93,7 +93,7 @@ class Learner(BaseLearner):
         drawn = self.prober.sampler.sample(flip.step, provider, count, "trial", injected(advice, flip.step))
         if drawn.error and not drawn.replies:
             raise drawn.error
-        checker, comparer = self.recorded.checker, self.prober.comparer
+        checker, comparer = self.recorded.checker, self.prober.comparer.at(flip.step.request)
         context = checker.context(flip.step.request)
         clean = [reply for reply in drawn.replies if not checker.findings(context, reply)]
         usual = next((clean[group[0]] for group in comparer.compare(clean).groups), {})
@@ -177,7 +177,8 @@ class Learner(BaseLearner):
 
     def _option_of(self, guideline: Guideline, flip: Flip) -> Option | None:
         favoured = guideline.decision or {}
-        same = (each for each in flip.options if self.recorded.comparer.same(each.reply, favoured))
+        comparer = self.recorded.comparer.at(flip.step.request)
+        same = (each for each in flip.options if comparer.same(each.reply, favoured))
         alike = (each for each in flip.options if flip.masker.decision(each.decision) == guideline.action)
         return next(same, None) or next(alike, None)
 

@@ -13,6 +13,10 @@ def upgrade() -> None:
     op.add_column("steps", sa.Column("steadied", sa.LargeBinary()))
     op.add_column("steps", sa.Column("samples_drawn", sa.Integer()))
     op.add_column("steps", sa.Column("changed", sa.Boolean()))
+    for name in ("wordings", "matching"):
+        op.add_column("probes", sa.Column(name, sa.Integer()))
+    for name in ("raised", "sampled"):
+        op.add_column("probes", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
     for name, condition in (
         ("steps_unchecked", ~sa.column("checked", sa.Boolean())),
         ("steps_with_findings", sa.text("findings IS NOT NULL")),
