@@ -1,7 +1,7 @@
 """Tests of a reply that need no model and no outcome.
 
-A check is a module here with `NAME` and `check(context, actions)`, which yields findings. List it in CHECKS.
-It is run on each reply that makes a call.
+A check is a module here with `NAME` and a function that yields findings: `check(context, actions)` for
+replies that make a call, or `check_message(context, text)` for the others. List it in CHECKS.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,6 +11,7 @@ from importlib import import_module
 from surefoot import jsonio
 from surefoot.config import SteadySettings
 from surefoot.privacy.redaction import Redactor
+from surefoot.protocols.content import text_of
 from surefoot.records import Finding, Json, Request, Step
 from surefoot.steadying.context import Action, Context
 from surefoot.store import Store
@@ -18,7 +19,7 @@ from surefoot.telemetry.monitoring import Counters
 from surefoot.text import shorten
 
 # In order, since a repair is for the first finding.
-CHECKS = [import_module(f"{__name__}.{name}") for name in ("invented", "schema", "repeat")]
+CHECKS = [import_module(f"{__name__}.{name}") for name in ("invented", "schema", "repeat", "claimed")]
 MAX_CALLS = 128  # of one reply
 MAX_FINDINGS = 16
 MAX_ADVICE_CHARACTERS = 500
@@ -43,9 +44,12 @@ class Checker:
         actions: list[Action] = []
         with self._counters.guard("checks"):
             actions = context.actions(reply)[:MAX_CALLS]
-        for module in CHECKS if actions else ():
+        for module in CHECKS:
             with self._counters.guard("checks"):
-                found += module.check(context, actions)
+                if actions and hasattr(module, "check"):
+                    found += module.check(context, actions)
+                elif not actions and hasattr(module, "check_message"):
+                    found += module.check_message(context, text_of(reply.get("content")))
         for function in self.settings.functions:
             with self._counters.guard("checks"):
                 found += _own_check(function, context, reply, actions)

@@ -41,12 +41,12 @@ def _failures(context: Context) -> set[Hashable]:
             break
         key, failed = _key(result.call), result.failed and not _TRANSIENT.search(result.text[:2000])
         lasting.setdefault(key, failed)
-        if context.is_write(result.call.name) and (not failed or _runs_a_program(result.call)):
+        if context.is_write(result.call.name) and (not failed or runs_a_program(result.call)):
             break
     return {key for key, failed in lasting.items() if failed}
 
 
-def _runs_a_program(call: Call) -> bool:
+def runs_a_program(call: Call) -> bool:
     """One that fails may have done part of its work."""
     names = call.arguments if isinstance(call.arguments, dict) else ()
     return any(last_word(name) in ("cmd", "code", "command", "script") for name in names)
