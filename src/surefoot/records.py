@@ -157,6 +157,7 @@ class Step:
     injections: tuple[Injection, ...] = ()  # all that were sent, those pinned earlier included
     route: Route = field(default_factory=Route)
     parent: str | None = None  # the step that this one continues or retries
+    agent: str | None = None  # the sub-agent that made the call; None for the run's own agent
     # Fingerprints by which the conversation's next request finds this step. Live steps only.
     history_key: bytes | None = None
     reply_key: bytes | None = None

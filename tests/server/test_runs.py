@@ -258,3 +258,12 @@ def test_sigterm_finishes_open_streams_and_flushes(spawn, provider, store):
         assert reply.read().endswith(b"[DONE]\n\n")
     assert server.process.wait(30) == 0
     assert next(store.trajectories(RunFilter())).steps[0].response.replies == [says("Hello")]
+
+
+def test_a_sub_agent_keeps_its_name_within_its_parents_run(proxy):
+    for agent in ("desk", "billing", None):
+        headers = {"x-surefoot-run": "r"} | ({"x-surefoot-agent": agent} if agent else {})
+        body = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
+        assert proxy.post("/v1/chat/completions", json=body, headers=headers).is_success
+    [found] = proxy.runs()
+    assert (found.run.agent, [step.agent for step in found.steps]) == ("desk", [None, "billing", None])

@@ -192,7 +192,7 @@ class Runner:
 
     def _conditions(self, stack: ExitStack) -> dict[str, Conditions]:
         settings, arms = self._pipeline.settings, self._plan.arms
-        revision, guidelines = experiment.frozen_guidelines(self._store, self._name, settings.agent)
+        revision, guidelines = experiment.frozen_guidelines(self._store, self._name)
         guided = [arm.name for arm in arms if arm.guidelines]
         if guided and not guidelines:
             terminal.note(

@@ -123,13 +123,16 @@ def null_baseline(tasks: Sequence[Task]) -> Json | None:
     return {"answer": answer, "passes": passes}
 
 
-def frozen_guidelines(store: Store, name: str, agent: str) -> tuple[int, list[Guideline]]:
-    """Those that were active when the experiment's first run began, and their revision."""
+def frozen_guidelines(store: Store, name: str) -> tuple[int, list[Guideline]]:
+    """Those that were active when the experiment's first run began, and their revision.
+
+    They are every agent's, since a run may call on sub-agents.
+    """
     evaluation = store.evaluations.get(name)
     if evaluation and evaluation.revision is not None and store.evaluations.attempts(name):
         return evaluation.revision, store.evaluations.frozen(name)
     while True:
-        revision, active = store.switch.read().revision, store.guidelines.all(agent=agent, status="active")
+        revision, active = store.switch.read().revision, store.guidelines.all(status="active")
         if store.switch.read().revision == revision:
             store.evaluations.freeze(name, revision, active)
             return revision, active

@@ -36,6 +36,7 @@ def _step(step: Step, earlier: list[Step]) -> Json:
     return {
         "id": step.id,
         "parent": step.parent,
+        "agent": step.agent,
         "started_at": step.started_at,
         "seconds": step.seconds,
         "status": response.status,

@@ -123,6 +123,7 @@ class _Earlier(_Model):
 class _Step(_Model):
     id: str = ""
     parent: str | None = None
+    agent: _Name | None = None
     started_at: _Time = UNTIMED
     seconds: float | None = None
     status: StepStatus
@@ -219,6 +220,7 @@ def _step(step: _Step, messages: list[Json]) -> Step:
         run_id="",
         id=step.id,
         parent=step.parent,
+        agent=step.agent,
         started_at=step.started_at,
         seconds=step.seconds,
         request=Request(step.protocol, step.model, step.system, messages, step.tools, step.params),

@@ -90,10 +90,15 @@ class Pipeline:
             self.store.database.on_replaced = self._note_new_store
         self.writer.resume()
 
-    def begin(self, request: Request, caller: Run | Labels, *, marked_retry: bool = False) -> Exchange | None:
-        """Find a call's run. None means that Surefoot failed, and the call goes on unrecorded."""
+    def begin(
+        self, request: Request, caller: Run | Labels, *, agent: str | None = None, marked_retry: bool = False
+    ) -> Exchange | None:
+        """Find a call's run. None means that Surefoot failed, and the call goes on unrecorded.
+
+        `agent` names who makes the call within a given run, as labels do for themselves.
+        """
         with self.counters.guard("placing"), self.store.database.urgently():
-            call = self._tracker.track(request, caller, marked_retry=marked_retry)
+            call = self._tracker.track(request, caller, agent, marked_retry=marked_retry)
             return Exchange(call, self._injector, self._steadying, self._recorder, self.counters)
         return None
 

@@ -80,6 +80,7 @@ class Exchange:
                 injections=tip.injections,
                 route=route,
                 parent=self._call.position.parent,
+                agent=self._call.sub_agent,
             )
             if self._drawing:
                 with self._counters.guard("steadying"):

@@ -23,14 +23,14 @@ class Injector:
 
     def query(self, call: TrackedCall) -> Query | None:
         """What to retrieve with, or None where no guideline could be injected. It never waits."""
-        request, history, position, conditions, _ = call
+        request, history, position, conditions, *_ = call
         run = position.run
         concerned = conditions.guided or (run.arm == CONTROL and _is_evidence(call))
         if not concerned or run.revision == 0 or position.settled or history.newest is None:
             return None
         with self.counters.guard("retrieval"):
             query = Query(
-                agent=run.agent,
+                agent=call.sub_agent or run.agent,
                 model=request.model,
                 cue=history.cue,
                 situation=history.situation,

@@ -22,6 +22,7 @@ class TrackedCall(NamedTuple):
     position: Position
     conditions: Conditions
     named: bool  # the caller said which run it belongs to
+    sub_agent: str | None  # who makes the call, if not the run's own agent
 
 
 @dataclass
@@ -34,10 +35,13 @@ class Tracker:
     conversations: Conversations
     counters: Counters
 
-    def track(self, request: Request, caller: Run | Labels, *, marked_retry: bool) -> TrackedCall:
-        history = History(request)
+    def track(
+        self, request: Request, caller: Run | Labels, agent: str | None, *, marked_retry: bool
+    ) -> TrackedCall:
         if isinstance(caller, Labels) and caller.id is not None:
-            caller = self.runs.open(caller)
+            caller, agent = self.runs.open(caller), caller.agent
+        sub_agent = agent if isinstance(caller, Run) and agent != caller.agent else None
+        history = History(request, sub_agent)
         if isinstance(caller, Run):
             position = self._in_run(caller, Lookup(history, marked_retry, caller.id))
         else:
@@ -46,7 +50,7 @@ class Tracker:
             )
         self.runs.note_call(position.run, request, history.task)
         conditions = self.runs.conditions_of(position.run)
-        return TrackedCall(request, history, position, conditions, isinstance(caller, Run))
+        return TrackedCall(request, history, position, conditions, isinstance(caller, Run), sub_agent)
 
     def _in_run(self, run: Run, lookup: Lookup) -> Position:
         """A named run may hold several conversations, each with its own pins."""
@@ -129,7 +133,7 @@ class Tracker:
     def _tip_of(self, step: Step) -> Tip | None:
         if (run := self.runs.find(step.run_id)) is None:
             return None
-        tip = Tip.of(step.id, run, History(step.request), step.started_at, step.injections)
+        tip = Tip.of(step.id, run, History(step.request, step.agent), step.started_at, step.injections)
         tip.saved = True
         return tip
 

@@ -55,9 +55,12 @@ class Echo(NamedTuple):
 
 
 class History:
-    """System text has no part in any key, so a clock in the prompt changes nothing."""
+    """System text has no part in any key, so a clock in the prompt changes nothing.
 
-    def __init__(self, request: Request) -> None:
+    A sub-agent's name has, since it may be asked in the very words that its parent was.
+    """
+
+    def __init__(self, request: Request, sub_agent: str | None = None) -> None:
         protocol = PROTOCOLS[request.protocol]
         read = [read_turn(protocol, message) for message in request.messages]
         self.turns = [turn for turn, _ in read]
@@ -69,7 +72,8 @@ class History:
         self.keeps_system_text = protocol.keeps_system_text(request)
         self.is_chained = bool(self.previous_response or conversation)  # the provider holds the earlier turns
         # keys[i] identifies the first i turns.
-        key = self.conversation or _hash((self.previous_response or "").encode(errors="surrogatepass"))
+        start = self.previous_response or sub_agent or ""
+        key = self.conversation or _hash(start.encode(errors="surrogatepass"))
         self.keys = [key]
         # The last turn that is not the model's own; a request may end in a prefilled reply.
         self.newest: int | None = None

@@ -38,6 +38,8 @@ def result_of(run: Run | RunSummary) -> str:
 def step_in_words(step: Step) -> str:
     response = step.response
     facts = [step.request.model or "unknown model", response.status]
+    if step.agent:
+        facts.insert(0, f"agent {step.agent}")
     if step.seconds is not None:
         facts.append(f"{step.seconds:.2f} s")
     if response.usage:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select, text
 
 from surefoot.store.database import IDS, Queries, rows_for
 from surefoot.store.runs import RunFilter
-from surefoot.store.steps import select_ids, select_probed
+from surefoot.store.steps import AGENT, select_ids, select_probed
 from surefoot.store.tables import probes, runs, steps
 
 
@@ -55,5 +55,5 @@ class Browsing(Queries):
     def probed_steps(self, only: RunFilter) -> list[ProbedStep]:
         """Those whose agreement is known, lowest first."""
         history = func.coalesce(steps.c.history_key, steps.c.history)
-        query = select_probed(only, steps.c.id, probes.c.agreement, runs.c.agent, runs.c.task, history)
+        query = select_probed(only, steps.c.id, probes.c.agreement, AGENT, runs.c.task, history)
         return list(map(ProbedStep._make, self._rows(query)))

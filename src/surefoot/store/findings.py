@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, case, func, update
 from surefoot.records import Step
 from surefoot.store.database import Queries, chunks
 from surefoot.store.runs import RunFilter
-from surefoot.store.steps import findings_row, select_steps
+from surefoot.store.steps import findings_row, select_all_steps, select_steps
 from surefoot.store.tables import runs, steps
 
 
@@ -30,7 +30,7 @@ class Drawn(NamedTuple):
 class Findings(Queries):
     def of(self, only: RunFilter) -> list[Found]:
         """Of the replies that the agent got."""
-        query = select_steps(only, steps.c.id, steps.c.run_id, steps.c.findings)
+        query = select_all_steps(only, steps.c.id, steps.c.run_id, steps.c.findings)
         rows = self._rows(query.where(steps.c.findings.is_not(None)))
         return [Found(step, run, each["check"], each["tool"]) for step, run, found in rows for each in found]
 
@@ -47,7 +47,7 @@ class Findings(Queries):
     def steadying(self, only: RunFilter) -> dict[str, Drawn]:
         """By arm."""
         totals = func.count(), func.sum(steps.c.samples_drawn), func.count(case((steps.c.changed, 1)))
-        query = select_steps(only, runs.c.arm, *totals).where(steps.c.samples_drawn.is_not(None))
+        query = select_all_steps(only, runs.c.arm, *totals).where(steps.c.samples_drawn.is_not(None))
         return {arm: Drawn(*map(int, counts)) for arm, *counts in self._rows(query.group_by(runs.c.arm))}
 
     def save(self, checked: Iterable[Step]) -> None:

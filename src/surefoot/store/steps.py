@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 from sqlalchemy import Connection, Executable, Row, Select, bindparam, exists, func, select, true, union_all
@@ -22,12 +22,14 @@ LOOK_BACK = 8
 _IN_ORDER = (steps.c.started_at, steps.c.id)
 
 # Fields that are stored as they are, in columns of the same names.
-_STEP = ("id", "run_id", "parent", "started_at", "seconds", "history_key", "reply_key", "redacted")
+_STEP = ("id", "run_id", "parent", "agent", "started_at", "seconds", "history_key", "reply_key", "redacted")
 _REQUEST = ("protocol", "model")
 _RESPONSE = ("status", "cost", "error", "replayed")
 _PROBE = tuple(field.name for field in fields(Probe) if field.name != "samples")
 # Fields that are stored as a JSON list, in this order.
 _ROUTE = ("litellm", "options", "headers", "own_key", "imported")
+
+AGENT = func.coalesce(steps.c.agent, runs.c.agent)
 
 _ADD_STEP, _ADD_PROBE = insert_new(steps), insert_new(probes)
 _ITS_PROBE = probes.c.step_id == steps.c.id
@@ -197,7 +199,13 @@ class StepBatch:
 
 
 def select_steps(only: RunFilter, *columns: Any) -> Select[Any]:
-    """A query over the steps of these runs."""
+    """A query over the steps of these runs. Its `agent` is the one that made the step, in whoever's run."""
+    query = select_all_steps(replace(only, agent=None), *columns)
+    return query if only.agent is None else query.where(only.agent == AGENT)
+
+
+def select_all_steps(only: RunFilter, *columns: Any) -> Select[Any]:
+    """A query over the steps of these runs, their sub-agents' included."""
     return select(*columns).join_from(steps, runs, runs.c.id == steps.c.run_id).where(*only.conditions())
 
 

@@ -128,6 +128,7 @@ steps = Table(
     Column("steadied", LargeBinary),  # content
     Column("samples_drawn", Integer),  # this and the next repeat it, for reports to add up
     Column("changed", Boolean),
+    Column("agent", Text),  # null where it is the run's
     Index("steps_by_run", "run_id", "started_at"),
     _partial_index("steps_unchecked", ~sqlalchemy.column("checked", Boolean), "run_id"),
     _partial_index("steps_with_findings", text("findings IS NOT NULL"), "run_id"),

@@ -55,7 +55,7 @@ class Tracing:
             "gen_ai.provider.name": _provider(step),
             "gen_ai.request.model": request.model,
             "gen_ai.conversation.id": run.id,
-            "gen_ai.agent.name": run.agent,
+            "gen_ai.agent.name": step.agent or run.agent,
             "gen_ai.response.id": response.id,
             "gen_ai.response.finish_reasons": list(filter(None, response.finish_reasons)) or None,
             "gen_ai.usage.input_tokens": usage and usage.input,

@@ -22,7 +22,7 @@ from surefoot.providers.live_call import LiveCall, preset_arguments
 from surefoot.providers.rate_limits import retry_after_of
 from surefoot.providers.via_litellm import SAMPLING, nested, passing_through
 from surefoot.records import Json, Response
-from surefoot.wrapper.run import current_run
+from surefoot.wrapper.run import current_agent, current_run
 from surefoot.wrapper.streams import Result, aheld, assembled, held, tapped
 
 Function = Callable[..., Any]
@@ -76,7 +76,8 @@ def _begin(
     run = current_run(pipeline)
     if run and (model := pipeline.runs.model_for(run.id)):
         arguments["model"] = model
-    exchange = pipeline.begin(read_call(protocol, preset_arguments(function) | arguments), run or _UNLABELLED)
+    request = read_call(protocol, preset_arguments(function) | arguments)
+    exchange = pipeline.begin(request, run or _UNLABELLED, agent=current_agent(pipeline))
     return _Call(pipeline, exchange, protocol, function, positional, arguments) if exchange else None
 
 

@@ -16,6 +16,7 @@ from surefoot.pipeline.runs import Labels
 from surefoot.privacy.credentials import describe_error
 from surefoot.providers.loops import running_loop
 from surefoot.records import Run
+from surefoot.text import well_formed
 
 # The agent is waiting. An outcome that takes longer stays queued, and is written when the store allows.
 _OUTCOME_SECONDS = 1.0
@@ -30,6 +31,7 @@ class RunBlock:
     def __init__(self, pipeline: Pipeline, labels: Labels) -> None:
         self._pipeline = pipeline
         self._run = pipeline.runs.open(labels)
+        self._agent = labels.agent and well_formed(labels.agent)
 
     @property
     def id(self) -> str:
@@ -82,6 +84,12 @@ def current_run(pipeline: Pipeline) -> Run | None:
     if under_eval := evaluated.get():
         return under_eval.run
     return next((block._run for block in reversed(_open_blocks.get()) if block._pipeline is pipeline), None)
+
+
+def current_agent(pipeline: Pipeline) -> str | None:
+    """The name that the innermost run's blocks give, the nearest first."""
+    blocks = [block for block in reversed(_open_blocks.get()) if block._pipeline is pipeline]
+    return next((block._agent for block in blocks if block._agent and block.id == blocks[0].id), None)
 
 
 def _patience() -> float:

@@ -13,6 +13,7 @@ def upgrade() -> None:
     op.add_column("steps", sa.Column("steadied", sa.LargeBinary()))
     op.add_column("steps", sa.Column("samples_drawn", sa.Integer()))
     op.add_column("steps", sa.Column("changed", sa.Boolean()))
+    op.add_column("steps", sa.Column("agent", sa.Text()))
     for name in ("wordings", "matching"):
         op.add_column("probes", sa.Column(name, sa.Integer()))
     for name in ("raised", "sampled"):
