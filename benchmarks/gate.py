@@ -1,4 +1,4 @@
-"""Seeded simulation of `--against`. Prints the table in docs/ci.md.
+"""Seeded simulation of `--against`. Prints the table in docs/statistics.md.
 
 python benchmarks/gate.py
 """

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 import unicodedata
 from pathlib import Path
 
@@ -153,3 +156,13 @@ def test_eval(cli, monkeypatch):
     ended = evaluate("string:capwords", "--against", SAVED)
     assert ended.code == 1
     assert "--against FAILED: Less reliable" in ended.out
+
+
+@pytest.mark.slow
+def test_the_example(monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+    examples = Path(__file__).parents[2] / "examples"
+    command = ["sh", examples / "gate.sh", examples / "eval_tasks.yaml", "--", "echo"]
+    assert [subprocess.run([*command, answer]).returncode for answer in ("billing", "sales")] == [0, 1]
+    assert "Pass^5 went from 50% to 0%" in Path("summary.md").read_text(encoding="utf-8")

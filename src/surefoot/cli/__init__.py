@@ -14,6 +14,7 @@ from surefoot.cli.doctor import doctor
 from surefoot.cli.evaluate import checkup, eval_
 from surefoot.cli.inject import inject
 from surefoot.cli.learn import learn
+from surefoot.cli.mcp import mcp
 from surefoot.cli.prune import prune
 from surefoot.cli.report import report
 from surefoot.cli.serve import serve
@@ -38,6 +39,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(serve)
+app.command()(mcp)
 app.command()(demo)
 app.command("eval")(eval_)
 app.command()(audit)

@@ -27,7 +27,7 @@ from surefoot.probing.background import OnlineProbes
 from surefoot.probing.budget import Budget
 from surefoot.probing.prober import Prober
 from surefoot.providers.loops import in_thread
-from surefoot.records import Outcome, Request, Run
+from surefoot.records import Injection, Outcome, Request, Run
 from surefoot.steadying.checks import Checker
 from surefoot.store import Graded, Store, UnknownRunError, Writer
 from surefoot.store.folder import DataFolder
@@ -101,6 +101,12 @@ class Pipeline:
             call = self._tracker.track(request, caller, agent, marked_retry=marked_retry)
             return Exchange(call, self._injector, self._steadying, self._recorder, self.counters)
         return None
+
+    def guide(self, request: Request, run: Run) -> tuple[Injection, ...]:
+        """The text that this call would be sent with, for a caller that makes the call itself."""
+        call = self._tracker.track(request, run, marked_retry=False)
+        query = self._injector.query(call)
+        return call.position.injections + (self._injector.inject(call, query) if query else ())
 
     async def off_loop(self, job: Callable[[], T]) -> T:
         """Do what may wait for a shared store without holding up the event loop."""

@@ -14,9 +14,11 @@ _TABLE_ROWS = 40
 _CELL = 160
 _SENTENCE = 800
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$#]")
-# Mentions, issue numbers, emoji and bare addresses are found after escapes are undone. A word joiner,
-# which cannot be seen, breaks them.
-_LINKED = re.compile(r"(?<=[@#:])(?=\S)|(?<=www)(?=\.)|(?<=GH)(?=-\d)", re.IGNORECASE)
+# Mentions, issue numbers and bare addresses are found after escapes are undone. A word joiner, which
+# cannot be seen, breaks them.
+_LINKED = re.compile(
+    r"(?i)(?<=@)(?!(?<=\w@)\d+\b(?!\.\w))|(?<=#)(?=\d)|(?<=GH)(?=-\d)|(?<=:)(?=//)|(?<=www)(?=\.)"
+)
 
 
 def as_markdown(report: Report) -> str:

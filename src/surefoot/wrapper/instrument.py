@@ -22,7 +22,7 @@ class Instrumentation:
     One is in force at a time; a new one replaces it.
     """
 
-    _current: ClassVar[Instrumentation | None] = None
+    current: ClassVar[Instrumentation | None] = None
     _lock = threading.RLock()
 
     def __init__(self, pipeline: Pipeline) -> None:
@@ -31,9 +31,9 @@ class Instrumentation:
         self._functions: list[tuple[Function, Function]] = []  # each original, and its stand-in
         self._methods: dict[str, Function] = {}
         with self._lock:
-            if Instrumentation._current is not None:
-                Instrumentation._current.undo()
-            Instrumentation._current = self
+            if Instrumentation.current is not None:
+                Instrumentation.current.undo()
+            Instrumentation.current = self
             for name, protocol in LITELLM_FUNCTIONS.items():
                 record = partial(recorded, pipeline, protocol, active=self._in_force)
                 function, self._methods[name] = getattr(litellm, name), getattr(self._router, name)
@@ -45,7 +45,7 @@ class Instrumentation:
     def undo(self) -> None:
         with self._lock:
             if self._in_force():
-                Instrumentation._current = None
+                Instrumentation.current = None
                 _rebind({id(patched): original for original, patched in self._functions})
                 for name, method in self._methods.items():
                     setattr(self._router, name, method)
@@ -58,7 +58,7 @@ class Instrumentation:
 
     def _in_force(self) -> bool:
         """An agent may have kept a patched function where `undo` cannot reach it."""
-        return Instrumentation._current is self
+        return Instrumentation.current is self
 
 
 def _rebind(replacements: Mapping[int, Any]) -> None:

@@ -13,6 +13,7 @@ from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.evaluated import evaluated
 from surefoot.pipeline.outcomes import checked_outcome
 from surefoot.pipeline.runs import Labels
+from surefoot.pipeline.tested import Tested
 from surefoot.privacy.credentials import describe_error
 from surefoot.providers.loops import running_loop
 from surefoot.records import Run
@@ -83,6 +84,8 @@ class RunBlock:
 def current_run(pipeline: Pipeline) -> Run | None:
     if under_eval := evaluated.get():
         return under_eval.run
+    if under_test := Tested.current:
+        return under_test.run_in(pipeline)
     return next((block._run for block in reversed(_open_blocks.get()) if block._pipeline is pipeline), None)
 
 
