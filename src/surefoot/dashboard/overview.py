@@ -65,7 +65,7 @@ def _headline(report: Report) -> tuple[str, str]:
         named = rest.startswith((compared.baseline, compared.candidate))
         return compared.summary[:cut] + ".", rest if named else rest[0].upper() + rest[1:]
     if len(report.arms) == 1:
-        return arm_in_words(*report.arms.values()), ""
+        return arm_in_words(next(iter(report.arms.values())), report.k), ""
     return f"{counted(len(report.arms), 'arm')}, and no two of them chosen to compare.", ""
 
 

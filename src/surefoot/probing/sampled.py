@@ -27,8 +27,12 @@ def steps_to_probe(store: Store, only: RunFilter, runs: int = RUNS) -> list[str]
     for run in store.summaries.of(only):
         if run.steps:
             arms[run.arm].append(run.id)
-    chosen = sorted((run for ids in arms.values() for run in heapq.nsmallest(runs, ids, _rank)), key=_rank)
-    return [step.id for run in chosen for step in store.steps.of_runs([run]) if _is_waiting(step)]
+    chosen = {run for ids in arms.values() for run in heapq.nsmallest(runs, ids, _rank)}
+    # Live probing skips steps when it is busy.
+    begun = store.summaries.sampled_steps(only)
+    chosen |= {run for run, steps in begun.items() if any(step.matching is None for step in steps)}
+    in_order = (step for run in sorted(chosen, key=_rank) for step in store.steps.of_runs([run]))
+    return [step.id for step in in_order if _is_waiting(step)]
 
 
 def _is_waiting(step: Step) -> bool:

@@ -117,6 +117,7 @@ def rates(runs: Runs, k: int) -> Rates:
         ),
         agreement=ratio(np.nansum(probed * column(runs, "agreement")), probed.sum()),
         probed_steps=int(probed.sum()),
+        reworded_steps=sum(run.reworded for run in runs),
     )
 
 

@@ -13,6 +13,7 @@ from surefoot.reports.evaluation import add_evaluation
 from surefoot.reports.model import FindingReport, Note, Passes, Report, Slice, Steadying
 from surefoot.reports.notes import report_notes
 from surefoot.reports.repeats import repeated_tasks
+from surefoot.reports.same import add_same_hat
 from surefoot.reports.triage import add_triage
 from surefoot.reports.wording import utc
 from surefoot.store import RunFilter, Store
@@ -69,6 +70,7 @@ def build_report(
     add_triage(report, store, repeated)
     add_divergence(report, repeated)
     _add_findings(report, store, runs, only)
+    add_same_hat(report, store, arms, only)
     add_evaluation(report, store, runs, only)
     _add_unseen(report, runs, store.guidelines.source_tasks(), pair)
     if by is not None:

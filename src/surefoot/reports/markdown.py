@@ -33,7 +33,7 @@ def _blocks(report: Report) -> Iterator[str]:
     if report.comparison:
         yield f"Verdict: {_text(report.comparison.summary)}"
     elif len(report.arms) == 1:
-        yield _text(arm_in_words(*report.arms.values()))
+        yield _text(arm_in_words(next(iter(report.arms.values())), report.k))
     if len(report.arms) > tables.ARM_COLUMNS:
         every = tables.all_arms_table(report)
         yield _table(every.headers[1:], [row[1:] for row in every.rows], _TABLE_ROWS)

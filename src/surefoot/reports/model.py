@@ -63,6 +63,20 @@ class Intervals(Part):
     pass_hat: dict[str, Interval]
 
 
+class Estimate(Interval):
+    """With a 95% interval, good for one look."""
+
+    estimate: Figure
+    runs: int
+
+
+class SameHat(Estimate):
+    """Same^k, over the randomly sampled runs that have every step probed."""
+
+    floor: Estimate | None  # under Pass^k, from those that have an outcome
+    raised: int  # runs probed above their own temperature
+
+
 class Triage(Part):
     """Tasks with two graded runs or more."""
 
@@ -115,6 +129,7 @@ class Rates(Part):
     triage: Triage
     agreement: Figure  # mean over the probed steps
     probed_steps: int
+    reworded_steps: int  # those whose samples differ in wording alone, and so agree
 
     @property
     def success_known(self) -> bool:
@@ -156,6 +171,7 @@ class ArmReport(Rates):
     failing: Failing = Failing()
     repeated_tasks: int
     same_answer: Figure = None  # the chance that two runs of a task end alike
+    same_hat: SameHat | None = None
     measures: dict[str, Amount]  # cost, seconds, steps, tokens and score
     metrics: dict[str, Amount]  # the user's own
     steadying: Steadying | None = None

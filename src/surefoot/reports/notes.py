@@ -56,7 +56,7 @@ def _sample_notes(report: Report) -> dict[str, str]:
     if not any(arm.repeated_tasks for arm in arms.values()):
         notes["no_repeats"] = (
             "No task was run twice in one arm, so consistency cannot be measured from outcomes. Repeat tasks "
-            "under one name, or resample recorded steps with `surefoot analyze`."
+            "under one name, or go by Same^k, which `surefoot analyze` estimates from single runs."
         )
     elif rated and depth < k:
         notes["k_too_large"] = (

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from surefoot.reports.model import ArmReport, Branch, Comparison, Difference, Report, Slice
+from surefoot.reports.model import ArmReport, Branch, Comparison, Difference, Estimate, Report, Slice
 from surefoot.reports.wording import MEASURES, metric_name, number, percent, points, span
 from surefoot.text import counted, shorten
 
@@ -90,6 +90,13 @@ def _consistency(arms: _Arms, report: Report) -> _Rows:
         for arm in probed
     ]
     yield "Step agreement", cells
+    yield (
+        "  steps that differ in wording only",
+        [f"{arm.reworded_steps:,}" if arm.reworded_steps else None for arm in arms],
+    )
+    if (k := report.k) > 1:
+        yield f"Same^{k}: {k} runs decide alike", [_estimate(arm.same_hat) for arm in arms]
+        yield f"  floor under Pass^{k}", [_estimate(arm.same_hat and arm.same_hat.floor) for arm in arms]
     label = "Two runs end alike" + ", word for word" * any(
         note.code == "prose_endings" for note in report.notes
     )
@@ -101,6 +108,10 @@ def _consistency(arms: _Arms, report: Report) -> _Rows:
         if any(arm.failing.same_way + arm.failing.different_ways for arm in arms):
             yield "  the same way", [f"{arm.failing.same_way:,}" for arm in arms]
             yield "  in different ways", [f"{arm.failing.different_ways:,}" for arm in arms]
+
+
+def _estimate(found: Estimate | None) -> str | None:
+    return f"{percent(found.estimate)} ({span(found)}) over {counted(found.runs, 'run')}" if found else None
 
 
 def _amounts(arms: _Arms) -> _Rows:

@@ -52,7 +52,7 @@ def _headline(report: Report) -> _Section:
     if compared := report.comparison:
         yield _wrapped(compared.summary, _STYLES[compared.verdict])
     elif len(report.arms) == 1:
-        yield _wrapped(arm_in_words(*report.arms.values()), "bold")
+        yield _wrapped(arm_in_words(next(iter(report.arms.values())), report.k), "bold")
 
 
 def _arms(report: Report) -> _Section:
@@ -61,7 +61,7 @@ def _arms(report: Report) -> _Section:
     elif report.arms:
         yield table(["", *report.arms], tables.arm_rows(report), numeric=report.arms)
         rated = {name: arm for name, arm in report.arms.items() if arm.success_known}
-        if rated:
+        if rated or any(arm.same_hat for arm in report.arms.values()):
             yield _wrapped("Brackets hold 95% intervals.", "dim")
         for name, arm in rated.items():
             if 2 < arm.depth <= 10:

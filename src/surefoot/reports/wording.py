@@ -58,7 +58,18 @@ def metric_name(metric: str, k: int, *, at_k: bool) -> str:
     return f"Pass^{k}" if metric == "pass_hat" else f"Mean@{k}" if at_k else "success rate"
 
 
-def arm_in_words(arm: ArmReport) -> str:
+def arm_in_words(arm: ArmReport, k: int) -> str:
+    if k == 1 or arm.same_hat is None or (arm.success_known and _mostly_repeats(arm)):
+        return _success_in_words(arm)
+    same = f"{percent(arm.same_hat.estimate)} of the time ({span(arm.same_hat)})"
+    return f"{_success_in_words(arm)} {k} runs of a task would make the same decisions about {same}."
+
+
+def _mostly_repeats(arm: ArmReport) -> bool:
+    return arm.depth > 1 and 2 * arm.tasks_at[str(arm.depth)] >= arm.tasks_at["1"]
+
+
+def _success_in_words(arm: ArmReport) -> str:
     if not arm.success_known:
         return f"{counted(arm.runs, 'run')} of {counted(arm.tasks, 'task')}, none with an outcome."
     if arm.errored and arm.ungraded:
@@ -67,7 +78,7 @@ def arm_in_words(arm: ArmReport) -> str:
             f"{percent(arm.error_rate)} of all runs ended in an error."
         )
     once, k = f"A run passes {percent(arm.mean)} of the time.", str(arm.depth)
-    if arm.depth == 1 or 2 * arm.tasks_at[k] < arm.tasks_at["1"]:
+    if not _mostly_repeats(arm):
         return once
     runs = "Both runs" if arm.depth == 2 else f"All {k} runs"
     return f"{once} {runs} of a task pass {percent(arm.pass_hat[k])} of the time."

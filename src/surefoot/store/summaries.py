@@ -1,5 +1,6 @@
 """What a report needs of each run, read without loading any conversation."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from surefoot.records import Assignment, Json
 from surefoot.store.contents import ID_BYTES, ContentReader
 from surefoot.store.database import Queries
 from surefoot.store.runs import RunFilter
+from surefoot.store.steps import select_all_steps
 from surefoot.store.tables import probes, runs, steps
 
 
@@ -40,6 +42,13 @@ class RunSummary(NamedTuple):
     tokens: int | None
     probed: int  # steps whose agreement is known
     agreement: float | None  # their mean
+    reworded: int = 0  # those whose samples differ in wording alone
+
+
+class SampledStep(NamedTuple):
+    matching: int | None  # samples that make the step's own decision; None if that is unknown
+    samples: int
+    raised: bool
 
 
 def _total(amount: ColumnElement[Any]) -> ColumnElement[Any]:
@@ -68,6 +77,7 @@ def _query() -> Select[Any]:
         "tokens": _total(steps.c.input_tokens + steps.c.output_tokens),
         "probed": func.count(probes.c.agreement),
         "agreement": func.avg(probes.c.agreement),
+        "reworded": func.count(case(((probes.c.agreement == 1) & (probes.c.wordings > 1), 1))),
     }
     joined = runs.outerjoin(steps, steps.c.run_id == runs.c.id).outerjoin(
         probes, probes.c.step_id == steps.c.id
@@ -88,6 +98,20 @@ class Summaries(Queries):
         """Oldest first. One statement, so that all the figures are of one moment."""
         with self._database.read() as connection:
             return list(map(RunSummary._make, connection.execute(_query().where(*only.conditions()))))
+
+    def sampled_steps(self, only: RunFilter) -> dict[str, list[SampledStep]]:
+        """By run, the answered steps of those picked at random, or of all if every step has a probe."""
+        columns = steps.c.run_id, probes.c.matching, func.length(probes.c.samples), probes.c.raised
+        query = select_all_steps(only, *columns).outerjoin(probes, probes.c.step_id == steps.c.id)
+        query = query.where(steps.c.status == "ok")
+        if self._scalars(query.where(probes.c.matching.is_(None)).limit(1)):
+            its = steps.alias()
+            marked = select(probes.c.step_id).where(probes.c.sampled).correlate(None)
+            query = query.where(steps.c.run_id.in_(select(its.c.run_id).where(its.c.id.in_(marked))))
+        found = defaultdict(list)
+        for run, matching, size, raised in self._rows(query):
+            found[run].append(SampledStep(matching, (size or 0) // ID_BYTES, bool(raised)))
+        return dict(found)
 
     def replies(self, names: Iterable[bytes]) -> dict[bytes, Json]:
         """The message behind each `RunSummary.reply`. Of several choices, the first."""
