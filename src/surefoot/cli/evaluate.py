@@ -23,17 +23,17 @@ from surefoot.cli.common import (
     Markdown,
     MaxCalls,
     SaveCounts,
+    Since,
     Upstream,
     interruptible,
+    moment,
     print_json,
 )
 from surefoot.errors import InputError
 from surefoot.records import CONTROL
-from surefoot.text import counted
 
 if TYPE_CHECKING:
     from surefoot.evaluation.arms import Arm
-    from surefoot.evaluation.checkup import Checkup
     from surefoot.pipeline.core import Pipeline
 
 Command = Annotated[
@@ -118,6 +118,10 @@ def checkup(
     duty_pattern: Annotated[
         str | None, typer.Option(help="What a reply that does it matches.", metavar="REGEX")
     ] = None,
+    agent: Annotated[
+        str | None, typer.Option(help="Whose recorded runs to read.  [default: the `agent` setting]")
+    ] = None,
+    since: Since = None,
     k: Repeats = 3,
     max_tokens: Annotated[int, typer.Option(min=1, help="Longest reply, with --model.")] = 1024,
     experiment: Name = None,
@@ -127,26 +131,38 @@ def checkup(
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Score an agent or a model on bundled tasks, if you have none of your own yet."""
+    """Score an agent or a model on thirteen items, from bundled tasks and its recorded runs."""
+    from surefoot.config import load_settings
     from surefoot.evaluation.arms import read_arms
-    from surefoot.evaluation.checkup import bare_model, checkup_tasks, summarise
+    from surefoot.evaluation.checkup import (
+        AGENT,
+        bare_model,
+        checkup_tasks,
+        print_checkup,
+        read_recorded,
+        summarise,
+    )
     from surefoot.evaluation.evaluate import Options, evaluate
+    from surefoot.store import RunFilter
 
     if sum(map(bool, (command, function, model))) != 1:
         raise InputError("Name one thing to check: --model NAME, a command after --, or --function.")
     options = Options(k, experiment, concurrency, timeout, extras={"the model": [model, max_tokens]})
     found = checkup_tasks(duty, duty_pattern, as_messages=bool(model))
-    # An agent of its own, so that nothing learned from these tasks reaches real traffic.
-    with _session(data, upstream, "checkup") as pipeline:
+    if agent == AGENT:
+        raise InputError(f"Agent {AGENT!r} holds the checkup's own runs. Give --agent your agent's name.")
+    only = RunFilter(agent=load_settings(data=data, agent=agent).agent, since=moment(since))
+    with _session(data, upstream, AGENT) as pipeline:
+        recorded = read_recorded(pipeline.settings, pipeline.store, only)
         arms = read_arms(bare_model(pipeline, model, max_tokens) if model else command or function, [CONTROL])
         with _instrumented(pipeline, arms if function else []):
             evaluation = evaluate(pipeline, found, arms, options).evaluation
         assert evaluation is not None
-        result = summarise(pipeline.store, evaluation.experiment or "", k)
+        result = summarise(pipeline.store, evaluation.experiment or "", k, *recorded)
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:
-        _print_checkup(result)
+        print_checkup(result)
 
 
 @contextmanager
@@ -170,34 +186,3 @@ def _instrumented(pipeline: Pipeline, arms: Sequence[Arm]) -> AbstractContextMan
     from surefoot.wrapper.instrument import Instrumentation
 
     return Instrumentation(pipeline)
-
-
-def _print_checkup(result: Checkup) -> None:
-    from surefoot import terminal
-    from surefoot.evaluation.checkup import DIMENSIONS, DUTY
-    from surefoot.reports.wording import number, percent
-
-    headers = ["score", "95% interval", f"tasks passed {result.k} of {result.k}"]
-    rows = [
-        [
-            DIMENSIONS[name],
-            percent(each.score),
-            f"{percent(each.low)} to {percent(each.high)}",
-            f"{each.steady} of {each.tasks}",
-        ]
-        for name, each in result.dimensions.items()
-    ]
-    rows.append(["Geometric mean", percent(result.overall), "", ""])
-    terminal.console().print(terminal.table(["", *headers], rows, numeric=headers))
-    terminal.say(f"\nSpeed, which is not scored: {number(result.median_seconds)} s for the median run.")
-    if DUTY not in result.dimensions:
-        terminal.say("The core duty was not scored. State it with --duty and --duty-pattern.")
-    for count, what in (
-        (result.errored, "ended in an error, which counts as a failure"),
-        (result.ungraded, "could not be graded"),
-        (result.bypassed, "made no recorded model call"),
-    ):
-        if count:
-            terminal.say(f"Warning: {counted(count, 'run')} {what}.", "yellow")
-    details = f"surefoot report --k {result.k} --experiment {result.experiment}"
-    terminal.say(f"So few tasks show only large faults. `{details}` lists them.")
