@@ -89,7 +89,7 @@ def test_contradicting_guidelines_stay_apart_and_never_meet(add_guideline, sf):
     add_guideline("Thank the customer for waiting.", "a late parcel")
     model = Model()
     asker(sf, model)(user(LATE))
-    lines = model.seen[0][0]["content"].splitlines()[1:-1]
+    lines = model.seen[0][0]["content"].splitlines()[1:-3]
     assert lines == ["- Always confirm before refunding.", "- Thank the customer for waiting."]
 
 

@@ -48,7 +48,7 @@ def test_the_caps_keep_the_nearest(open_surefoot, model, add_guideline):
     add_guideline("Long. " * 100, REFUND + " please")
     asker(open_surefoot(inject={"max_guidelines": 1}), model)(user(REFUND))
     asker(open_surefoot(inject={"max_tokens": 50}), model)(user(REFUND))
-    assert [seen[0]["content"].splitlines()[1:-1] for seen in model.seen] == [
+    assert [seen[0]["content"].splitlines()[1:-3] for seen in model.seen] == [
         ["- Near."],
         ["- Near.", "- Far."],
     ]
@@ -72,7 +72,7 @@ def test_a_change_reaches_the_next_run(sf, model, cli, add_guideline):
     ask(user("Will it rain tomorrow?"))
     cli("guidelines", "retire", rule)
     ask(user("Will it rain tomorrow?"))
-    injected = [seen[0]["content"].splitlines()[1] if len(seen) == 2 else None for seen in model.seen]
+    injected = [seen[0]["content"].splitlines()[1] if "<" in str(seen) else None for seen in model.seen]
     assert injected == [None, "- First.", "- Second.", None, "- Second.", None]
 
 
@@ -106,7 +106,7 @@ def test_pins_hold_when_the_last_step_never_reached_the_disk(open_surefoot, mode
     with open_surefoot() as sf, sf.run(id="one"):
         asker(sf, model)(user(REFUND), reply, user("more"))
         asker(sf, model)(user(REFUND))
-    assert model.seen[0] == model.seen[1][:2] == model.seen[2]
+    assert model.seen[0] == model.seen[1][:1] == model.seen[2]
 
 
 def test_step_text_follows_its_message_and_goes_with_it(sf, model, add_guideline):
@@ -187,4 +187,4 @@ def test_a_regenerated_turn_keeps_its_text(sf, model, rule, cli, named):
         cli("inject", "off")
         for again in ("Well?", "Well?", "Put another way"):
             ask(user(REFUND), reply, user(again))
-    assert [seen[:2] for seen in model.seen] == [model.seen[0]] * 4
+    assert [seen[:1] for seen in model.seen] == [model.seen[0]] * 4

@@ -85,7 +85,7 @@ def test_a_body_comes_back_as_it_was(protocol, tools, history):
 def test_parts_are_shared_and_kept_out_of_the_parameters(protocol):
     request = protocol.read_request({"model": "m", HISTORY[protocol]: [USER], "tools": [USER], "top_p": 1})
     assert request.params == {"top_p": 1}
-    assert protocol.body(request, [Injection("Tip")])[HISTORY[protocol]][-1] is USER
+    assert protocol.body(request)[HISTORY[protocol]][-1] is USER
 
 
 def test_blank_or_homeless_text_is_not_sent(protocol):

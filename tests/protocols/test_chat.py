@@ -33,7 +33,8 @@ def test_leading_system_messages_are_the_system():
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ([USER], [system("Tip"), USER]),
+        ([USER], [USER | {"content": "Tip\n\nHi"}]),
+        ([USER | {"content": [CACHED, CACHED]}], [USER | {"content": [TIP, CACHED, CACHED]}]),
         ([system(""), USER], [system("Tip"), USER]),
         ([system("A"), system("B", "developer")], [system("A"), system("B\n\nTip", "developer")]),
         ([system([CACHED]), USER], [system([CACHED, TIP]), USER]),
@@ -48,7 +49,8 @@ def test_step_text_joins_its_message():
     asks = {"role": "assistant", "content": None, "tool_calls": [call("k1", "f", "{}")]}
     result = {"role": "tool", "tool_call_id": "k1", "content": [CACHED]}
     assert sent([system("A"), USER], after=0) == [system("A"), USER | {"content": "Hi\n\nTip"}]
-    assert sent([USER, asks, result], after=2) == [USER, asks, result | {"content": [CACHED, TIP]}]
+    assert sent([USER, asks, result], after=2)[2] == result | {"content": [CACHED | {"text": "Rules\n\nTip"}]}
+    assert sent([USER | {"content": [CACHED, CACHED]}], after=0)[0]["content"] == [CACHED, CACHED, TIP]
 
 
 @pytest.mark.parametrize(
@@ -142,6 +144,27 @@ def test_whole_calls_with_neither_index_nor_id_stay_apart():
         call("", "f", '{"n":1}'),
         call("", "f", '{"n":2}'),
     ]
+
+
+@pytest.mark.parametrize("call_id", ["", None, "call_0"])
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [('{"n":1}', "f"), ('{"n":2}', "f")],
+        [("{", "f"), ('"n":1}', None), ("{", "f"), ('"n":2}', None)],
+        [('{"n"', "f"), (":1}", "f"), ('{"n"', "f"), (":2}", "f"), ("", "f")],
+    ],
+    ids=["whole", "in pieces", "named each time"],
+)
+def test_calls_of_one_tool_with_one_index_and_one_id_stay_apart(call_id, pieces):
+    events = [chunk(tool_calls=[fragment(0, text, name, call_id)]) for text, name in pieces]
+    calls = assemble(CHAT, events).replies[0]["tool_calls"]
+    assert calls == [call(call_id or "", "f", f'{{"n":{n}}}') for n in (1, 2)]
+
+
+def test_a_nested_object_does_not_open_a_call():
+    events = [chunk(tool_calls=[fragment(0, text, "f", "")]) for text in ('{"a":[{}', ",", "{}", "]}")]
+    assert assemble(CHAT, events).replies[0]["tool_calls"] == [call("", "f", '{"a":[{},{}]}')]
 
 
 def test_a_name_may_come_in_pieces():

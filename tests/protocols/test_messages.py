@@ -31,7 +31,7 @@ def request(*messages, **params):
     ("before", "after", "read"),
     [
         (None, "Tip", ""),
-        ("Rules", "Rules\n\nTip", "Rules"),
+        ("Rules", [text("Rules"), text("Tip")], "Rules"),
         ([BILLING, text("Rules") | MARKER], [BILLING, text("Rules") | MARKER, text("Tip")], "Rules"),
         (BILLING["text"], [BILLING, text("Tip")], ""),
     ],
@@ -41,9 +41,15 @@ def test_system_text_comes_last_and_apart_from_the_billing_header(before, after,
     assert MESSAGES.system_text(request(USER, system=before)) == read
 
 
-def test_step_text_follows_all_tool_results():
-    body = MESSAGES.body(request({"role": "user", "content": RESULTS}), [Injection("Tip", after=0)])
-    assert body["messages"] == [{"role": "user", "content": [*RESULTS, text("Tip")]}]
+def test_step_text_goes_inside_the_last_result_that_can_hold_it():
+    def sent(*blocks):
+        read = request({"role": "user", "content": list(blocks)})
+        return MESSAGES.body(read, [Injection("Tip", after=0)])["messages"][0]["content"]
+
+    found = RESULTS[1] | {"content": [{"type": "tool_reference", "tool_name": "f"}]}
+    assert sent(*RESULTS) == [RESULTS[0], RESULTS[1] | {"content": [text("5"), IMAGE, text("Tip")]}]
+    assert sent(RESULTS[0], found) == [RESULTS[0] | {"content": [text("4"), text("Tip")]}, found]
+    assert sent(*RESULTS, text("Go on")) == [*RESULTS, text("Go on"), text("Tip")]
 
 
 def test_tool_results_are_a_tool_turn_whatever_their_cache_markers():

@@ -61,7 +61,7 @@ def test_step_text_joins_its_item():
     body = RESPONSES.body(
         request(USER | {"content": [part]}, RESULT), [Injection("A", after=0), Injection("B", after=1)]
     )
-    assert body["input"] == [USER | {"content": [part, part | {"text": "A"}]}, RESULT | {"output": "4\n\nB"}]
+    assert body["input"] == [USER | {"content": [part | {"text": "Hi\n\nA"}]}, RESULT | {"output": "4\n\nB"}]
 
 
 def test_text_for_an_item_that_cannot_hold_it_follows_the_results():

@@ -37,6 +37,9 @@ class Anthropic(Strict):
         self.searches = False
         self._threads = {}
 
+    def forget_threads(self):
+        self._threads.clear()
+
     def error_body(self, refusal):
         error = {"type": _ERRORS.get(refusal.status, "invalid_request_error"), "message": refusal.message}
         return {"type": "error", "error": error | getattr(refusal, "fields", {}), "request_id": "req_1"}

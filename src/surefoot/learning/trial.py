@@ -1,7 +1,7 @@
 """Replays steps with and without a guideline, to see whether it helps and what else it changes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 from surefoot.decisions.comparison import Comparer
@@ -10,6 +10,7 @@ from surefoot.guidelines.agent_version import version_of
 from surefoot.guidelines.prompt import as_injected
 from surefoot.probing.prober import Prober
 from surefoot.probing.sampling import route_of, why_not_replay
+from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.history import History
 from surefoot.providers import Provider
 from surefoot.records import Guideline, Injection, Json, Spending, Step
@@ -105,7 +106,7 @@ class Trial:
     def screen(self, guideline: Guideline, replay: Replay) -> float:
         """The share of hits in a few samples with the guideline, which says whether to try it in full."""
         guided = Tally()
-        self._draw_guided(guided, guideline, *replay, self._few)
+        self._draw_guided(guided, guideline, _as_tried(guideline, replay.step), replay.judge, self._few)
         if guided.share < HOPELESS_SCREEN:
             self._note(guideline, False, Tally(), guided)
         return guided.share
@@ -119,7 +120,8 @@ class Trial:
 
         Those alone could seldom show a gain, since the least stable steps are among the sources.
         """
-        steps, held = [*held_out, *sources], len(held_out)
+        steps = [Replay(_as_tried(guideline, step), good) for step, good in (*held_out, *sources)]
+        held = len(held_out)
         before, after = [Tally() for _ in steps], [Tally() for _ in steps]
         rechecked: dict[int, list[Json] | None] = {}
         for _ in range(MAX_ROUNDS):
@@ -129,7 +131,7 @@ class Trial:
             for (step, good), tally in zip(steps, after, strict=True):
                 self._draw_guided(tally, guideline, step, good, self._few)
             baseline, guided = _pooled(before), _pooled(after)
-            for at, replay in enumerate(held_out):
+            for at, replay in enumerate(steps[:held]):
                 if at not in rechecked and before[at].share - after[at].share > _DISTURBANCE:
                     rechecked[at] = self._spoilt(guideline, *replay)
             spoilt = {at: instead for at, instead in rechecked.items() if instead is not None}
@@ -149,6 +151,7 @@ class Trial:
         # The provider holds the source's address and key, which are not for a step that went elsewhere.
         if route_of(step) != route_of(self._step) or why_not_replay(step):
             return None
+        step = _as_tried(guideline, step)
         guided, baseline = Tally(), Tally()
         good = deciding_as(self._prober.comparer.at(step.request), replies)
         self._draw(guided, step, good, self._few, injected(guideline, step))
@@ -219,6 +222,13 @@ def _is_a_rise(old: Tally, new: Tally) -> bool:
 
 def _pooled(tallies: Sequence[Tally]) -> Tally:
     return Tally(sum(each.hits for each in tallies), sum(each.samples for each in tallies))
+
+
+def _as_tried(guideline: Guideline, step: Step) -> Step:
+    """New system text voids earlier signed thinking, so the samples with it and without it both lose that."""
+    if guideline.placement != "system":
+        return step
+    return replace(step, request=PROTOCOLS[step.request.protocol].without_signed_thinking(step.request))
 
 
 def injected(guideline: Guideline, step: Step) -> list[Injection]:

@@ -59,6 +59,7 @@ class Lookup:
     marked_retry: bool
     run_id: str | None = None
     allow: Callable[[Run], bool] = lambda _: True
+    claims: bool = True  # False for a look that leaves the step to the request that continues it
 
 
 @dataclass(slots=True)
@@ -146,11 +147,12 @@ class Conversations:
             for tips, upto, is_retry in _tiers(history, listed, lookup.marked_retry):
                 if tips := [tip for tip in tips if not tip.named] or tips:
                     tip = tips[0]
-                    if tip.step_id in self._open:
-                        self._remove(tip)
-                    self._taken[tip.step_id] = None
-                    if tip.injections and not is_retry and (echo := history.last_echo):
-                        self.note_passed(echo, tip)
+                    if lookup.claims:
+                        if tip.step_id in self._open:
+                            self._remove(tip)
+                        self._taken[tip.step_id] = None
+                        if tip.injections and not is_retry and (echo := history.last_echo):
+                            self.note_passed(echo, tip)
                     tied = [other.run for other in tips] if len({t.run.arm for t in tips}) > 1 else []
                     carried = _inherited(tip) if upto is None else _carried(tip, history.marks[:upto])
                     return Position(tip.run, tip.step_id, carried, is_retry, tied)

@@ -108,6 +108,12 @@ class Pipeline:
         query = self._injector.query(call)
         return call.position.injections + (self._injector.inject(call, query) if query else ())
 
+    def pinned(self, request: Request, labels: Labels) -> tuple[Injection, ...]:
+        """The text pinned to a request's conversation, without making a step of it."""
+        with self.counters.guard("placing"), self.store.database.urgently():
+            return self._tracker.pinned(request, labels)
+        return ()
+
     async def off_loop(self, job: Callable[[], T]) -> T:
         """Do what may wait for a shared store without holding up the event loop."""
         return (

@@ -47,7 +47,7 @@ class Exchange:
         self.trace_parent = recorder.start(self._tip)
 
     def call(self, sender: Sender[T]) -> T:
-        if query := self._injector.query(self._call):
+        if query := self._query():
             self._inject(query)
         result = sender.send(self._body())
         drawing: Drawing[T] | None = self._begin_drawing()
@@ -55,7 +55,7 @@ class Exchange:
 
     async def acall(self, sender: AsyncSender[T], *, injected: bool = False) -> T:
         """As `call`, leaving the event loop only to wait. With `injected`, `call` has done that part."""
-        if not injected and (query := self._injector.query(self._call)):
+        if not injected and (query := self._query()):
             if waiting := self._injector.waiters.submit(partial(self._inject, query)):
                 await asyncio.wrap_future(waiting)
             else:
@@ -103,7 +103,15 @@ class Exchange:
         if not (injections := self._tip.injections):
             return False
         newly_pinned = len(injections) > len(self._call.position.injections)
-        return self.protocol.chains_replies or (newly_pinned and not self._call.named)
+        return self.protocol.may_be_chained(self.request) or (newly_pinned and not self._call.named)
+
+    def _query(self) -> Query | None:
+        query = self._injector.query(self._call)
+        with self._counters.guard("injecting"):
+            if query and not self.protocol.takes_text(self.request, self._call.history.newest or 0):
+                self._counters.warn("injections_skipped", "result_takes_no_text")
+                return None
+        return query
 
     def _inject(self, query: Query) -> None:
         self._tip.injections += self._injector.inject(self._call, query)

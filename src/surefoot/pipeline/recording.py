@@ -41,9 +41,8 @@ class Recorder:
 
     def record(self, tip: Tip, step: Step, provider: Provider | None, trace_parent: Any) -> None:
         """Never waits. With no `provider`, the step is not probed."""
-        self.conversations.settle(
-            tip, step.response, chainable=PROTOCOLS[step.request.protocol].chains_replies
-        )
+        chainable = PROTOCOLS[step.request.protocol].may_be_chained(step.request)
+        self.conversations.settle(tip, step.response, chainable=chainable)
         step.history_key = tip.key
         step.marks = b"".join(tip.marks) if self.store.redactor.active else b""
         step.reply_key = tip.conversation or (fingerprint(tip.replies[0]) if tip.replies else None)

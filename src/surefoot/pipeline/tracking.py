@@ -1,11 +1,12 @@
 """Finds the run that a request belongs to, and the text that is pinned to its conversation."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 from surefoot.config import Settings
+from surefoot.pipeline.chains import resent_chain
 from surefoot.pipeline.conversations import Conversations, Lookup, Position, Tip
 from surefoot.pipeline.runs import Conditions, Labels, LiveRuns
 from surefoot.protocols.history import History
@@ -52,6 +53,23 @@ class Tracker:
         conditions = self.runs.conditions_of(position.run)
         return TrackedCall(request, history, position, conditions, isinstance(caller, Run), sub_agent)
 
+    def pinned(self, request: Request, labels: Labels) -> tuple[Injection, ...]:
+        """The text that the request would carry, for a count of its tokens. It begins and claims nothing."""
+        history = History(request)
+        if history.last_echo is None and labels.id is None:
+            return ()
+        lookup = Lookup(history, True, labels.id, partial(self._fits, labels), claims=False)
+        if labels.id is not None:
+            lookup.allow = lambda run: run.id == labels.id
+        if (position := self.conversations.take(lookup)) is None:
+            self._restore(self._latest_steps(lookup, self.conversations), lookup)
+            position = self.conversations.take(lookup) or self.conversations.branch(history)
+        if position is None or not lookup.allow(position.run):
+            position = self._resent(history, lookup.allow)
+        if position is None and labels.id is not None:
+            return as_injections(self.store.pins.of_run(labels.id), history)
+        return position.injections if position else ()
+
     def _in_run(self, run: Run, lookup: Lookup) -> Position:
         """A named run may hold several conversations, each with its own pins."""
         if position := self.conversations.take(lookup):
@@ -90,9 +108,19 @@ class Tracker:
 
     def _from_pins(self, run: Run, history: History) -> Position:
         """For a conversation whose last step is not on disk, though its pins must be."""
+        if position := self._resent(history, lambda other: other.id == run.id):
+            return position
         pins = self.store.pins.of_run(run.id)
         settled = any(pin.anchor == history.key for pin in pins)
         return Position(run, injections=as_injections(pins, history), settled=settled)
+
+    def _resent(self, history: History, allow: Callable[[Run], bool]) -> Position | None:
+        def allowed(run_id: str) -> bool:
+            return (run := self.runs.find(run_id)) is not None and allow(run)
+
+        found = resent_chain(self.store, history, allowed)
+        run = found and self.runs.find(found[0].run_id)
+        return Position(run, found[0].id, found[1]) if found and run else None
 
     def _degraded(self, position: Position, **details: str) -> Position:
         self.counters.warn("degraded", "pins_unreadable", 1, **details)
@@ -110,6 +138,9 @@ class Tracker:
         )
 
     def _unnamed(self, labels: Labels, history: History, position: Position | None) -> Position:
+        if position is None:
+            with self.counters.guard("store"):
+                position = self._resent(history, partial(self._fits, labels))
         if position is not None:
             for run in position.tied:
                 if not run.ambiguous:

@@ -20,7 +20,7 @@ R = TypeVar("R")
 # These hold a request together, and a replay would be refused without them.
 _STRUCTURE = frozenset(
     {"role", "type", "name", "status", "media_type", "signature", "encrypted_content", "conversation"}
-    | {"id", "call_id", "tool_call_id", "tool_use_id", "previous_response_id"}
+    | {"id", "call_id", "tool_call_id", "tool_use_id", "previous_response_id", "previous_message_id"}
 )
 # An object under one of these is the application's own, where `name` or `id` may be a person's.
 _DATA = frozenset({"input", "arguments", "metadata", "variables", "action", "output", "content"})

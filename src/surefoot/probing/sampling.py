@@ -50,6 +50,8 @@ class Sampler:
             )
             return Samples(discarded=Counter(failed=count), error=error)
         own = PROTOCOLS[step.request.protocol].for_sampling(step.request)
+        if step.redacted:  # not the conversation that its thinking was signed for
+            own = PROTOCOLS[own.protocol].without_signed_thinking(own)
         request = own if self.is_warm(own) else _with(own, temperature=self._settings.temperature)
         route = route_of(step)
         single = not PROTOCOLS[own.protocol].supports_n or route in self._single_only

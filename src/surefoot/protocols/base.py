@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from surefoot import jsonio
@@ -101,6 +101,14 @@ class Protocol(ABC):
         """The request as a probe sends it: one choice, not streamed, not stored, with no seed."""
         return bodies.for_one_sample(request)
 
+    def takes_text(self, request: Request, index: int) -> bool:
+        """Whether text added to that message would reach the model, and break nothing."""
+        return True
+
+    def without_signed_thinking(self, request: Request) -> Request:
+        """For a replay that changes what came before a reply, to which Claude binds its thinking."""
+        return request
+
     def question(self, model: str, text: str, max_tokens: int) -> Request:
         """A request of Surefoot's own, with one user message."""
         params = self._question_params(model, max_tokens)
@@ -109,7 +117,8 @@ class Protocol(ABC):
     def _question_params(self, model: str, max_tokens: int) -> Json:
         return {"max_tokens": max_tokens}
 
-    def key_headers(self, key: str) -> dict[str, str]:
+    def key_headers(self, key: str, given: Mapping[str, str]) -> dict[str, str]:
+        """The headers that carry a key, to be set over those `given`."""
         return {"authorization": f"Bearer {key}"}
 
     def error_body(self, status: int, message: str) -> Json:
@@ -142,6 +151,10 @@ class Protocol(ABC):
     def recognises(self, messages: list[Json]) -> bool:
         """Whether messages of unknown origin are in this protocol's form, and not in chat's."""
         return False
+
+    def may_be_chained(self, request: Request) -> bool:
+        """Whether a later request may name this one's reply."""
+        return self.chains_replies
 
     def previous_response(self, request: Request) -> str | None:
         """The id of the reply that this request continues, where the provider keeps the history."""

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from surefoot import jsonio
@@ -13,10 +13,13 @@ from surefoot.protocols.content import (
     PARAGRAPH,
     SYSTEM_ROLES,
     Turn,
+    is_from_program,
     media_of,
     text_of,
+    with_text,
     with_text_in,
     without_billing,
+    without_thinking,
 )
 from surefoot.protocols.values import (
     arguments_text,
@@ -75,8 +78,12 @@ class _Chat(Protocol):
                 messages[injection.after] = with_text_in(messages[injection.after], injection.text)
             elif system:
                 system[-1] = with_text_in(system[-1], injection.text)
-            elif (late := _first_system(messages)) is not None:
+            elif (late := _first(messages, SYSTEM_ROLES)) is not None:
                 messages[late] = with_text_in(messages[late], injection.text)
+            elif (at := _first(messages, ("user",))) is not None:
+                # A system message would replace the server's default one, such as an Ollama Modelfile's.
+                content = with_text(messages[at].get("content"), injection.text, first=True)
+                messages[at] = messages[at] | {"content": content}
             else:
                 system.append({"role": "system", "content": injection.text})
         return bodies.join_body(request, messages=system + messages)
@@ -126,6 +133,13 @@ class _Chat(Protocol):
         # OpenAI takes `metadata` only for a completion that it stores.
         return bodies.for_one_sample(request, drop=["metadata"], store=False)
 
+    def takes_text(self, request: Request, index: int) -> bool:
+        asked = next((each for each in request.messages[index::-1] if each.get("role") != "tool"), {})
+        return not any(map(is_from_program, as_objects(asked.get("tool_calls"))))
+
+    def without_signed_thinking(self, request: Request) -> Request:
+        return replace(request, messages=list(map(_unsigned, request.messages)))
+
     def _question_params(self, model: str, max_tokens: int) -> Json:
         # OpenAI's newer models refuse `max_tokens`, and some other servers know nothing else.
         return {"max_completion_tokens" if _OPENAI_MODEL.search(model) else "max_tokens": max_tokens}
@@ -154,8 +168,20 @@ class _Chat(Protocol):
 CHAT: Protocol = _Chat()
 
 
-def _first_system(messages: list[Json]) -> int | None:
-    return next((i for i, message in enumerate(messages) if message.get("role") in SYSTEM_ROLES), None)
+def _first(messages: list[Json], roles: tuple[str, ...]) -> int | None:
+    return next((i for i, message in enumerate(messages) if message.get("role") in roles), None)
+
+
+def _unsigned(message: Json) -> Json:
+    """Without Claude's thinking, wherever LiteLLM and OpenRouter carry it. Gemini needs its own back."""
+    kept = without_thinking(message)
+    kept.pop("thinking_blocks", None)
+    if extras := as_object(kept.get("provider_specific_fields")):
+        kept["provider_specific_fields"] = _unsigned(extras)
+    details = as_objects(kept.get("reasoning_details"))
+    if any(as_text(detail.get("format")).startswith("anthropic") for detail in details):
+        del kept["reasoning_details"]
+    return kept
 
 
 def _read_completion(body: Json) -> Response:
@@ -249,14 +275,24 @@ class _Call:
     name: list[str] = field(default_factory=list)
     arguments: list[str] = field(default_factory=list)
     extra_content: Any = None
+    same_name: bool = False  # as the call before it, from which no id or index sets it apart
 
-    def is_other_than(self, call_id: str, name: str, *, indexed: bool) -> bool:
-        """Whether a fragment opens a new call: some servers give all calls one index, or none."""
+    @property
+    def is_echo(self) -> bool:
+        """A server that repeats the name in every fragment may do so once more after the arguments."""
+        return self.same_name and not any(piece.strip() for piece in self.arguments)
+
+    def is_other_than(self, call_id: str, name: str, piece: str, *, indexed: bool) -> bool:
+        """Whether a fragment opens a new call: some servers give all calls one index and one id, or none."""
         if not (name and self.name):
             return False
         if call_id and self.id:
-            return call_id != self.id
-        return bool(self.arguments) and (not indexed or self.name != [name])
+            return call_id != self.id or (piece.startswith("{") and self._is_whole())
+        return bool(self.arguments) and (not indexed or self.name != [name] or self._is_whole())
+
+    def _is_whole(self) -> bool:
+        ends = bool(self.arguments) and self.arguments[-1].rstrip().endswith("}")
+        return ends and isinstance(replies.parsed("".join(self.arguments)), dict)
 
     def whole(self) -> Json:
         kind, payload = ("custom", "input") if self.custom else ("function", "arguments")
@@ -322,8 +358,9 @@ class _Choice:
         index, call_id = as_index(fragment.get("index")), as_text(fragment.get("id"))
         name = as_text(fields.get("name"))
         call = self._by_id.get((index, call_id)) or self._open.get(index)
-        if call is None or call.is_other_than(call_id, name, indexed=index is not None):
-            call = _Call()
+        piece = arguments_text(fields.get("input" if custom else "arguments"))
+        if call is None or call.is_other_than(call_id, name, piece, indexed=index is not None):
+            call = _Call(same_name=call is not None and call.name == [name] and not call_id)
             self._calls.append((index or 0, call))
         self._open[index] = call
         if call_id and not call.id:
@@ -331,7 +368,7 @@ class _Choice:
             self._by_id[index, call_id] = call
         if name and call.name != [name]:  # some servers repeat the name in every fragment
             call.name.append(name)
-        if piece := arguments_text(fields.get("input" if custom else "arguments")):
+        if piece:
             call.arguments.append(piece)
         call.custom = call.custom or bool(custom)
         call.extra_content = fragment.get("extra_content") or call.extra_content
@@ -341,7 +378,8 @@ class _Choice:
         for name, blocks in self._blocks.items():
             message[name] = [block.fields | block.texts() for block in blocks]
         message |= self._lists
-        message["tool_calls"] = [call.whole() for _, call in sorted(self._calls, key=lambda pair: pair[0])]
+        calls = [call for _, call in sorted(self._calls, key=lambda pair: pair[0]) if not call.is_echo]
+        message["tool_calls"] = [call.whole() for call in calls]
         message["audio"] = {"id": self._audio_id, "transcript": message.pop("transcript", "")}
         message["extra_content"] = self._extra_content
         return {"message": message, "finish_reason": self._finish_reason, "error": self._error}

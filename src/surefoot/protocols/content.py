@@ -3,11 +3,12 @@
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
-from surefoot.protocols.values import as_objects, as_text, json_text, type_of
+from surefoot.protocols.values import as_object, as_objects, as_text, json_text, type_of
 from surefoot.records import Json
 from surefoot.text import composed
 
 SYSTEM_ROLES = ("system", "developer")
+THINKING = ("thinking", "redacted_thinking")
 PARAGRAPH = "\n\n"
 
 _BILLING_HEADER = "x-anthropic-billing-header"
@@ -100,26 +101,57 @@ def without_billing(system: Any) -> Any:
     return system
 
 
-def with_text(content: Any, text: str, part_type: str = "text") -> Any:
-    """The content with `text` at its end. A string stays a string, and a list's parts stay as they are."""
+def with_text(content: Any, text: str, part_type: str = "text", *, first: bool = False) -> Any:
+    """The content with `text` at its end, or its start. A string stays one, as some servers take no list.
+
+    A lone text part grows just as a string does: clients send one message in either form, and signed
+    reasoning holds only if both come out the same.
+    """
+    if content in (None, ""):
+        return text
+    if not isinstance(content, list | tuple | dict):
+        return f"{text}{PARAGRAPH}{content}" if first else f"{content}{PARAGRAPH}{text}"
+    parts, added = as_parts(content), {"type": part_type, "text": text}
+    if len(parts) == 1 and type_of(lone := as_object(parts[0])) == part_type:
+        return [lone | {"text": with_text(lone.get("text"), text, first=first)}]
+    return [added, *parts] if first else [*parts, added]
+
+
+def with_part(content: Any, text: str, part_type: str = "text") -> list[Any]:
+    """The content as a list, its own parts unchanged, with `text` as one more."""
+    return [*as_parts(content), {"type": part_type, "text": text}]
+
+
+def as_parts(content: Any) -> list[Any]:
     if isinstance(content, list | tuple):
-        return [*content, {"type": part_type, "text": text}]
-    if isinstance(content, dict):
-        return [content, {"type": part_type, "text": text}]
-    return f"{content}{PARAGRAPH}{text}" if content not in (None, "") else text
+        return list(content)
+    if content in (None, ""):
+        return []
+    return [content if isinstance(content, dict) else {"type": "text", "text": str(content)}]
 
 
-def with_system_text(system: Any, text: str) -> Any:
-    """As `with_text`, but never in the billing header's own block, which gateways drop whole."""
-    if as_text(system).startswith(_BILLING_HEADER):
-        system = [{"type": "text", "text": system}]
-    return with_text(system, text)
+def with_system_text(system: Any, text: str, part_type: str = "text") -> Any:
+    """As `with_text`, sparing a list's parts, whose cache other runs share, and the billing header."""
+    apart = isinstance(system, list | tuple) or as_text(system).startswith(_BILLING_HEADER)
+    return (with_part if apart else with_text)(system, text, part_type)
 
 
-def with_text_in(message: Json, text: str) -> Json:
-    """A copy of a chat or Anthropic message with `text` at the end of its content."""
+def with_text_in(message: Json, text: str, part_type: str = "text", field: str = "content") -> Json:
+    """A copy of one of OpenAI's messages with `text` at the end of its content."""
     extend = with_system_text if message.get("role") in SYSTEM_ROLES else with_text
-    return {**message, "content": extend(message.get("content"), text)}
+    return {**message, field: extend(message.get(field), text, part_type)}
+
+
+def without_thinking(message: Json) -> Json:
+    """A copy without Anthropic's signed blocks."""
+    parts = as_objects(message.get("content"))
+    kept = [part for part in parts if not (type_of(part) in THINKING and part.keys() & {"signature", "data"})]
+    return message | ({"content": kept} if len(kept) < len(parts) else {})
+
+
+def is_from_program(call: Json) -> bool:
+    """Whether code that the provider runs made a tool call, and so will parse its result."""
+    return type_of(as_object(call.get("caller"))) not in ("", "direct")
 
 
 def readable(turn: Turn) -> str:

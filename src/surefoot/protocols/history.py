@@ -71,6 +71,7 @@ class History:
         self.conversation = _hash(conversation.encode(errors="surrogatepass")) if conversation else None
         self.keeps_system_text = protocol.keeps_system_text(request)
         self.is_chained = bool(self.previous_response or conversation)  # the provider holds the earlier turns
+        self.may_be_resent = protocol.chains_replies and not self.is_chained  # a chain, sent again in full
         # keys[i] identifies the first i turns.
         start = self.previous_response or sub_agent or ""
         key = self.conversation or _hash(start.encode(errors="surrogatepass"))

@@ -1,20 +1,24 @@
 """Anthropic's Messages."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from surefoot.protocols import bodies, replies
 from surefoot.protocols.base import Assembler, Fragments, Protocol
 from surefoot.protocols.content import (
     SYSTEM_ROLES,
+    THINKING,
     Turn,
+    as_parts,
+    is_from_program,
     media_of,
     readable,
     text_of,
-    with_system_text,
-    with_text_in,
+    with_part,
     without_billing,
+    without_thinking,
 )
 from surefoot.protocols.values import (
     as_count,
@@ -42,6 +46,10 @@ _FIELDS = (
     *("stop_sequences", "tools", "tool_choice", "thinking", "output_config", "output_format", "speed"),
     *("cache_control", "context_management", "container", "mcp_servers", "service_tier", "inference_geo"),
 )
+# A tool's result that holds one of these may hold nothing else.
+_UNMIXED = ("tool_reference", "search_result")
+# Such a token is refused as `x-api-key`, and without the beta.
+_OAUTH_PREFIX, _OAUTH_BETA = "sk-ant-oat", "oauth-2025-04-20"
 _ERROR_TYPES = {
     401: "authentication_error",
     402: "billing_error",
@@ -62,11 +70,14 @@ _DELTAS = {
 
 
 class _Messages(Protocol):
+    """Text is always added as a block, so that content comes out the same as a string and as a list."""
+
     name = "messages"
     path = "/messages"
     vendor = "anthropic"
     headers: ClassVar = {"anthropic-version": "2023-06-01"}
     system_field = "system"
+    chains_replies = True  # in a thread
     last_events = ("message_stop",)
     litellm_async_function = "anthropic.messages.acreate"
     litellm_fields = frozenset(_FIELDS)
@@ -80,10 +91,12 @@ class _Messages(Protocol):
     def body(self, request: Request, injections: Sequence[Injection] = ()) -> Json:
         system, messages = request.system, list(request.messages)
         for injection in bodies.injectable(request, injections):
-            if injection.after is None:
-                system = with_system_text(system, injection.text)
-            else:
-                messages[injection.after] = with_text_in(messages[injection.after], injection.text)
+            if (at := injection.after) is not None:
+                content = _with_text(messages[at].get("content"), injection.text)
+                messages[at] = messages[at] | {"content": content}
+            # A thread keeps its system text. Where a client sends it again, it must be the same.
+            elif not self.keeps_history(request) or self.system_text(request):
+                system = with_part(system, injection.text) if system else injection.text
         return bodies.join_body(request, system=system, messages=messages)
 
     def turn(self, message: Json) -> Turn:
@@ -137,8 +150,26 @@ class _Messages(Protocol):
             return why
         return bodies.NO_TOKENS if bodies.sent_params(request).get("max_tokens") == 0 else None
 
-    def key_headers(self, key: str) -> dict[str, str]:
-        return super().key_headers(key) | {"x-api-key": key}
+    def takes_text(self, request: Request, index: int) -> bool:
+        if not (results := _results(request.messages[index].get("content"))):
+            return True
+        if index == 0 and request.params.get("container"):  # the calls are in a thread, and may be code's
+            return False
+        calls = as_objects(request.messages[index - 1].get("content"))
+        return any(map(_holds_text, results)) and not any(map(is_from_program, calls))
+
+    def without_signed_thinking(self, request: Request) -> Request:
+        messages = [without_thinking(message) for message in request.messages]
+        said = [{"type": "text", "text": "…"}]  # for a reply that was all thinking, as none may be empty
+        messages = [each | {"content": said} if each.get("content") == [] else each for each in messages]
+        return replace(request, messages=messages)
+
+    def key_headers(self, key: str, given: Mapping[str, str]) -> dict[str, str]:
+        bearer = super().key_headers(key, given)
+        if not key.startswith(_OAUTH_PREFIX):
+            return bearer | {"x-api-key": key}
+        betas = dict.fromkeys([*map(str.strip, given.get("anthropic-beta", "").split(",")), _OAUTH_BETA])
+        return bearer | {"anthropic-beta": ",".join(filter(None, betas))}
 
     def recognises(self, messages: list[Json]) -> bool:
         uses_tools = not {"tool_use", "tool_result"}.isdisjoint(_block_types(messages))
@@ -147,8 +178,14 @@ class _Messages(Protocol):
             each.get("role") in roles and not each.get("tool_calls") for each in messages
         )
 
+    def may_be_chained(self, request: Request) -> bool:
+        return bool(request.params.get("thread"))
+
+    def previous_response(self, request: Request) -> str | None:
+        return as_text(as_object(request.params.get("thread")).get("previous_message_id")) or None
+
     def hides_history(self, request: Request) -> bool:
-        return "compaction" in _block_types(request.messages)
+        return self.keeps_history(request) or "compaction" in _block_types(request.messages)
 
     def error_body(self, status: int, message: str) -> Json:
         kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
@@ -164,6 +201,22 @@ def _block_types(messages: list[Json]) -> set[str]:
 
 def _results(content: Any) -> list[Json]:
     return [block for block in as_objects(content) if type_of(block) == "tool_result"]
+
+
+def _holds_text(block: Json) -> bool:
+    kinds = map(type_of, as_objects(block.get("content")))
+    return type_of(block) == "tool_result" and not any(kind in _UNMIXED for kind in kinds)
+
+
+def _with_text(content: Any, text: str) -> list[Any]:
+    """Text goes inside a closing tool result. After it, it is refused while a server tool's call is open."""
+    blocks = as_parts(content)
+    if blocks and type_of(as_object(blocks[-1])) == "tool_result":
+        for at, block in reversed(list(enumerate(map(as_object, blocks)))):
+            if _holds_text(block):
+                blocks[at] = block | {"content": with_part(block.get("content"), text)}
+                return blocks
+    return with_part(blocks, text)
 
 
 def _turn_of(content: Any) -> Turn:
@@ -183,7 +236,7 @@ def _reply_of(content: Any) -> Json:
         kind = type_of(block)
         if kind == "tool_use":
             calls.append(replies.function_call(block.get("id"), block.get("name"), block.get("input") or {}))
-        elif kind in ("thinking", "redacted_thinking"):
+        elif kind in THINKING:
             thinking.append(without_nulls(block))
     return replies.reply(text_of(content, ""), tool_calls=calls, thinking_blocks=thinking)
 

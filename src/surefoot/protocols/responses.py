@@ -4,7 +4,17 @@ from collections.abc import Sequence
 
 from surefoot.protocols import bodies, chat, replies
 from surefoot.protocols.base import Assembler, Fragments, Protocol
-from surefoot.protocols.content import PARAGRAPH, SYSTEM_ROLES, Turn, media_of, readable, text_of, with_text
+from surefoot.protocols.content import (
+    PARAGRAPH,
+    SYSTEM_ROLES,
+    Turn,
+    is_from_program,
+    media_of,
+    readable,
+    text_of,
+    with_text,
+    with_text_in,
+)
 from surefoot.protocols.values import (
     as_count,
     as_index,
@@ -107,8 +117,7 @@ class _Responses(Protocol):
             if index is None:
                 instructions = with_text(instructions, injection.text, "input_text")
             elif field := _text_field(items[index]):
-                longer = with_text(items[index].get(field), injection.text, "input_text")
-                items[index] = {**items[index], field: longer}
+                items[index] = with_text_in(items[index], injection.text, "input_text", field)
             else:
                 # A user item among the results of parallel calls would part them from their calls.
                 while index + 1 < len(items) and type_of(items[index + 1]) in _RESULTS:
@@ -187,6 +196,10 @@ class _Responses(Protocol):
 
     def for_sampling(self, request: Request) -> Request:
         return bodies.for_one_sample(request, store=False)
+
+    def takes_text(self, request: Request, index: int) -> bool:
+        call_id = request.messages[index].get("call_id")
+        return not any(is_from_program(item) for item in request.messages if item.get("call_id") == call_id)
 
     def _question_params(self, model: str, max_tokens: int) -> Json:
         return {"max_output_tokens": max_tokens, "store": False}

@@ -19,7 +19,7 @@ def upstream_status(settings: Settings) -> int:
     for protocol in PROTOCOLS.values():  # it may speak any of them
         headers |= protocol.headers
         if settings.upstream_key:
-            headers |= protocol.key_headers(settings.upstream_key.get_secret_value())
+            headers |= protocol.key_headers(settings.upstream_key.get_secret_value(), headers)
     try:
         return httpx.get(
             url, headers=headers, auth=login_unless_authorized(headers), timeout=_SECONDS

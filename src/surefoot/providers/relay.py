@@ -124,7 +124,8 @@ class Relay(Forwarder):
         if call.content and "content-type" not in given:
             headers.append(("content-type", "application/json"))
         if self._key and not holds_key(given):
-            headers += of_client(f"/v1{call.path}", given).key_headers(self._key).items()
+            keyed = of_client(f"/v1{call.path}", given).key_headers(self._key, given | call.route().headers)
+            headers = [*(pair for pair in headers if pair[0] not in keyed), *keyed.items()]
         elif self._login and "authorization" not in given:
             headers.append(("authorization", self._login))
         return headers

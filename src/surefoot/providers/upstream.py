@@ -68,10 +68,10 @@ class UpstreamProvider(Provider):
 
     def _headers_for(self, protocol: Protocol) -> dict[str, str]:
         headers = {"content-type": "application/json", "cache-control": "no-cache, no-store"}
-        headers |= protocol.headers
+        headers |= protocol.headers | self._headers
         if (key := self._settings.upstream_key) is not None and not holds_key(self._headers):
-            headers |= protocol.key_headers(key.get_secret_value())
-        return headers | self._headers
+            headers |= protocol.key_headers(key.get_secret_value(), headers)
+        return headers
 
 
 def _as_litellm_sends_it(request: Request, route: Route) -> Request:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from urllib.parse import quote
 
@@ -15,7 +15,7 @@ from surefoot.errors import InputError, ModelError
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.exchange import Exchange
 from surefoot.protocols import PROTOCOLS, Protocol
-from surefoot.protocols.side_routes import SIDE_ROUTES, SideRoute
+from surefoot.protocols.side_routes import SIDE_ROUTES, TOKEN_COUNTS, SideRoute
 from surefoot.providers.base import Answer, Forwarder, Headers, Outgoing
 from surefoot.records import Json
 from surefoot.server.access import Access
@@ -80,7 +80,18 @@ class Proxy:
         call = await self._outgoing(request, path)
         body = await asyncio.to_thread(parse_object, call.content) if call.content else {}
         self._pipeline.counters.add("side_calls", route.name)
+        if route.name in TOKEN_COUNTS:
+            body = await asyncio.to_thread(self._with_pins, TOKEN_COUNTS[route.name][0], request, call, body)
         return await self._reply(request, await self._forwarder.send_side_call(route.name, call, ids, body))
+
+    def _with_pins(self, protocol: Protocol, request: web.Request, call: Outgoing, body: Json) -> Json:
+        """A count is of what the model would be sent, and signed thinking is checked against that."""
+        with suppress(InputError):  # the provider says best what is wrong with it
+            read = protocol.read_request(body)
+            if injections := self._pipeline.pinned(read, read_labels(request)):
+                body = protocol.body(read, injections)
+                call.content = jsonio.dumps(body)
+        return body
 
     async def _outgoing(self, request: web.Request, path: str) -> Outgoing:
         content = await read_content(request, self._limit)

@@ -67,6 +67,7 @@ _SAME_REPLY = steps.c.reply_key == bindparam("reply")
 _WITH_TEXT = _NEWEST.limit(1).where(
     steps.c.history_key == bindparam("history"), _SAME_REPLY, steps.c.injections.is_not(None)
 )
+_WITH_REPLY = _NEWEST.limit(MAX_CANDIDATES).where(_SAME_REPLY)
 _IN_RUN_BY_KEYS = _NEWEST.limit(MAX_CANDIDATES).where(
     steps.c.run_id == bindparam("run_id"),
     steps.c.history_key.in_([bindparam("history"), bindparam("failed")]) | _SAME_REPLY,
@@ -110,6 +111,10 @@ class Steps(Queries):
     def with_text(self, history: bytes, reply: bytes) -> Step | None:
         """The latest step with these fingerprints and injected text, even if another continues it."""
         return next(iter(self._looked_up(_WITH_TEXT, {"history": history, "reply": reply})), None)
+
+    def with_reply(self, reply: bytes) -> list[Step]:
+        """The latest steps whose reply has this fingerprint, continued or not."""
+        return self._looked_up(_WITH_REPLY, {"reply": reply})
 
     def open_with(self, exchanges: Iterable[tuple[bytes, bytes]], known: Container[str] = ()) -> list[Step]:
         """The open steps that have one of the first LOOK_BACK pairs of history and reply fingerprints."""
