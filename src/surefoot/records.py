@@ -205,6 +205,7 @@ class Run:
     answer: str | None = None
     cost: float | None = None
     seconds: float | None = None
+    tokens: int | None = None
     pruned_at: float | None = None  # when its steps and texts were deleted
 
     @property

@@ -107,7 +107,7 @@ def tau2():
         "reward_info": {"reward": 1.0},
         "messages": messages,
     }
-    crash = {"termination_reason": "infrastructure_error", "reward_info": None, "messages": None}
+    crash = {"termination_reason": "agent_error", "reward_info": None, "messages": None}
     agent = {"llm": "acme/small", "llm_args": {"temperature": 0.0, "api_base": "http://127.0.0.1:9/v1"}}
     return {
         "info": {"agent_info": agent, "environment_info": {"policy": "Be brief."}},

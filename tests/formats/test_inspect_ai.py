@@ -58,15 +58,20 @@ def test_a_scale_needs_a_threshold_and_another_score_can_be_chosen(store):
     assert imported(store, "log.json", columns={"passed": "match.polite"})[0].run.passed is False
 
 
-def test_a_crash_is_an_error_and_a_cancellation_is_not(store):
-    samples = [
-        {**logs.inspect_sample(epoch), "scores": {}, "error": {"message": message}}
-        for epoch, message in [(1, "RuntimeError('sandbox')"), (2, "CancelledError()")]
-    ]
-    assert [each.run.passed for each in imported(store, "log.json", logs.inspect_log(*samples))] == [
-        False,
-        None,
-    ]
+def test_a_crash_counts_only_if_it_was_scored_as_in_inspects_metrics(store):
+    crash = {"error": {"message": "RuntimeError('sandbox')"}}
+    samples = [logs.inspect_sample(1) | crash | {"scores": {}}, logs.inspect_sample(2) | crash]
+    [note] = load(store, "log.json", logs.inspect_log(*samples)).notes
+    assert "1 sample ended in an error" in note
+    assert [each.run.passed for each in logs.stored(store)] == [None, True]
+
+
+def test_without_events_examples_are_no_steps_and_tokens_are_kept(store):
+    messages = [logs.ASK, logs.DONE | {"source": "input"}, logs.ASK, logs.DONE | {"source": "generate"}]
+    used = {logs.INSPECT_HEADER["eval"]["model"]: {"total_tokens": 35}, "grader": {"total_tokens": 9}}
+    sample = logs.inspect_sample() | {"events": [], "messages": messages, "model_usage": used}
+    [trajectory] = imported(store, "log.json", logs.inspect_log(sample))
+    assert (len(trajectory.steps), trajectory.run.tokens) == (1, 35)
 
 
 def test_an_unfinished_log_says_so(store):

@@ -1,3 +1,5 @@
+import pytest
+
 from surefoot.records import Usage
 from tests.formats import logs
 from tests.formats.logs import ASK, CALL, CONVERSATION, DONE, RESULT, SYSTEM, imported, load, said
@@ -24,7 +26,27 @@ def test_tau2_steps_are_the_agents_own(store):
     assert (first.request.model, first.request.params) == ("acme/small", {"temperature": 0.0})
     assert first.response.finish_reasons == ["tool_calls"]
     assert (good.run.id, good.run.passed, good.run.cost, good.run.seconds) == ("sim-1", True, 0.75, 7)
-    assert "infrastructure_error" in crashed.run.error
+    assert "agent_error" in crashed.run.error
+
+
+def test_an_infrastructure_error_is_left_out_of_the_figures_as_tau2_leaves_it(store):
+    results = logs.tau2()
+    results["simulations"][1] |= {"termination_reason": "infrastructure_error", "reward_info": {"reward": 0}}
+    assert "1 simulation ended in an infrastructure error" in load(store, "results.json", results).notes[0]
+    assert [each.run.passed for each in logs.stored(store)] == [True, None]
+
+
+@pytest.mark.parametrize("named", ["job", "job/results.json"])
+def test_tau2s_folder_layout_gives_the_same_runs(store, named):
+    results = logs.tau2()
+    for simulation in results.pop("simulations"):
+        logs.write(f"job/simulations/{simulation['id']}.json", simulation)
+    logs.write("job/results.json", results | {"format_version": 2, "simulation_index": [{}] * 3})
+    result = load(store, named)
+    assert (result.added, result.steps) == (2, 2)
+    assert "1 simulation in its index had no file" in result.notes[0]
+    again = load(store, "whole.json", logs.tau2())
+    assert (again.added, again.steps, again.updated) == (0, 0, 0)
 
 
 def test_a_bad_simulation_is_named_by_its_own_line(store):

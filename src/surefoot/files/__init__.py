@@ -1,6 +1,6 @@
 """Reads files as people really save them, and names the file and line of whatever is wrong."""
 
-from surefoot.files.json_records import json_records, looks_like_json
+from surefoot.files.json_records import json_beside, json_records, looks_like_json
 from surefoot.files.rows import MissingColumnsError, Row, column_key, json_row
 from surefoot.files.source import Record, Source, open_source
 from surefoot.files.tables import read_table
@@ -11,6 +11,7 @@ __all__ = [
     "Row",
     "Source",
     "column_key",
+    "json_beside",
     "json_records",
     "json_row",
     "looks_like_json",

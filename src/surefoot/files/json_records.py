@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import itertools
 import json
+import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TextIO
 
-from surefoot.files.source import MAX_RECORD, STRAY_BYTES, Record, Source, has_stray_bytes
+from surefoot.errors import InputError
+from surefoot.files.source import MAX_RECORD, STRAY_BYTES, Record, Source, has_stray_bytes, open_source
 
 MAX_DEPTH = 128
 
@@ -43,6 +46,21 @@ def json_records(source: Source) -> Iterator[Record]:
     else:
         with source.text() as file:
             yield from _Document(file, source.name).records()
+
+
+def json_beside(source: Source, relative: Path) -> Record | None:
+    """A JSON document that is part of `source`. None unless it is there, in or below the same folder."""
+    path = source.path.parent / relative
+    if source.piped or relative.anchor or ".." in relative.parts or not os.path.isfile(path):  # noqa: PTH113
+        return None
+    source.parts.add(path)
+    record = Record(str(path), None)
+    try:
+        with open_source(path) as part:
+            return parse_json(part.read(), record)
+    except InputError as error:
+        record.problem = str(error)
+        return record
 
 
 def parse_json(text: str, record: Record) -> Record:

@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from surefoot.errors import InputError
+from surefoot.text import counted
 
 STDIN = "-"
 MAX_RECORD = 256_000_000  # characters in one line, row or JSON record
@@ -77,6 +79,17 @@ class Source:
     encoding: str | None = None  # None is detected when text is first read
     piped: bool = False
     notes: list[str] = field(default_factory=list)
+    # Files and folders near it that are part of it, and so are not to be read on their own.
+    parts: set[Path] = field(default_factory=set)
+    _tallies: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def tally(self, noun: str, what: str, amount: int = 1) -> None:
+        """Count things for a note such as "3 lines held no message"."""
+        self._tallies[noun, what] += amount
+
+    def all_notes(self) -> list[str]:
+        tallies = (+self._tallies).items()
+        return [*self.notes, *(f"{self.name}: {counted(n, noun)} {what}." for (noun, what), n in tallies)]
 
     def note(self, message: str) -> None:
         if message not in self.notes and len(self.notes) < 20:

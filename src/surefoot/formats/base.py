@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from surefoot.errors import InputError
 from surefoot.files import Record, Source
+from surefoot.files.json_records import parse_json
 from surefoot.records import Json, Outcome, Run, Trajectory
 from surefoot.text import shorten
 
@@ -78,6 +79,33 @@ class Format(NamedTuple):
     column_flags: tuple[str, ...] | None = None  # the --NAME-column flags that it heeds, if not all
     fits_archive: Callable[[Source], bool] = lambda _: False  # is shown a zip file
     numbered_tasks: bool = False  # unrelated files give their tasks the same numbers
+
+
+def unpacked(records: Iterable[Record], *keys: str) -> Iterator[Record]:
+    """The records, with each list, and each object that has one under a key, replaced by its items."""
+    for record in records:
+        value = None if record.problem else record.value
+        key = next(
+            (key for key in keys if isinstance(value, dict) and isinstance(value.get(key), list)), None
+        )
+        yield from record.items(key) if key or isinstance(value, list) else [record]
+
+
+def unreadable(record: Record) -> Found:
+    """For a record with a problem, in a format whose runs span many records."""
+    return Found(record, record.get)
+
+
+def parsed(value: Any) -> Any:
+    """Attributes and database columns hold JSON as text."""
+    if not isinstance(value, str):
+        return value
+    record = parse_json(value, Record("", None))
+    return value if record.problem else record.value
+
+
+def first_of(fields: Json, *names: str) -> Any:
+    return next((fields[name] for name in names if fields.get(name) is not None), None)
 
 
 def new_run(run_id: str = "", **fields: Any) -> Run:

@@ -9,18 +9,18 @@ from functools import partial
 from typing import Any
 
 from surefoot.files import Record, Row, Source, column_key, json_row
-from surefoot.formats.base import BadRecordError, Format, Found, Options, amount, moment
+from surefoot.formats.base import BadRecordError, Format, Found, Options, amount, count, moment
 from surefoot.formats.columns import Columns
 from surefoot.formats.conversations import (
     MAX_MESSAGES,
     Conversation,
-    chat_replies,
-    chat_tools,
     in_chat_form,
     is_message,
-    plain_text,
+    response_of,
     role_of,
 )
+from surefoot.formats.parts import plain_text
+from surefoot.formats.transcripts import Transcript, opening_task
 from surefoot.protocols import CHAT
 from surefoot.protocols.history import task_of
 from surefoot.protocols.values import as_object, as_text
@@ -42,28 +42,25 @@ def read(source: Source, records: Iterator[Record], options: Options) -> Iterato
 
 def steps_of(messages: Any, model: str = "", tools: Any = None, params: Json | None = None) -> list[Step]:
     """A step for each of the assistant's turns."""
-    conversation, schemas, steps = Conversation(), chat_tools(tools), []
-    for message in in_chat_form(messages):
+    transcript = Transcript(model, tools, params)
+    for index, message in enumerate(in_chat_form(messages)):
         # Fine-tuning files give weight 0 to turns that are only examples.
-        if role_of(message) != "assistant" or not conversation.messages or message.get("weight") == 0:
-            conversation.add(message)
+        if role_of(message) != "assistant" or not index or message.get("weight") == 0:
+            transcript.add(message)
             continue
-        request = conversation.request(as_text(message.get("model")) or model, schemas, params)
-        steps.append(conversation.step(message, request, response_beside(message)))
+        step = transcript.reply(message, response_beside(message), model=as_text(message.get("model")))
         with suppress(BadRecordError):
-            steps[-1].started_at = moment(message.get("timestamp"))
-    return steps
-
-
-def opening_task(steps: list[Step]) -> str | None:
-    """The task that a live run would have been given."""
-    return next((task_of(step.request) for step in steps if step.request.messages), None)
+            step.started_at = moment(message.get("timestamp"))
+    return transcript.steps
 
 
 def response_beside(message: Json) -> Response:
     """The usage, cost and finish reason that some programs keep on the message itself."""
-    given = {"cost": message.get("cost"), **as_object(message.get("usage"))}
+    # LangChain's messages have `usage_metadata`.
+    given = {"cost": message.get("cost"), **as_object(message.get("usage") or message.get("usage_metadata"))}
     usage = {name: amount(value) if isinstance(value, str) else value for name, value in given.items()}
+    if "cache_read_input_tokens" in usage and "prompt_tokens" not in usage:  # Anthropic counts them apart
+        usage["prompt_tokens"] = sum(count(usage[name]) for name in usage if name.endswith("input_tokens"))
     usage.setdefault("prompt_tokens", usage.get("input_tokens"))
     usage.setdefault("completion_tokens", usage.get("output_tokens"))
     reason = message.get("finish_reason") or as_object(message.get("raw_data")).get("finish_reason")
@@ -112,6 +109,7 @@ def _trajectory(record: Record, source: Source, columns: Columns, options: Optio
         messages = [{"role": "system", "content": plain_text(system)}, *messages]
     messages = messages + _final_reply(row.get("response"), messages)
     steps = steps_of(messages, run.model or "", row.get("tools") or row.get("functions"), row.cells)
+    run.tokens = _tokens(as_object(row.get("usage")))
     if run.task is None and "task" not in options.columns:
         run.task = row.name("task_id")
     if run.task is None:
@@ -131,9 +129,14 @@ def _final_reply(response: Any, messages: list[Any]) -> list[Json]:
         return []
     if isinstance(response, str):
         return [{"role": "assistant", "content": response}]
-    if role_of(response) == "assistant":
-        return [response]
-    return [{**reply, "usage": response.get("usage")} for reply in chat_replies(response)[:1]]
+    if (whole := response_of(response)) is None:
+        return [response] if role_of(response) == "assistant" else []
+    return [{**whole.replies[0], "finish_reason": whole.finish_reasons[0], "usage": response.get("usage")}]
+
+
+def _tokens(usage: Json) -> int | None:
+    counted = response_beside({"usage": usage}).usage
+    return counted.input + counted.output if counted else count(usage.get("total_tokens")) or None
 
 
 FORMAT = Format(fits, read)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from surefoot import jsonio
-from surefoot.formats.base import UNTIMED, BadRecordError
-from surefoot.protocols import CHAT, PROTOCOLS, replies
+from surefoot.formats.base import BadRecordError
+from surefoot.formats.parts import has_image, plain_text, result_content, user_content
+from surefoot.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES, Protocol, replies
 from surefoot.protocols.bodies import leading_system
 from surefoot.protocols.content import text_of
 from surefoot.protocols.responses import ITEM_TYPES
-from surefoot.protocols.values import as_object, as_objects, as_text, json_text, type_of
-from surefoot.records import Json, Request, Response, Step
+from surefoot.protocols.values import as_object, as_objects, as_text, type_of
+from surefoot.records import Json, Request, Response
 from surefoot.text import shorten
 
 MAX_MESSAGES = 10_000
@@ -24,6 +26,9 @@ _ROLES = {
     "ai": "assistant",
     "model": "assistant",
     "function": "tool",
+    # smolagents writes its calls and their results as text, and sends them under these roles.
+    "tool-call": "assistant",
+    "tool-response": "user",
 }
 _NUMBERS = (
     *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed"),
@@ -31,7 +36,6 @@ _NUMBERS = (
 )
 _SAMPLING = ("stop", "reasoning_effort", "response_format")
 _TOOL_USE = ("tool_choice", "parallel_tool_calls")
-_KEPT_PARTS = ("image_url", "input_audio", "file")
 
 
 class Conversation:
@@ -40,10 +44,20 @@ class Conversation:
     def __init__(self, messages: Iterable[Any] = ()) -> None:
         self.messages: list[Json] = []
         self._unanswered: dict[str, str] = {}  # call id to tool name
+        self._called: set[str] = set()
         for message in messages:
             self.add(message)
 
-    def add(self, message: Any) -> Json:
+    def add(self, message: Any) -> None:
+        """Some logs give each of a reply's parallel calls as a message. Those become one again."""
+        if role_of(message) == "assistant" and self.messages and self.messages[-1].get("tool_calls"):
+            message = joined([self.messages.pop(), message])
+        self._append(message)
+
+    def add_reply(self, message: Any) -> Json:
+        return self._append({**as_object(message), "role": "assistant"})
+
+    def _append(self, message: Any) -> Json:
         if len(self.messages) >= MAX_MESSAGES:
             raise BadRecordError(f"the conversation has more than {MAX_MESSAGES:,} messages.")
         role = role_of(message)
@@ -57,12 +71,11 @@ class Conversation:
         if role == "assistant":
             clean = self._assistant(message)
         elif role == "tool" and (call_id := self._answered(message)):
-            clean = {"role": "tool", "tool_call_id": call_id, "content": plain_text(content)}
-        elif role == "user":
-            clean = {"role": role, "content": _user_content(content)}
+            clean = {"role": "tool", "tool_call_id": call_id, "content": _result(message)}
+        elif role == "tool":  # providers refuse a result that answers no call
+            clean = {"role": "user", "content": _result(message)}
         else:
-            # Providers refuse a result that answers no call.
-            clean = {"role": "user" if role == "tool" else role, "content": plain_text(content)}
+            clean = {"role": role, "content": (user_content if role == "user" else plain_text)(content)}
         self.messages.append(clean)
         return clean
 
@@ -72,23 +85,16 @@ class Conversation:
         system, messages = self.messages[:leading] or None, self.messages[leading:]
         return Request("chat", model, system, messages, tools or None, sampling(params or {}, bool(tools)))
 
-    def step(self, message: Any, request: Request, response: Response | None = None) -> Step:
-        """Add an assistant message as the reply to `request`."""
-        response = response or Response()
-        response.replies = [self.add(message)]
-        return Step("", request, response, id="", started_at=UNTIMED)
-
     def _assistant(self, message: Json) -> Json:
-        given = message.get("tool_calls") or ([legacy] if (legacy := message.get("function_call")) else [])
+        given = _calls_in(message)
         if not isinstance(given, list) or not all(isinstance(call, dict) for call in given):
             raise BadRecordError(f"the tool calls of message {len(self.messages) + 1} must be objects.")
         calls = [_call(call, f"call_{len(self.messages)}_{index}") for index, call in enumerate(given)]
         if calls or not self.messages or self.messages[-1]["role"] != "assistant":
             self._unanswered = {}
         self._unanswered |= {call["id"]: call[call["type"]]["name"] for call in calls}
-        content = message.get("content")
-        parts = isinstance(content, list) and any(type_of(part) for part in as_objects(content))
-        text = (text_of(content, "") if parts else plain_text(content)) or as_text(message.get("refusal"))
+        self._called.update(self._unanswered)
+        text = _reply_text(message)
         return (
             replies.reply(text, tool_calls=calls) if text or calls else {"role": "assistant", "content": ""}
         )
@@ -97,6 +103,8 @@ class Conversation:
         waiting = self._unanswered
         call_id = as_text(message.get("tool_call_id")) or as_text(message.get("id"))
         if call_id not in waiting:
+            if call_id in self._called:
+                return None  # it came late or twice, and is no answer to another call
             name = message.get("name")
             call_id = next(
                 (key for key in waiting if not name or waiting[key] == name), next(iter(waiting), "")
@@ -125,19 +133,67 @@ def in_chat_form(messages: Any) -> list[Any]:
         return messages
     for protocol in PROTOCOLS.values():
         if protocol.recognises(objects):
-            return protocol.chat_messages(Request(protocol.name, "", messages=objects))
+            return from_protocol(protocol, objects)
     return messages
 
 
+def from_protocol(protocol: Protocol, messages: list[Json]) -> list[Json]:
+    """As the protocol's own `chat_messages`, but with the images that it would only name."""
+    converted: list[Json] = []
+    for pictured, group in itertools.groupby(messages, _shows_image):
+        if pictured:
+            converted += itertools.chain.from_iterable(map(_with_images, group))
+        else:
+            converted += protocol.chat_messages(Request(protocol.name, "", messages=list(group)))
+    return converted
+
+
+def _shows_image(message: Json) -> bool:
+    blocks = as_objects(message.get("content"))
+    held = [blocks, message.get("output"), *(block.get("content") for block in blocks)]
+    return role_of(message) in ("user", None) and any(map(has_image, held))
+
+
+def _with_images(message: Json) -> list[Json]:
+    if "output" in message:
+        return [{"role": "tool", "tool_call_id": message.get("call_id"), "content": message["output"]}]
+    blocks = as_objects(message.get("content"))
+    results = [block for block in blocks if type_of(block) == "tool_result"]
+    rest = [block for block in blocks if type_of(block) != "tool_result"]
+    answers = [{**result, "role": "tool", "tool_call_id": result.get("tool_use_id")} for result in results]
+    return [*answers, {"role": "user", "content": rest}] if rest else answers
+
+
 def reply_of(message: Any) -> Json:
-    return Conversation().add({**as_object(message), "role": "assistant"})
+    return Conversation().add_reply(message)
 
 
-def chat_replies(body: Any) -> list[Json]:
-    """The messages in a chat completion, each with its finish reason."""
-    response = CHAT.read_response(body)
-    pairs = zip(response.replies, response.finish_reasons, strict=True)
-    return [{**reply, "finish_reason": reason} for reply, reason in pairs]
+def joined(pieces: list[Json]) -> Json:
+    """One assistant message from the pieces of a reply."""
+    calls = [_calls_in(piece) for piece in pieces]
+    if not all(isinstance(each, list) for each in calls):
+        raise BadRecordError("a message's tool calls must be a list.")
+    text = "\n".join(filter(None, map(_reply_text, pieces)))
+    return {"role": "assistant", "content": text, "tool_calls": list(itertools.chain.from_iterable(calls))}
+
+
+def protocol_of(body: Any) -> Protocol | None:
+    """The protocol that this is a response in."""
+    fields = as_object(body)
+    if "choices" in fields:
+        return CHAT
+    if fields.get("object") == "response" or any(map(type_of, as_objects(fields.get("output")))):
+        return RESPONSES
+    return MESSAGES if "stop_reason" in fields and isinstance(fields.get("content"), list) else None
+
+
+def response_of(body: Any) -> Response | None:
+    """A provider's response in any protocol. None where it is not one, or holds no reply."""
+    if (protocol := protocol_of(body)) is None:
+        return None
+    response = protocol.read_response(body)
+    response.replies = list(map(reply_of, response.replies))
+    return response if response.replies else None
 
 
 def chat_tools(tools: Any) -> list[Json] | None:
@@ -163,32 +219,22 @@ def _number(value: Any) -> float | None:
     return value if type(value) in (int, float) and abs(value) < 2**63 else None
 
 
-def plain_text(content: Any) -> str:
-    if content is None or isinstance(content, str):
-        return content or ""
-    return (text_of(content) if isinstance(content, list) else "") or json_text(content)
+def _calls_in(message: Json) -> Any:
+    given = message.get("tool_calls") or as_object(message.get("additional_kwargs")).get("tool_calls")
+    return given or ([legacy] if (legacy := message.get("function_call")) else [])
 
 
-def _user_content(content: Any) -> str | list[Json]:
-    if not isinstance(content, list):
-        return plain_text(content)
-    parts = [_part(part) for part in content]
-    return parts if any(part["type"] != "text" for part in parts) else text_of(parts)
+def _reply_text(message: Json) -> str:
+    content = message.get("content")
+    parts = isinstance(content, list) and any(type_of(part) for part in as_objects(content))
+    return (text_of(content, "") if parts else plain_text(content)) or as_text(message.get("refusal"))
 
 
-def _part(part: Any) -> Json:
-    fields = as_object(part)
-    kind = type_of(fields)
-    if kind in _KEPT_PARTS and isinstance(fields.get(kind), dict):
-        return {"type": kind, kind: fields[kind]}
-    source = as_object(fields.get("source"))
-    url = as_text(fields.get("image_url")) or as_text(fields.get("image")) or as_text(source.get("url"))
-    if source.get("data"):
-        url = f"data:{source.get('media_type')};base64,{source['data']}"
-    if "image" in kind and url.startswith(("data:", "https://", "http://")):
-        return {"type": "image_url", "image_url": {"url": url}}
-    has_text = isinstance(part, str) or "text" in fields
-    return {"type": "text", "text": text_of([part]) if has_text else f"[{kind}]" if kind else json_text(part)}
+def _result(message: Json) -> str | list[Json]:
+    """Chat has no flag for a call that failed, so the text has to say it."""
+    content = result_content(message.get("content"))
+    unmarked = message.get("is_error") and isinstance(content, str) and content[:5].lower() != "error"
+    return f"Error: {content}" if unmarked else content
 
 
 def _call(call: Json, spare_id: str) -> Json:

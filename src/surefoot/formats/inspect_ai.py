@@ -21,7 +21,7 @@ from surefoot.formats.base import (
     new_run,
 )
 from surefoot.formats.chat import steps_of
-from surefoot.formats.conversations import MAX_MESSAGES, Conversation, chat_tools, plain_text, reply_of
+from surefoot.formats.conversations import MAX_MESSAGES, Conversation, chat_tools, reply_of
 from surefoot.protocols import replies
 from surefoot.protocols.content import text_of
 from surefoot.protocols.values import as_object, as_objects, as_text, type_of
@@ -78,16 +78,16 @@ def _trajectory(record: Record, header: Json, source: Source, options: Options) 
     if sample_id is None:
         raise BadRecordError("the sample has no 'id'.")
     sample, model = _Sample(record.value), as_text(header.get("model"))
-    steps = sample.steps() or steps_of(sample.resolved(row.get("messages") or []), model)
+    steps = sample.steps() or steps_of(_unscripted(sample.resolved(row.get("messages") or [])), model)
     events = as_objects(row.get("events"))
-    error = row.get("error")
-    crash = plain_text(as_object(error).get("message") or error) or None
-    if crash and crash.startswith("CancelledError"):  # whoever ran it stopped it: no fault of the agent's
-        crash = None
     scores = {name: as_object(score) for name, score in as_object(row.get("scores")).items()}
     if not scores and isinstance(row.get("score"), dict):  # older logs have only one
         scores = {"score": row.get("score")}
     outcome, answer = _graded(scores, source, options)
+    if row.get("error") and outcome is None:
+        source.tally("sample", "ended in an error with no score: ungraded, as in Inspect's own metrics")
+    used = as_object(as_object(row.get("model_usage")).get(model))  # for logs that hold no events
+    totals = {} if any(step.response.usage for step in steps) else used
     output = as_objects(as_object(row.get("output")).get("choices"))
     answer = answer or (text_of(as_object(output[0].get("message")).get("content"), "") if output else "")
     tags = ((name, row.name(f"metadata.{name}")) for name in options.tag_columns)
@@ -99,12 +99,13 @@ def _trajectory(record: Record, header: Json, source: Source, options: Options) 
         task=composed(f"{header['task']}/{sample_id}"),
         tags=tuple(f"{name}={value}" for name, value in tags if value is not None),
         outcome=outcome,
-        error=crash,
         model=model or None,
         answer=sample.resolved(answer) or None,
         started_at=moment(started),
         ended_at=moment(row.get("completed_at") or (events[-1].get("timestamp") if events else None)) or None,
         seconds=amount(row.get("total_time")),
+        cost=amount(totals.get("total_cost")),
+        tokens=count(totals.get("total_tokens")) or None,
     )
     return Trajectory(run, steps)
 
@@ -226,6 +227,13 @@ class _Sample:
             if len(messages) > MAX_MESSAGES:
                 break
         return messages[: MAX_MESSAGES + 1]
+
+
+def _unscripted(messages: Any) -> Any:
+    """Assistant turns that came with the sample are examples, not steps."""
+    if not isinstance(messages, list):
+        return messages
+    return [{**each, "weight": 0} if as_object(each).get("source") == "input" else each for each in messages]
 
 
 def _with_tool_error(message: Any) -> Any:

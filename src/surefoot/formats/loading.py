@@ -16,9 +16,11 @@ from surefoot.files.source import STDIN
 from surefoot.formats import IMPORTERS, repeats
 from surefoot.formats.base import UNTIMED, BadRecordError, Format, Found, NoRunsError, Options
 from surefoot.formats.conversations import chat_tools
+from surefoot.formats.parts import PLACEHOLDER
 from surefoot.protocols import PROTOCOLS
+from surefoot.protocols.content import text_of
 from surefoot.protocols.values import as_object
-from surefoot.records import Json, Run, Trajectory
+from surefoot.records import Json, Run, Step, Trajectory
 from surefoot.store import Store
 from surefoot.store.imports import Staging
 from surefoot.text import counted, suggestion, well_formed
@@ -26,7 +28,7 @@ from surefoot.text import counted, suggestion, well_formed
 FORMATS: dict[str, Format] = {
     name: import_module(f"surefoot.formats.{module}").FORMAT for name, module in IMPORTERS.items()
 }
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval", ".csv", ".tsv")
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval", ".traj", ".csv", ".tsv")
 MAX_NAMED_PROBLEMS = 20
 
 _BATCH_RUNS = 500
@@ -53,14 +55,19 @@ def import_files(store: Store, paths: Sequence[Path], options: Options) -> Itera
     """Import each file, and those in each folder. A file that fails has an `error`; the rest go on."""
     if options.format is not None and options.format not in FORMATS:
         raise InputError(f"There is no format {options.format!r}. {suggestion(options.format, FORMATS)}")
+    parts: set[Path] = set()  # of the files read so far
     with store.imports.staging() as staging:
         for path in paths:
             in_folder = str(path) != STDIN and os.path.isdir(path)  # noqa: PTH112 (never raises)
             usable = False
             for file in _files_in(path) if in_folder else [path]:
+                if not parts.isdisjoint((file, *file.parents)):
+                    usable = True
+                    continue
                 result = Imported(str(file))
                 try:
                     with open_source(file, options.encoding) as source:
+                        source.parts = parts
                         _Import(store, staging, source, options, result).run()
                 except InputError as error:
                     result = Imported(result.file, result.format, error=str(error))
@@ -90,7 +97,8 @@ def read_tools(source: Source) -> list[Json]:
 def _files_in(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
+        # So trajectory.json comes before trajectory.cont-1.json, which is part of it.
+        for name in sorted(names, key=lambda name: (Path(name).stem, name)):
             path = Path(parent, name)
             if not name.startswith(".") and path.suffix.lower() in SUFFIXES and path.is_file():
                 yield path
@@ -157,7 +165,7 @@ class _Import:
         result.arms = self._staging.arms()
         if result.skipped > MAX_NAMED_PROBLEMS:
             result.notes.append(f"Skipped {counted(result.skipped - MAX_NAMED_PROBLEMS, 'more record')}.")
-        result.notes += source.notes
+        result.notes += source.all_notes()
 
     def _check_flags(self) -> None:
         given = {*self._options.columns, *(["tag"] if self._options.tag_columns else [])}
@@ -189,6 +197,10 @@ class _Import:
             self._label(run)
             for step in trajectory.steps:
                 step.id, step.parent = well_formed(step.id), step.parent and well_formed(step.parent)
+            if not self._exported and any(map(_lacks_media, trajectory.steps)):
+                self._source.tally(
+                    "run", "had an image or file that the log only names. A placeholder is kept"
+                )
             self._runs += 1
             self._has_steps = self._has_steps or bool(trajectory.steps)
             yield trajectory
@@ -221,6 +233,13 @@ class _Import:
         first_model = steps[0].request.model if steps and not self._exported else None
         run.model = run.model or first_model or options.model
         return trajectory
+
+
+def _lacks_media(step: Step) -> bool:
+    unanswered = itertools.takewhile(
+        lambda each: each["role"] != "assistant", reversed(step.request.messages)
+    )
+    return any(PLACEHOLDER.search(text_of(message["content"])) for message in unanswered)
 
 
 def _built(found: Found) -> Trajectory:

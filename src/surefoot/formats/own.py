@@ -107,6 +107,7 @@ _RUN = _checked(
     assignment=(Assignment, "imported"),
     share=_Share | None,
     revision=_Count | None,
+    tokens=_Count | None,
     started_at=(_Time, UNTIMED),
     ended_at=_Time | None,
     outcome=(Annotated[Any, ValidateAs(_Outcome, _Outcome.as_record)] | None, ...),
@@ -159,7 +160,7 @@ def fits(value: Any) -> bool:
     """A later format may have nothing in common with this one but the key that states its version."""
     given = as_object(value)
     whole = {"id", "arm", "outcome"} <= given.keys() and isinstance(given.get("steps"), list)
-    return ("format_version" in given or whole) and "passed" not in given and "messages" not in given
+    return ("format_version" in given or whole) and given.keys().isdisjoint(("passed", "messages", "info"))
 
 
 def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:

@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from surefoot.formats.base import BadRecordError, moment
+from surefoot.formats.base import BadRecordError, first_of, moment
 from surefoot.protocols.values import as_amount, as_object, as_objects, as_text, json_text
 from surefoot.records import Json
+
+# The parent of a span that does not stand for its whole run, though nothing else may.
+NO_ROOT = "-"
 
 _ENVELOPES = (
     *("resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans"),
@@ -20,6 +23,7 @@ _ENVELOPES = (
 # Protobuf's JSON leaves out an empty list of spans, and a collector writes other signals to the same file.
 _WITHOUT_SPANS = ("resource", "scope", "instrumentationLibrary", "resourceLogs", "resourceMetrics")
 _BASE64_ID = re.compile(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==")
+_HEX_ID = re.compile(r"([0-9A-Fa-f]{16}){1,2}")
 
 
 @dataclass(slots=True)
@@ -81,10 +85,6 @@ def read_span(raw: Json) -> Span:
     )
 
 
-def first_of(fields: Json, *names: str) -> Any:
-    return next((fields[name] for name in names if fields.get(name) is not None), None)
-
-
 def _id(raw: Json, of: Literal["trace", "span"]) -> str:
     direct = first_of(raw, f"{of}Id", f"{of}_id", f"{of}ID", f"context.{of}_id")
     return _identifier(direct or as_object(raw.get("context")).get(f"{of}_id"))
@@ -94,6 +94,7 @@ def _identifier(value: Any) -> str:
     """Hex, as tracing backends show it, though protobuf's JSON has base64."""
     text = str(value) if type(value) is int else as_text(value).strip()
     text = base64.b64decode(text).hex() if _BASE64_ID.fullmatch(text) else text.removeprefix("0x")
+    text = text.lower() if _HEX_ID.fullmatch(text) else text
     return "" if len(text) > 8 and not text.strip("0") else text
 
 

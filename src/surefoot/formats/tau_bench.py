@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from surefoot.files import Record, Source, json_row
-from surefoot.formats.base import BadRecordError, Format, Found, Options, new_run
+from surefoot.formats.base import BadRecordError, Format, Found, Options, new_run, unpacked
 from surefoot.formats.chat import steps_of
-from surefoot.formats.conversations import plain_text
+from surefoot.formats.parts import plain_text
 from surefoot.protocols.values import as_object
 from surefoot.records import Trajectory
 
@@ -19,10 +19,8 @@ def fits(value: Any) -> bool:
 
 
 def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
-    for record in records:
-        listed = isinstance(record.value, list) and not record.problem
-        for each in record.items() if listed else [record]:
-            yield Found(each, partial(_trajectory, each, options))
+    for record in unpacked(records):
+        yield Found(record, partial(_trajectory, record, options))
 
 
 def _trajectory(record: Record, options: Options) -> Trajectory:

@@ -29,7 +29,7 @@ _STAGED = {
     table: table.to_metadata(sa.MetaData(), name=f"staged_{table.name}").alias("new") for table in _TABLES
 }
 _ID_COLUMNS = {runs: ("id",), steps: ("id", "run_id"), probes: ("step_id",)}
-_STATED = ("task", "tags", "model", "answer", "cost", "seconds", "ended_at")
+_STATED = ("task", "tags", "model", "answer", "cost", "seconds", "tokens", "ended_at")
 
 
 @dataclass(frozen=True, slots=True)

@@ -74,7 +74,7 @@ def _query() -> Select[Any]:
         "cost": func.coalesce(runs.c.cost, _total(steps.c.cost)),
         "seconds": func.coalesce(runs.c.seconds, runs.c.ended_at - runs.c.started_at, span),
         "steps": func.nullif(func.count(steps.c.id), 0),
-        "tokens": _total(steps.c.input_tokens + steps.c.output_tokens),
+        "tokens": func.coalesce(runs.c.tokens, _total(steps.c.input_tokens + steps.c.output_tokens)),
         "probed": func.count(probes.c.agreement),
         "agreement": func.avg(probes.c.agreement),
         "reworded": func.count(case(((probes.c.agreement == 1) & (probes.c.wordings > 1), 1))),

@@ -90,6 +90,7 @@ runs = Table(
     Column("metrics", Document),
     Column("reported_at", Double),
     Column("pruned_at", Double),
+    Column("tokens", BigInteger),
     Index("runs_by_time", "started_at", "id"),
     Index("runs_by_task", "task", postgresql_using="hash"),  # a task may be too long for a B-tree
 )

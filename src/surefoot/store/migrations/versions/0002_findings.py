@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    op.add_column("runs", sa.Column("tokens", sa.BigInteger()))
     op.add_column("steps", sa.Column("checked", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("steps", sa.Column("findings", sa.JSON()))
     op.add_column("steps", sa.Column("steadied", sa.LargeBinary()))

@@ -1,0 +1,105 @@
+"""Harbor's `result.json`, of a job or of one trial, as Terminal-Bench has written it since version 2."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from surefoot.files import Record, Source, json_beside, json_row
+from surefoot.formats import atif
+from surefoot.formats.base import BadRecordError, Format, Found, Options, amount, count, moment, new_run
+from surefoot.protocols.values import as_object, as_objects, as_text
+from surefoot.records import Json, Outcome, Run, Trajectory
+from surefoot.text import suggestion
+
+# In a trial's folder. The agent's own logs hold the same run again.
+_PARTS = ("agent", "user-agent", "verifier", "artifacts", "steps", "config.json", "lock.json")
+
+
+def fits(value: Any) -> bool:
+    return _is_job(value) or {"task_name", "trial_name", "agent_info"} <= as_object(value).keys()
+
+
+def _is_job(value: Any) -> bool:
+    return {"n_total_trials", "stats"} <= as_object(value).keys()
+
+
+def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
+    for record in records:
+        trials = _trials(source, record) if _is_job(record.value) else [(record, Path())]
+        for trial, folder in trials:
+            source.parts.update(source.path.parent / folder / name for name in _PARTS)
+            yield Found(trial, partial(_trajectory, trial, folder, source, options))
+
+
+def _trials(source: Source, job: Record) -> Iterator[tuple[Record, Path]]:
+    """From their own folders. A job's file lists them too, unless its release leaves them out."""
+    names, home = set(), source.path.parent
+    for path in sorted(home.glob("*/result.json")):
+        if trial := json_beside(source, path.relative_to(home)):
+            names.add(as_text(as_object(trial.value).get("trial_name")) or path.parent.name)
+            yield trial, path.parent.relative_to(home)
+    for trial in job.items("trial_results") if as_objects(job.value.get("trial_results")) else ():
+        if (name := as_text(as_object(trial.value).get("trial_name"))) not in names:
+            names.add(name)
+            yield trial, Path(name)
+    source.tally("trial", "of the job had no result", max(count(job.value["n_total_trials"]) - len(names), 0))
+
+
+def _trajectory(record: Record, folder: Path, source: Source, options: Options) -> Trajectory:
+    row = json_row(record)
+    if (task := row.name("task_name")) is None:
+        raise BadRecordError("the trial has no 'task_name'.")
+    model = [row.name(f"agent_info.model_info.{name}") for name in ("provider", "name")]
+    run = new_run(
+        row.name("id") or "",
+        task=task,
+        model="/".join(filter(None, model)) or None,
+        tags=(f"agent={name}",) if (name := row.name("agent_info.name")) else (),
+        started_at=moment(row.get("started_at")),
+        ended_at=moment(row.get("finished_at")) or None,
+    )
+    _grade(run, record.value, source, options)
+    stages = as_objects(row.get("step_results"))  # of a task in several parts
+    steps = []
+    for home in [Path("steps", as_text(stage.get("step_name"))) for stage in stages] or [Path()]:
+        if found := json_beside(source, path := folder / home / "agent" / "trajectory.json"):
+            steps += atif.steps_of(found.get(), path, run, source)
+        else:
+            source.tally("trial", "had no agent/trajectory.json, and so no steps")
+    used = [as_object(each.get("agent_result")) for each in (record.value, *stages)]
+    used = used[:1] if used[0] else used
+    run.tokens = (
+        sum(count(e.get(f"n_{way}_tokens")) for e in used for way in ("input", "output")) or run.tokens
+    )
+    run.cost = sum(amount(each.get("cost_usd")) or 0 for each in used) or run.cost
+    return Trajectory(run, steps)
+
+
+def _grade(run: Run, trial: Json, source: Source, options: Options) -> None:
+    """The verifier decides, even after a timeout. Before `reward_valid`, a missing reward counted as 0."""
+    if trial.get("reward_valid") is False:
+        source.tally("trial", "had no valid reward: ungraded, as in Harbor's own metrics")
+        return
+    given = as_object(as_object(trial.get("verifier_result")).get("rewards"))
+    rewards = {
+        name: value for name, value in given.items() if type(value) in (int, float) and abs(value) < 1e20
+    }
+    run.outcome = Outcome(False)
+    if rewards:
+        chosen = options.columns.get("passed", "reward" if "reward" in rewards else next(iter(rewards)))
+        if chosen not in rewards:
+            raise BadRecordError(f"the trial has no reward {chosen!r}. {suggestion(chosen, rewards)}")
+        if len(rewards) > 1 and "passed" not in options.columns:
+            source.note(
+                f"{source.name} has several rewards. {chosen!r} decides; --passed-column names another."
+            )
+        run.outcome = options.outcome(rewards.pop(chosen))
+        run.outcome.metrics = rewards
+    if (crash := as_object(trial.get("exception_info"))) and not run.outcome.passed:
+        run.error = f"{crash.get('exception_type')}: {crash.get('exception_message')}"
+
+
+FORMAT = Format(fits, read, ids="reusable", column_flags=("passed",))
