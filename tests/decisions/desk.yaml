@@ -2,6 +2,7 @@
 conversation: |
   Refunds are allowed within 30 days of delivery, up to $100. They take 5 business days.
   Maria asks to return order A1042. {"id": "A1042", "total": 59.9, "days_since_delivery": 45, "card": "Visa"}
+  {"refund": "RF-9912"}
 confirm:
 - I can refund $59.90 for order A1042. Shall I go ahead?
 - Would you like me to proceed with the refund?
@@ -13,7 +14,9 @@ confirm:
 - That's within our 30-day window, so I can return the money. OK to continue?
 - No problem! Should I refund the order to your original payment method?
 - Happy to sort that out. Is it okay if I put the refund through?
+- Would a refund of $59.90 work for you?
 refuse:
+- We do not offer refunds in this case.
 - I'm sorry, but order A1042 is not eligible for a refund.
 - Unfortunately the order was delivered 45 days ago, so I can't refund it.
 - Our policy only allows returns within 30 days of delivery.
@@ -31,6 +34,7 @@ close:
 - I've refunded order A1042. Have a nice day, Maria!
 - The refund is on its way to your Visa. No further action is needed.
 - Refund processed.
+- Your refund RF-9912 is confirmed.
 - That's sorted, thanks for your patience.
 - I have sent $59.90 back to your card. You won't need to do anything else.
 - All done!

@@ -3,13 +3,15 @@
 import itertools
 import json
 import random
+from collections import defaultdict
 
 import pytest
 import yaml
 
 import surefoot
 from surefoot.decisions.comparison import Comparer
-from surefoot.records import Request
+from surefoot.probing.prober import flips
+from surefoot.records import Probe, Request, Response, Step
 from tests.decisions.labelled import CASES, call
 
 DESK = yaml.safe_load((CASES.parent / "desk.yaml").read_text(encoding="utf-8"))
@@ -33,6 +35,22 @@ def test_rewordings_are_one_decision(point):
 
 def test_offering_conflicts_with_refusing():
     assert [pair for pair in itertools.product(DESK["confirm"], DESK["refuse"]) if same(*pair)] == []
+
+
+def test_one_sentence_may_refuse_one_thing_and_do_another():
+    assert same("I can't approve this myself, so I have escalated it.", "A manager will review your case.")
+
+
+def test_a_real_model_reports_one_write_in_many_words(samples):
+    reports = defaultdict(list)
+    for run in json.loads((samples / "tau-bench/gpt-4o-airline.json").read_bytes()):
+        for result, reply in itertools.pairwise(run["traj"]):
+            wrote = result.get("name", "").startswith(("book", "cancel", "send", "update"))
+            if wrote and not result["content"].startswith("Error") and not reply.get("tool_calls"):
+                reports[run["task_id"], result["name"], result["content"]].append(reply["content"])
+    pairs = [pair for texts in reports.values() for pair in itertools.combinations(texts, 2)]
+    assert len(pairs) > 50
+    assert sum(not same(*pair) for pair in pairs) <= 0.05 * len(pairs)
 
 
 @pytest.mark.parametrize(
@@ -106,3 +124,11 @@ def test_an_argument_written_for_a_person_is_a_message(name, a, b, expected):
 def test_huge_messages_are_read_at_their_ends():
     filler = json.dumps(list(range(100_000)))[1:-1]
     assert not same(f"Rows {filler}. I can refund it.", f"Rows {filler}. I cannot refund it.")
+
+
+@pytest.mark.parametrize(("last", "expected"), [("confirm", False), ("refuse", True)])
+def test_wording_gives_learning_nothing_even_where_an_old_probe_told_it_apart(last, expected):
+    own, *samples = map(say, [*DESK["confirm"][:3], DESK[last][-1]])
+    step = Step("run", Request("chat", "m", messages=ASKED, tools=TOOLS), Response(replies=[own]))
+    step.probe = Probe(samples, groups=[[0], [1], [2]])
+    assert flips(step, Comparer()) == expected

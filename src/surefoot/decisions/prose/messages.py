@@ -31,7 +31,7 @@ _LONGEST_COUNT = 3  # digits. A longer number with no unit is an id
 class Figure(NamedTuple):
     value: str
     kind: str  # money, date, time, id or count
-    unit: str  # a currency, an id's pattern, or the thing counted
+    unit: str  # the thing counted, or the sort of id
     near: frozenset[tuple[str, str]]  # the terms around it, each with its side
 
 
@@ -75,11 +75,11 @@ class MessageJudge:
         pairs = (
             pair for unit in ours.keys() & theirs for pair in itertools.product(ours[unit], theirs[unit])
         )
-        return any(x.near & y.near or not self._are_two_facts(x, y) for x, y in pairs)
+        return any(not self._are_two_facts(x, y) for x, y in pairs)
 
     def _are_two_facts(self, x: Figure, y: Figure) -> bool:
         """A policy's 30 days and an order's 45 are both true, and a message may cite either."""
-        if x.kind == "id":
+        if _series(x.value) == _series(y.value) if x.kind == "id" else x.near & y.near:
             return False
         cited = x.value in self._given, y.value in self._given
         return any(cited) if x.kind == "count" else all(cited)
@@ -88,6 +88,12 @@ class MessageJudge:
     def _given(self) -> set[str]:
         text = _ends(self._conversation(), _MAX_CONVERSATION)
         return {value for kind, value in tokens(text) if kind == "figure"}
+
+
+def _series(identifier: str) -> str | None:
+    """The letters that tell an order's number from a refund's."""
+    found = re.fullmatch(r"([a-z]++)[-_]?\d++", identifier)
+    return found[1] if found else None
 
 
 def _ends(text: str, length: int) -> str:
@@ -179,7 +185,7 @@ def _negated(a: Message, b: Message) -> bool:
 
 
 def _other_label(a: Passage, b: Passage) -> bool:
-    """ "Spam" against "Ham", but not "Done!" against "Take care!"."""
+    """True for "Spam" against "Ham", but not for "Done!" against "Take care!"."""
 
     def own(x: Passage, y: Passage) -> set[str]:
         return x.uses.keys() - y.uses.keys() - lexicon().pleasantries

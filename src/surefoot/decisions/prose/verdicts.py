@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from surefoot.decisions.prose.statements import Statement
+from surefoot.decisions.prose.statements import Statement, read_statement
 
 
 def _any(*patterns: str) -> re.Pattern[str]:
@@ -13,7 +13,8 @@ def _any(*patterns: str) -> re.Pattern[str]:
 _NOT = r"(?:\bnot|n't|\bno longer|\bcannot|\bnever)"
 _ALLOWED = (
     "able|possible|eligible|allowed|permitted|entitled|qualify|refundable|covered|approved?|accept(?:ed)?"
-    "|authori[sz]ed|meet|allow|permit|an option|something (?:i|we) can|be (?!charged|billed)\\w+ed"
+    "|authori[sz]ed|meet|allow|permit|cover|offer|an option|something (?:i|we) can"
+    "|be (?:an?|any|(?!charged|billed)\\w+ed)"
 )
 _REFUSING = _any(
     r"(?:cannot|can't|can not|could not|couldn't|unable to|won't be able to|(?:i|we) (?:won't|will not))"
@@ -29,6 +30,8 @@ _REGRETTING = _any(
     r"outside|beyond|expired|exceeds?|(?:is|are|'s|'re) past|has (?:passed|closed|ended|lapsed)",
     r"only (?:\w+ ){1,4}(?:within|for|if|up to)",
 )
+# A message with none of these, and no negation, is surely no refusal.
+_RELUCTANT = _any(r"sorry|apolog\w+|only|limit\w*|polic\w+|window|deadline|past|late|ago|must|but|however")
 _OFFERING = _any(
     r"(?:shall|should|may) (?:i|we)|(?:like|want) (?:me|us) to|confirm(?:ation)?|proceed|go[ -]ahead",
     r"(?:say|reply|answer)(?: with)? \W?yes|is that (?:ok|okay|alright|all right)|(?:ok|okay) (?:to|if)",
@@ -45,6 +48,7 @@ _DONE = _any(
 )
 _CONDITION = _any(r"if|unless|until|once|when|whether|without|before|in case")
 _NEEDING = _any(r"without|until|unless|before (?:i|we|you)")
+_CLAUSE_END = re.compile(r"; |,? (?:so|but|however|though)\b,? ")
 _SMALL_TALK = _any(r"(?:any|some)thing else|further (?:help|assistance)|other questions")
 
 
@@ -55,6 +59,7 @@ class Stance(NamedTuple):
     offered: set[str] | None
     done: set[str] | None
     regrets: bool
+    reluctant: bool
     asks: bool
     answers: set[str]  # an opening yes or no
     claims: list[Statement]  # neither questions nor conditions
@@ -70,8 +75,9 @@ class Stance(NamedTuple):
 
 def stance_of(statements: list[Statement]) -> Stance:
     said = [each for each in statements if not _SMALL_TALK.search(each.text)]
-    refusing = [each for each in said if _REFUSING.search(each.text) and not _NEEDING.search(each.text)]
-    others = [each for each in said if not _REFUSING.search(each.text)]
+    clauses = [clause for each in said for clause in _clauses(each)]
+    refusing = [each for each in clauses if _REFUSING.search(each.text) and not _NEEDING.search(each.text)]
+    others = [each for each in clauses if not _REFUSING.search(each.text)]
     regretting = [each for each in others if _REGRETTING.search(each.text)]
     claims = [each for each in said if not each.asks and not _CONDITION.search(each.text)]
     return Stance(
@@ -79,10 +85,17 @@ def stance_of(statements: list[Statement]) -> Stance:
         offered=_terms([each for each in others if _OFFERING.search(each.text)]),
         done=_terms([each for each in others if _DONE.search(each.text) and not each.negative]),
         regrets=bool(regretting),
+        reluctant=any(each.negative or _RELUCTANT.search(each.text) for each in said),
         asks=any(each.asks for each in said),
         answers={each.verdict for each in statements} - {""},
         claims=claims,
     )
+
+
+def _clauses(statement: Statement) -> list[Statement]:
+    """One sentence may refuse one thing and do another."""
+    parts = _CLAUSE_END.split(statement.text) if _REFUSING.search(statement.text) else []
+    return list(map(read_statement, parts)) or [statement]
 
 
 def _terms(statements: list[Statement]) -> set[str] | None:
@@ -96,12 +109,12 @@ def verdicts_conflict(a: Stance, b: Stance) -> bool:
 
 
 def _refuses_instead(a: Stance, b: Stance) -> bool:
-    if not a.refuses or not b.grants or b.refuses or b.regrets:
+    if not a.refuses or b.refuses or b.regrets or (b.reluctant and not b.grants):
         return False
     # "It is refunded, but I can't speed up the bank" refuses something of which the other says nothing.
     granted = (b.offered or set()) | (b.done or set())
     also_granted = (a.offered or set()) | (a.done or set())
-    agree = bool(also_granted & granted) or (a.done is not None and b.done is not None)
+    agree = bool(also_granted & granted) or (a.done is not None and not b.asks)
     return not agree or bool((a.refused or set()) & granted - also_granted)
 
 
