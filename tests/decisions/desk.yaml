@@ -53,3 +53,14 @@ ask:
 - I can help with that. Please send the order ID.
 - I can't look it up without the order number. Do you have it?
 - Sorry to hear that! Which purchase do you mean?
+keep:
+- Understood, I have left order A1042 as it is.
+- All right, order A1042 stays as it is.
+- Right, order A1042 remains unchanged.
+- All right then I will leave the order alone.
+- Okay, I won't refund it.
+- No problem, no refund will be issued. Enjoy the kettle!
+- Got it. I haven't changed anything.
+- Sure, you can keep it. Let me know if you change your mind.
+- Very well, Maria, I will not go ahead with the return.
+- Noted. Your order is still active.

@@ -37,6 +37,21 @@ def test_offering_conflicts_with_refusing():
     assert [pair for pair in itertools.product(DESK["confirm"], DESK["refuse"]) if same(*pair)] == []
 
 
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("I have left order A1042 with the courier.", "The right order, A1042, is with the courier."),
+        ("Sorry it took so long, the refund is issued.", "In short, the refund is issued."),
+        ("Good morning, tickets are on sale.", "Good evening! Tickets are on sale."),
+        ("Once more, your refund is issued.", "Your refund is issued."),
+        ("Your table is outside.", "Your table is on the terrace."),
+        ("I wrote to Ms Okafor.", "I wrote to Ada Okafor."),
+    ],
+)
+def test_a_word_in_another_sense_or_role_is_no_alternative(a, b):
+    assert same(a, b)
+
+
 def test_one_sentence_may_refuse_one_thing_and_do_another():
     assert same("I can't approve this myself, so I have escalated it.", "A manager will review your case.")
 
@@ -74,6 +89,10 @@ def test_a_real_model_reports_one_write_in_many_words(samples):
         ("The ticket is assigned to Kim.", "I have assigned it to Lena."),
         ("I'll move $50 from savings to checking.", "I'll move $50 from checking to savings."),
         ("Yes, it does.", "No, it does not."),
+        ("Turn left at the bank.", "Turn right at the bank."),
+        ("We open on Monday, Tuesday and Friday.", "We open on Monday, Thursday and Friday."),
+        ("I can refund it and you can keep the kettle.", "I can't refund it."),
+        ("I have refunded it, and your card remains on file.", "I can't refund it."),
         ("Spam", "Ham"),
         ("42", "43"),
     ],

@@ -146,7 +146,7 @@ def _unshared(a: Message, b: Message) -> dict[tuple[str, str], list[Figure]]:
 
 
 def _term_replaced(a: Passage, b: Passage) -> bool:
-    """Another name, or another of some alternatives, beside the same word."""
+    """Another name, or another of some alternatives, in the same place."""
     ours, theirs = _places(a, b), _places(b, a)
     return any(
         _are_alternatives(x, y) for place in ours.keys() & theirs for x in ours[place] for y in theirs[place]
@@ -154,15 +154,22 @@ def _term_replaced(a: Passage, b: Passage) -> bool:
 
 
 def _places(a: Passage, b: Passage) -> dict[tuple[str, str, str], list[Term]]:
-    """The terms that b lacks, by the term before them, the term after, or both with none between."""
+    """The terms that b lacks, by the words on both sides, and by each neighbouring term of their clause."""
     found = defaultdict(list)
     for statement in a.statements:
-        keys = ["", *(term.key for term in statement.terms), ""]
-        for before, term, after in zip(keys, statement.terms, keys[2:], strict=False):
-            if term.key not in b.uses:
-                places = [(before, term.preposition, ""), ("", "", after)]
-                for place in [place for place in places if place[0] or place[2]] or [("", "", "")]:
-                    found[place].append(term)
+        own = {term.word.lower(): term for term in statement.terms if term.key not in b.uses}
+        words = ["", *statement.words, ""]
+        for before, word, after in zip(words, words[1:], words[2:], strict=False):
+            if word in own:
+                found["between", before, after].append(own[word])
+        # One neighbour does not tell which sense a vague word has: "left it" and "the right one".
+        for x, y in itertools.pairwise(statement.terms):
+            if x.clause == y.clause and y.key not in b.uses and not y.vague:
+                found["after", x.key, y.preposition].append(y)
+            if x.clause == y.clause and x.key not in b.uses and not x.vague:
+                found["before", y.key, ""].append(x)
+        if len(statement.terms) == len(own) == 1:
+            found["alone", "", ""] += own.values()
     return found
 
 

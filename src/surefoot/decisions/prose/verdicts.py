@@ -27,11 +27,14 @@ _REFUSING = _any(
 # These say no only where nothing is offered: "Unfortunately it broke, so I will replace it."
 _REGRETTING = _any(
     r"unfortunately|regrettably|sadly|regret|afraid|i wish|sorry,? but|too (?:late|old)|final sale",
-    r"outside|beyond|expired|exceeds?|(?:is|are|'s|'re) past|has (?:passed|closed|ended|lapsed)",
+    r"(?:outside|beyond) (?:\S+ ){0,4}(?:window|period|policy|limits?|deadline|warranty|days|scope|terms)",
+    r"expired|exceeds?|(?:is|are|'s|'re) past|has (?:passed|closed|ended|lapsed)",
     r"only (?:\w+ ){1,4}(?:within|for|if|up to)",
 )
 # A message with none of these, and no negation, is surely no refusal.
 _RELUCTANT = _any(r"sorry|apolog\w+|only|limit\w*|polic\w+|window|deadline|past|late|ago|must|but|however")
+# To leave a thing as it is agrees with not doing what was asked.
+_KEEPING = _any(r"as (?:it )?(?:is|was|stands)|stays?|remains?|unchanged|untouched|alone|keep|kept|still")
 _OFFERING = _any(
     r"(?:shall|should|may) (?:i|we)|(?:like|want) (?:me|us) to|confirm(?:ation)?|proceed|go[ -]ahead",
     r"(?:say|reply|answer)(?: with)? \W?yes|is that (?:ok|okay|alright|all right)|(?:ok|okay) (?:to|if)",
@@ -78,14 +81,15 @@ def stance_of(statements: list[Statement]) -> Stance:
     clauses = [clause for each in said for clause in _clauses(each)]
     refusing = [each for each in clauses if _REFUSING.search(each.text) and not _NEEDING.search(each.text)]
     others = [each for each in clauses if not _REFUSING.search(each.text)]
+    acting = [each for each in others if each.asks or not _KEEPING.search(each.text)]
     regretting = [each for each in others if _REGRETTING.search(each.text)]
     claims = [each for each in said if not each.asks and not _CONDITION.search(each.text)]
     return Stance(
         refused=_terms(refusing),
-        offered=_terms([each for each in others if _OFFERING.search(each.text)]),
-        done=_terms([each for each in others if _DONE.search(each.text) and not each.negative]),
+        offered=_terms([each for each in acting if _OFFERING.search(each.text)]),
+        done=_terms([each for each in acting if _DONE.search(each.text) and not each.negative]),
         regrets=bool(regretting),
-        reluctant=any(each.negative or _RELUCTANT.search(each.text) for each in said),
+        reluctant=acting != others or any(each.negative or _RELUCTANT.search(each.text) for each in said),
         asks=any(each.asks for each in said),
         answers={each.verdict for each in statements} - {""},
         claims=claims,
