@@ -264,8 +264,8 @@ class Settings(BaseSettings):
     """What turns texts into vectors: the name or folder of a sentence-transformers model; your own
     function from a list of texts to their vectors, or its name as `module:function`; or `litellm:MODEL`,
     for an embedding model in `models` or one that LiteLLM knows. With `litellm:`, texts from conversations
-    go to that provider, not to `upstream`, and may cost money that no budget here counts. Similarity
-    thresholds were chosen for all-MiniLM-L6-v2, and may not suit another model."""
+    go to that provider, not to `upstream`, and may cost money that no budget here counts. A model
+    that scores unrelated texts high is centred, so that similarity thresholds keep their meaning."""
     retention_days: float | None = Field(None, gt=0, allow_inf_nan=False)
     """Running processes prune the content of runs that have been idle this long. Outcomes are kept."""
     spool_mb: float = Field(256.0, gt=0, allow_inf_nan=False)

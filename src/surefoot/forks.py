@@ -1,13 +1,11 @@
 """What a forked child must not inherit."""
 
 import os
-import sys
 import threading
 import weakref
 from typing import Any
 
 _locks: weakref.WeakSet[Any] = weakref.WeakSet()
-_inherited_modules: frozenset[str] = frozenset()
 
 
 def lock() -> "threading.RLock":
@@ -17,14 +15,7 @@ def lock() -> "threading.RLock":
     return made
 
 
-def inherited(module: str) -> bool:
-    """Whether a library was loaded before this process was forked, and so lacks any threads that it began."""
-    return module in _inherited_modules
-
-
 def _in_child() -> None:
-    global _inherited_modules
-    _inherited_modules = frozenset(sys.modules)
     for each in _locks:
         each._at_fork_reinit()  # as `logging` does with its own
 

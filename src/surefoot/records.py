@@ -199,7 +199,7 @@ class Run:
     error: str | None = None
     outcome: Outcome | None = None
     ambiguous: bool = False  # its history also fitted a run of another arm
-    degraded: bool = False  # its pinned text could not be read
+    degraded: bool = False  # a failure may have cost it some injected text
     # Stated by whoever ran it. Where one is None, it is worked out from the steps.
     model: str | None = None
     answer: str | None = None

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from surefoot.config import load_settings
+from surefoot.embeddings import calibration
 from surefoot.embeddings import embedder as embedding
 from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import ModelError
@@ -114,7 +115,15 @@ class TestFunction:
         seen = []
         embedder = embedder_for(lambda texts: seen.extend(texts) or count_words(texts))
         first, second = embedder.embed(["a", "b", "a"]), embedder.embed(["b", "c"])
-        assert (seen, first[1].tolist()) == (["a", "b", "c"], second[0].tolist())
+        assert (seen, first[1].tolist()) == ([*calibration.TEXTS, "a", "b", "c"], second[0].tolist())
+
+    def test_one_that_scores_everything_high_is_centred(self, open_surefoot, rule):
+        def crowded(texts):
+            return np.array(count_words(texts)) + 2
+
+        sf = open_surefoot(embedder=crowded)
+        assert (is_guided(sf), is_guided(sf, "What time is it?")) == (True, False)
+        assert embedder_for(crowded).name.endswith("#centred")
 
     def test_an_experiment_can_record_it(self):
         settings = load_settings(embedder=count_words)
@@ -124,13 +133,13 @@ class TestFunction:
         ("function", "message"),
         [
             (lambda texts: 1 / 0, "failed: ZeroDivisionError"),
-            (lambda texts: None, "returned None for 1 text"),
+            (lambda texts: None, "returned None for 32 texts"),
             (lambda texts: [0.1, 0.2], r"shape \(2,\)"),
-            (lambda texts: [[1.0], [2.0]], r"shape \(2, 1\) for 1 text"),
+            (lambda texts: [[1.0], [2.0]], r"shape \(2, 1\) for 32 texts"),
             (lambda texts: texts, "not a table of numbers"),
             (lambda texts: {"data": []}, "a dict that is not a table"),
-            (lambda texts: [[0.0, 0.0]], "all zeros or not finite"),
-            (lambda texts: [[1.0, float("nan")]], "all zeros or not finite"),
+            (lambda texts: [[0.0, 0.0]] * len(texts), "all zeros or not finite"),
+            (lambda texts: [[1.0, float("nan")]] * len(texts), "all zeros or not finite"),
         ],
     )
     def test_a_bad_one_is_named_and_costs_only_the_guidelines(
@@ -142,7 +151,7 @@ class TestFunction:
         assert re.search(message, caplog.text)
 
     def test_its_vectors_keep_one_length(self):
-        embedder = embedder_for(lambda texts: [[1.0] * len(texts[0])])
+        embedder = embedder_for(lambda texts: [[1.0] * (3 if texts == ["abc"] else 2)] * len(texts))
         embedder.embed(["ab"])
         with pytest.raises(ModelError, match="length 3, not 2 as before"):
             embedder.embed(["abc"])
@@ -169,17 +178,18 @@ class TestLiteLLM:
         monkeypatch.setenv("OPENAI_API_BASE", endpoint.url)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
         assert embedder_for("litellm:openai/other").embed(["a"]).shape == (1, 256)
-        assert [body["model"] for *_, body in endpoint.seen] == ["other"]
+        assert [body["model"] for *_, body in endpoint.seen] == ["other"] * 2
 
     def test_many_texts_go_in_batches_and_come_back_in_order(self, endpoint):
         texts = ["", *(f"text {number}" for number in range(69))]
         assert np.array_equal(embedder_for().embed(texts), embedder_for(count_words).embed(texts))
-        assert [len(body["input"]) for *_, body in endpoint.seen] == [32, 32, 6]
+        assert [len(body["input"]) for *_, body in endpoint.seen] == [len(calibration.TEXTS), 32, 32, 6]
 
     def test_a_provider_that_fails_is_left_alone_and_its_key_is_not_logged(
         self, endpoint, rule, open_surefoot, caplog
     ):
-        endpoint.status, sf = 401, open_surefoot()
+        endpoint.status = 401
+        sf = open_surefoot()
         assert [is_guided(sf, f"refund my order {number}") for number in (1, 2)] == [False, False]
         assert len(endpoint.seen) == 1
         assert "Calling the embedding model 'words' failed" in caplog.text

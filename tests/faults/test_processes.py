@@ -70,16 +70,15 @@ def test_workers_forked_from_a_busy_parent_record_and_get_guidelines(start, add_
     process = start("""
         import multiprocessing, threading
         from surefoot.embeddings.embedder import shared_embedder
-        from surefoot.guidelines import retrieval as library
+        from surefoot.guidelines import searches
 
-        library.DEADLINE_SECONDS = 100  # so that only a hang fails this, however busy the machine
+        searches.STALLED_SECONDS = 100  # so that only a hang fails this, however busy the machine
         sf = surefoot.Surefoot()
 
         def work(name):
             attempt(sf, name, "I would like my money back for this order,")
 
         work("parent")
-        assert "chromadb" in sys.modules
         pipeline, held, forked = sf._pipeline, threading.Event(), threading.Event()
 
         def hold_every_lock():

@@ -159,7 +159,8 @@ def test_nothing_is_sent_that_could_not_be_pinned(sf, model, rule, data, recorde
         asker(sf, model)(user(REFUND))
     assert model.seen == [[user(REFUND)]]
     assert "pinning" in caplog.text
-    assert len(recorded(sf)[0].steps) == 1
+    [found] = recorded(sf)
+    assert (len(found.steps), found.run.degraded) == (1, True)
 
 
 @pytest.mark.sqlite

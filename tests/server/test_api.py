@@ -1,5 +1,4 @@
 import signal
-import threading
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -123,18 +122,3 @@ def test_a_slow_store_holds_up_neither_a_scrape_nor_a_call(proxy, store):
 def test_the_report_is_served_with_functions_that_do_not_pickle(serve):
     proxy = serve(embedder=lambda texts: [[1.0]] * len(texts), steady={"functions": [lambda *_: None]})
     assert proxy.get("/api/report").status_code == 200
-
-
-def test_a_slow_embedder_delays_readiness_and_no_unguided_call(serve, add_guideline, monkeypatch):
-    add_guideline("Check the order.", "I want a refund")
-    release = threading.Event()
-    monkeypatch.setattr("surefoot.guidelines.retrieval.Library._matches", lambda *_: release.wait(60) and [])
-    proxy = serve()
-    guided = threading.Thread(target=proxy.post, args=[PATHS["chat"]], kwargs={"json": body_for("chat")})
-    guided.start()
-    eventually(proxy.runs)
-    assert proxy.post(PATHS["chat"], json=body_for("chat"), headers={"x-surefoot-arm": "control"}).is_success
-    assert (proxy.get("/healthz").status_code, guided.is_alive()) == (503, True)
-    release.set()
-    guided.join()
-    wait_until_ready(proxy.url, 120)  # the real embedder loads next

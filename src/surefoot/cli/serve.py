@@ -41,6 +41,7 @@ def serve(
     if pipeline.tracing:
         export_over_otlp()
     server = Server(pipeline)
+    pipeline.warm(fully=True)
 
     def announce() -> None:
         # Calls wait while the collector walks imported modules, or bodies that are about to be freed.

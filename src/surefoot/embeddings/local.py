@@ -6,17 +6,29 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from surefoot.config import EmbedFunction
+from surefoot.config import DEFAULT_EMBEDDER, EmbedFunction
 from surefoot.errors import ModelError
+
+_WEIGHTS = ("*.safetensors", "*.bin")
+_DEFAULT_FILES = ["*.json", "model.safetensors"]
+
+
+def is_downloaded(name: str) -> bool:
+    with suppress(Exception):
+        return any(any(_folder(name).glob(pattern)) for pattern in _WEIGHTS)
+    return False
 
 
 def load(name: str) -> EmbedFunction:
     """The model with that name or in that folder, downloaded if need be. Raises ModelError."""
     with suppress(Exception):  # any other kind of model, or one that is not downloaded yet
-        from surefoot.embeddings.bert import Bert
-
-        return Bert(_folder(name))
+        return _on_onnx(name)
     try:
+        if name == DEFAULT_EMBEDDER:
+            from huggingface_hub import snapshot_download
+
+            snapshot_download(name, cache_dir=_cache(), allow_patterns=_DEFAULT_FILES)
+            return _on_onnx(name)
         from sentence_transformers import SentenceTransformer
 
         try:
@@ -32,13 +44,25 @@ def load(name: str) -> EmbedFunction:
     return partial(model.encode, show_progress_bar=False)
 
 
+def _on_onnx(name: str) -> EmbedFunction:
+    folder = _folder(name)
+    from surefoot.embeddings.bert import Bert
+
+    # Only that model's accuracy in 8 bits has been measured.
+    return Bert(folder, quantised=name == DEFAULT_EMBEDDER)
+
+
+def _cache() -> str | None:
+    return os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+
+
 def _folder(name: str) -> Path:
     from huggingface_hub import try_to_load_from_cache
 
     if Path(name).is_dir():
         return Path(name)
-    cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
-    if not isinstance(found := try_to_load_from_cache(name, "modules.json", cache), str):
+    repository = name if "/" in name else f"sentence-transformers/{name}"
+    if not isinstance(found := try_to_load_from_cache(repository, "config.json", _cache()), str):
         raise FileNotFoundError(name)
     return Path(found).parent
 

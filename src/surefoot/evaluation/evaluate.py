@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from surefoot import terminal
+from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import InputError, ModelError, StoreError
 from surefoot.evaluation import experiment
 from surefoot.evaluation.arms import Arm
@@ -21,7 +22,7 @@ from surefoot.evaluation.graders import Answer, GraderError, Services
 from surefoot.evaluation.pool import run_jobs
 from surefoot.evaluation.tasks import Task, TaskSet, split_name
 from surefoot.evaluation.workspace import StartingState, Workspace
-from surefoot.guidelines.retrieval import FIRST_LOAD_SECONDS, Library
+from surefoot.guidelines.retrieval import Library
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.evaluated import Evaluated, evaluated
 from surefoot.pipeline.runs import Conditions, Labels
@@ -202,8 +203,9 @@ class Runner:
         library = Library(settings, self._store, frozen=guidelines if guided else [])
         stack.callback(library.close)
         # Or loading the embedder would count as the first guided run's time, and its failure as no effect.
-        if warming := library.warm():
-            warming.result(FIRST_LOAD_SECONDS * 5)
+        library.warm().result()
+        if guided and settings.steady.vote != "off":
+            shared_embedder(settings.embedder).embed(["A vote may compare texts."])
         isolated = len(arms) == 2 and arms[0].agent() == arms[1].agent() and guided == ["guided"]
         return {
             arm.name: Conditions(library, revision, arm.guidelines, arm.model, self._options.probe, isolated)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
@@ -14,7 +13,6 @@ from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
-from surefoot.background import Workers
 from surefoot.config import Settings
 from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import ModelError
@@ -23,6 +21,7 @@ from surefoot.guidelines.duplicates import Likeness
 from surefoot.guidelines.index import FallbackIndex
 from surefoot.guidelines.matching import fill_vectors, match_score
 from surefoot.guidelines.prompt import block, estimated_tokens
+from surefoot.guidelines.searches import Searches
 from surefoot.records import ANY_STEP, OPENING, Guideline, Injection, Situation
 from surefoot.store import Store
 from surefoot.telemetry.monitoring import Counters
@@ -31,9 +30,7 @@ if TYPE_CHECKING:
     from surefoot.embeddings.embedder import Vectors
     from surefoot.guidelines.shared_index import SharedIndex
 
-# The longest that an agent waits for guidelines: while the embedder first loads, and after that.
-FIRST_LOAD_SECONDS = 120.0
-DEADLINE_SECONDS = 5.0
+_EVAL_SECONDS = 600.0
 _NEAREST = 64
 _RUNNERS_UP = 4
 _CACHED_SITUATIONS = 4096
@@ -79,12 +76,10 @@ class Library:
         self._store = store
         self._likeness = Likeness(settings)
         self._embedder = shared_embedder(settings.embedder)
-        self._worker = Workers("surefoot-retrieve", threads=1, waiting=1000)
+        self._searches = Searches(self._embedder)
         self._revision = -1
         self._partitions: dict[Partition, dict[str, Guideline]] = {}
         self._known: dict[str, Guideline] = {}  # those since retired too, which may still be pinned
-        self._first_load_by: float | None = None
-        self._overdue: tuple[int, Future[None]] | None = None  # a process, and the end of its backlog
         self._start_index()
 
     def could_apply(self, query: Query) -> bool:
@@ -93,23 +88,11 @@ class Library:
 
     def select(self, query: Query) -> list[Guideline]:
         """The nearest guidelines that match this step and fit the caps. Raises if that takes too long."""
-        if self._overdue and self._overdue[0] == os.getpid() and not self._overdue[1].done():
-            raise ModelError("An earlier retrieval of guidelines has not ended.")
-        future = self._worker.submit(partial(self._select, query))
-        if future is None:
-            raise ModelError("Too many steps are waiting for guidelines.")
-        try:
-            if not wait([future], DEADLINE_SECONDS).done:
-                wait([future], (self._first_load_by or 0) - time.monotonic())
-            return future.result(0)
-        except TimeoutError:
-            future.cancel()
-            # Not a timed cooldown: no other step waits for the worker until it is heard from again.
-            if backlog := self._worker.submit(lambda: None):
-                self._overdue = os.getpid(), backlog
-            raise ModelError("Retrieving guidelines took too long.") from None
+        if self._frozen is not None:  # an eval is no live traffic, and must measure its guidelines
+            return self._searches.submit(partial(self._select, query)).result(_EVAL_SECONDS)
+        return self._searches.run(partial(self._select, query), query.situation)
 
-    def warm(self) -> Future[None] | None:
+    def warm(self) -> Future[None]:
         """Load the embedder and build the index ahead of the first request, if there are guidelines."""
 
         def load() -> None:
@@ -117,14 +100,14 @@ class Library:
             for partition in self._partitions:
                 self._matches(partition, "warming up")
 
-        return self._worker.submit(load)
+        return self._searches.submit(load)
 
     def forget(self) -> None:
         """The store is another one now, whose revisions count afresh."""
         self._revision = -1
 
     def close(self) -> None:
-        if not self._worker.drain(DEADLINE_SECONDS) and self._index and self._pid == os.getpid():
+        if self._searches.drain() and self._index and self._pid == os.getpid():
             self._index.close()
             self._start_index()
 
@@ -195,9 +178,7 @@ class Library:
         if self._pid != os.getpid():
             self._start_index()
         if (partition, situation) not in self._cache:
-            self._first_load_by = self._first_load_by or time.monotonic() + FIRST_LOAD_SECONDS
             self._cache[partition, situation] = self._search(partition, situation)
-            self._first_load_by = time.monotonic()
         return self._cache[partition, situation]
 
     def _search(self, partition: Partition, situation: str) -> list[Match]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import wait
 from contextvars import copy_context
 from functools import partial
 from typing import TypeVar
 
 from surefoot.background import Workers
-from surefoot.config import Settings
+from surefoot.config import CustomEmbedder, Settings
 from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import StoreError
 from surefoot.guidelines.retrieval import Library
@@ -38,6 +38,9 @@ T = TypeVar("T")
 
 FLUSH_SECONDS = 10.0
 _WARMED_TEXTS = 2000
+# How long a process may take to get ready, with a model of ours and with the user's own function.
+_WARM_SECONDS = 60.0
+_WARM_FUNCTION_SECONDS = 5.0
 # Runs and conversations held in memory. Older ones are found through the store, which a replica asks first
 # in any case.
 _REMEMBERED = 10_000
@@ -61,7 +64,7 @@ class Pipeline:
         self.runs = LiveRuns(settings, self.store, self.writer, self.library, self.counters, remembered)
         self.conversations = Conversations(remembered)
         # Async calls wait for their guidelines here. The host's own executor is not ours to fill.
-        self._waiters = Workers("surefoot-guide", threads=256, waiting=0)
+        self._waiters = Workers("surefoot-guide", threads=256, waiting=100_000)
         self._store_waiters = Workers("surefoot-share", threads=256, waiting=100_000)
         prober = Prober(settings, Budget(settings.probe, self.store.ledger, live=True))
         self.backoff = prober.budget.backoff  # told when the agent is refused with 429, so that we make way
@@ -73,7 +76,7 @@ class Pipeline:
         # The four stages of a call, in order.
         tracker = SharedTracker if self.shared else Tracker
         self._tracker = tracker(settings, self.store, self.runs, self.conversations, self.counters)
-        self._injector = Injector(self.store, self.learning, self.counters, self._waiters)
+        self._injector = Injector(self.store, self.runs, self.learning, self.counters, self._waiters)
         self._steadying = Steadying(self.checker, prober, self.counters)
         self._recorder = Recorder(
             settings,
@@ -100,6 +103,8 @@ class Pipeline:
         with self.counters.guard("placing"), self.store.database.urgently():
             call = self._tracker.track(request, caller, agent, marked_retry=marked_retry)
             return Exchange(call, self._injector, self._steadying, self._recorder, self.counters)
+        if isinstance(caller, Run) and self.runs.conditions_of(caller).guided and caller.revision:
+            self.runs.degrade(caller, "placing")
         return None
 
     def guide(self, request: Request, run: Run) -> tuple[Injection, ...]:
@@ -141,21 +146,33 @@ class Pipeline:
         with self.counters.guard("upkeep"):
             self.learning.note_outcome(run.id)
 
-    def warm(self) -> Future[None] | None:
-        """Do ahead of the first request what it would otherwise wait for, if there are guidelines."""
+    def warm(self, *, fully: bool = False) -> None:
+        """Load what guidelines and votes need, since no call waits for that. A download is only begun.
+
+        `fully` is for a server, which should also be ready for guidelines that are yet to come.
+        """
+        embedder = shared_embedder(self.settings.embedder)
 
         def load() -> None:
             with self.counters.guard("retrieval"):
-                if loading := self.library.warm():
+                if loading := embedder.load():
                     loading.result()
+                self.library.warm().result()
                 # Choosing among guidelines that favour no decision compares their texts.
-                texts = [
-                    each.text for each in self.store.guidelines.all(status="active") if not each.decision
-                ]
-                for text in texts[:_WARMED_TEXTS]:
-                    shared_embedder(self.settings.embedder).embed([text])
+                active = self.store.guidelines.all(status="active") if fully else ()
+                embedder.embed([each.text for each in active if not each.decision][:_WARMED_TEXTS])
 
-        return self._waiters.submit(load)
+        needed = self.settings.steady.vote != "off"
+        with self.counters.guard("store"):
+            needed = needed or self.store.guidelines.any_active()
+        # A hosted model is not called, and none is downloaded, on the mere chance of a guideline.
+        if not (needed or (fully and not isinstance(self.settings.embedder, CustomEmbedder))):
+            return
+        if embedder.needs_download():
+            if needed:
+                self._waiters.submit(load)
+        elif warming := self._waiters.submit(load):
+            wait([warming], _WARM_FUNCTION_SECONDS if embedder.is_function else _WARM_SECONDS)
 
     def flush(self) -> bool:
         """Put all that is recorded so far on disk. False if the store does not take it in time."""

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from surefoot.background import Workers
+from surefoot.embeddings.embedder import without_loading
 from surefoot.pipeline.tracking import TrackedCall
 from surefoot.probing.prober import Prober
 from surefoot.protocols import PROTOCOLS
@@ -99,7 +100,7 @@ class Drawing(Generic[T]):
         first, response = await sender.ahold(first)
         steadier = self._begin(first, response)
         with self._counters.guard("steadying"):
-            # Comparing may load the embedder, a pin waits for the store, and a user's check may be slow.
+            # Comparing runs the embedder, a pin waits for the store, and a user's check may be slow.
             while order := await in_thread(self._shared.workers, partial(self._next, steadier)):
                 body = self._body(order.advice)
                 tasks = [asyncio.ensure_future(sender.adraw(body)) for _ in range(order.samples)]
@@ -149,6 +150,7 @@ class Drawing(Generic[T]):
         self._steadier = Steadier(self._request, checker, self._shared.prober.comparer, Draw(first, response))
         return self._steadier
 
+    @without_loading()
     def _next(self, steadier: Steadier[T]) -> Order | None:
         """What to draw next. Once there is nothing, the chosen reply is ready to be handed over."""
         if (order := steadier.next()) and time.monotonic() < self._deadline:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -59,7 +60,7 @@ class Exchange:
             if waiting := self._injector.waiters.submit(partial(self._inject, query)):
                 await asyncio.wrap_future(waiting)
             else:
-                self._counters.warn("injections_skipped", "queue_full")
+                self._injector.runs.degrade(self.run, "queue_full")
         result = await sender.asend(self._body())
         drawing: Drawing[T] | None = self._begin_drawing()
         return await drawing.arun(result, sender) if drawing else result
@@ -88,6 +89,10 @@ class Exchange:
             self._recorder.record(
                 tip, step, provider if self._call.conditions.probed else None, self.trace_parent
             )
+
+    def injecting(self) -> AbstractContextManager[None]:
+        """Guards a block that puts the chosen text into the request."""
+        return self._injector.runs.guard(self.run, "injecting")
 
     def share(self) -> None:
         """After `finish`: where replicas share the store, wait until they can see the step."""
@@ -120,7 +125,7 @@ class Exchange:
     def _body(self) -> Json | None:
         """The caller's request with the injected text, or None where the original should go."""
         if self._tip.injections:
-            with self._counters.guard("injecting"):
+            with self.injecting():
                 return self.protocol.body(self.request, self._tip.injections)
         return None
 

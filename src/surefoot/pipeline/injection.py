@@ -6,6 +6,7 @@ from surefoot.background import Workers
 from surefoot.guidelines.prompt import as_injected
 from surefoot.guidelines.retrieval import Query
 from surefoot.learning.background import BackgroundLearning
+from surefoot.pipeline.runs import LiveRuns
 from surefoot.pipeline.tracking import TrackedCall, as_injections
 from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.tools import declared_tools
@@ -17,6 +18,7 @@ from surefoot.telemetry.monitoring import Counters
 @dataclass
 class Injector:
     store: Store
+    runs: LiveRuns
     learning: BackgroundLearning
     counters: Counters
     waiters: Workers  # where async calls wait for `inject`
@@ -28,7 +30,7 @@ class Injector:
         concerned = conditions.guided or (run.arm == CONTROL and _is_evidence(call))
         if not concerned or run.revision == 0 or position.settled or history.newest is None:
             return None
-        with self.counters.guard("retrieval"):
+        with self.runs.guard(run, "retrieval"):
             query = Query(
                 agent=call.sub_agent or run.agent,
                 model=request.model,
@@ -51,7 +53,7 @@ class Injector:
         """The text to add, once it is on disk. Nothing if that fails."""
         run, history = call.position.run, call.history
         pins = []
-        with self.counters.guard("retrieval"):
+        with self.runs.guard(run, "retrieval"):
             selected = call.conditions.library.select(query)
             if _is_evidence(call):
                 self.learning.note_matches(run, selected)
@@ -61,7 +63,7 @@ class Injector:
                 placed.setdefault(guideline.placement if history.is_opening else "step", []).append(guideline)
             pins = [_pin(call, where, chosen) for where, chosen in placed.items()]
         if pins:
-            with self.counters.guard("pinning"):
+            with self.runs.guard(run, "pinning"):
                 # Within a provider's conversation, the same words twice have the same anchor.
                 given = {added.text for added in call.position.injections}
                 pins = [pin for pin in self.store.pins.commit(replace(run), pins) if pin.text not in given]

@@ -67,8 +67,7 @@ class Recorder:
             tip.saved = self.store.database.reachable and self.writer.flush(self.settings.store.timeout)
             at_stake = tip.injections or not tip.named  # its text, or its run and so its arm
             if at_stake and not tip.saved and not tip.run.degraded:
-                self.counters.warn("degraded", "step_not_shared")
-                self.runs.change(tip.run, degraded=True)
+                self.runs.degrade(tip.run, "step_not_shared")
 
     def drain(self, deadline: float) -> None:
         self.probes.drain(deadline)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
@@ -81,7 +82,7 @@ class LiveRuns:
         self._recent = FIFOCache[str, Run](size)
         self._guessed = FIFOCache[str, None](size)  # ids that the store could not be asked about
         self.conditions: dict[str, Conditions] = {}  # of the runs that an eval has under way
-        self._switch = Switch()
+        self._switch: Switch | None = None
         self._lock = forks.lock()
 
     def open(self, labels: Labels) -> Run:
@@ -139,13 +140,28 @@ class LiveRuns:
             setattr(run, name, value)
         self._writer.put(RunChange(run.id, values))
 
+    def degrade(self, run: Run, reason: str, **details: str) -> None:
+        """Mark a run that may lack text that it should have had, so that reports can say so."""
+        self._counters.warn("degraded", reason, 1, **details)
+        if not run.degraded:
+            self.change(run, degraded=True)
+
+    @contextmanager
+    def guard(self, run: Run, part: str) -> Iterator[None]:
+        """As `Counters.guard`, for a block whose failure costs a guided run its guidelines."""
+        try:
+            yield
+        except Exception as error:
+            self._counters.failed(part, error)
+            if self.conditions_of(run).guided:
+                self.degrade(run, part)
+
     def _guess(self, run_id: str, labels: Labels) -> Run:
         """Another replica may have begun the run. Its arm is this one, unless the switch has moved since."""
         run = self._begin(run_id, labels)
         with self._lock:
             self._guessed[run_id] = None
-        self._counters.warn("degraded", "run_unreadable")
-        self.change(run, degraded=True)
+        self.degrade(run, "run_unreadable")
         return run
 
     def _confirm(self, run_id: str) -> None:
@@ -159,7 +175,7 @@ class LiveRuns:
     def _begin(self, run_id: str, labels: Labels) -> Run:
         with self._counters.guard("store"):
             self._switch = self._store.switch.read()
-        switch, defaults = self._switch, self._settings.inject
+        switch, defaults = self._switch or Switch(), self._settings.inject
         run = Run(
             run_id,
             task=labels.task,
@@ -179,6 +195,8 @@ class LiveRuns:
         with self._lock:
             if (first := self._remember(run)) is run:
                 self._writer.put(replace(run))
+        if self._switch is None and self.conditions_of(first).guided:
+            self.degrade(first, "guidelines_unreadable")
         return first
 
     def _remember(self, run: Run) -> Run:

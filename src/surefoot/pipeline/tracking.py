@@ -123,8 +123,7 @@ class Tracker:
         return Position(run, found[0].id, found[1]) if found and run else None
 
     def _degraded(self, position: Position, **details: str) -> Position:
-        self.counters.warn("degraded", "pins_unreadable", 1, **details)
-        self.runs.change(position.run, degraded=True)
+        self.runs.degrade(position.run, "pins_unreadable", **details)
         return replace(position, settled=True)
 
     def _fits(self, labels: Labels, run: Run) -> bool:

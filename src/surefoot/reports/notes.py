@@ -69,7 +69,7 @@ def _sample_notes(report: Report) -> dict[str, str]:
         )
     if degraded := sum(arm.degraded for arm in arms.values()):
         notes["degraded_runs"] = (
-            f"Injected text could not be read for {counted(degraded, 'run')}. Such runs stay in their arm, "
+            f"Guidelines could not be given to {counted(degraded, 'run')}. Such runs stay in their arm, "
             "which dilutes any effect. The agent's log has the cause."
         )
     if len(arms) > 2 and report.comparison is None:

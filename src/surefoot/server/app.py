@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from aiohttp import web
@@ -63,7 +63,6 @@ class Server:
         self._forwarder: Forwarder = (
             Relay(settings) if settings.upstream else ModelList(settings, self._model_of)
         )
-        self._warming: Future[None] | None = None
         self._runner: web.AppRunner | None = None
 
         self.worker = Worker(settings)
@@ -94,8 +93,7 @@ class Server:
     async def start(self) -> None:
         """Raises InputError where the address cannot be had."""
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_WAITING_THREADS, "surefoot-wait"))
-        with self.pipeline.counters.guard("store"):
-            self.pipeline.store.database.open()
+        await asyncio.to_thread(self.pipeline.warm)
         price_table()
         await self._forwarder.open()
         self._runner = web.AppRunner(
@@ -118,7 +116,6 @@ class Server:
                 f"Cannot listen on {self.host}:{self.port}: {error.strerror}. Try another --port."
             ) from None
         self.port = self._runner.addresses[0][1]
-        self._warming = self.pipeline.warm()
 
     async def stop(self) -> None:
         """Take no new call, let the open ones finish, and put their steps on disk."""
@@ -154,8 +151,6 @@ class Server:
         return response
 
     async def _health(self, request: web.Request) -> web.Response:
-        if self._warming is not None and not self._warming.done():
-            return json_response({"status": "starting"}, 503)
         return json_response({"status": "ok"})
 
     def _model_of(self, response_id: str) -> str | None:

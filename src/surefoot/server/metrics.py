@@ -43,7 +43,7 @@ _COUNTERS = {
     "spooled": ("", "Records set aside on disk while the store could not take them."),
     "pruned": ("", "Runs that this process pruned for their age."),
     "dropped": ("reason", "Records that were lost."),
-    "degraded": ("reason", "Calls whose pinned text could not be read."),
+    "degraded": ("reason", "Calls that may have gone without their guidelines or pinned text."),
     "ambiguous": ("", "Runs whose history also fitted a run of another arm."),
     "failures": ("part", "Failures of Surefoot's own that did not reach the agent."),
     "refused": ("reason", "Requests that Surefoot answered with an error of its own."),

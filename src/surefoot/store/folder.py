@@ -17,12 +17,15 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DatabaseError, DataError, IntegrityError
 
 from surefoot import forks
+from surefoot.background import Cooldown
 from surefoot.errors import StoreError
 from surefoot.records import Json
 from surefoot.store.database import ENGINE_OPTIONS, Database
 
 _OURS = ("surefoot.db", "spool")  # how the names of Surefoot's own entries begin
 _FORK_SECONDS = 5.0
+# A write waits behind this process's others for as long as one of them began this lately.
+_OWN_WRITE_SECONDS = 5.0
 
 _connecting = forks.lock()
 _open: weakref.WeakKeyDictionary[Pool, Sized] = weakref.WeakKeyDictionary()
@@ -35,6 +38,7 @@ class DataFolder(Database):
         self.path = folder / "surefoot.db"
         self.on_replaced: Callable[[], object] = lambda: None
         self._file: int | None = None
+        self._patience = Cooldown()
         self._connections: Sized = ()
         self._log_files: dict[str, int | None] = {}
         super().__init__(folder, str(self.path))
@@ -105,17 +109,28 @@ class DataFolder(Database):
         self, engine: Engine, wait: float, durable: bool, about: Collection[str] | None
     ) -> Iterator[Connection]:
         file = self._file
-        # Queueing here is fair and prompt, where SQLite's own waiting is polling.
-        with self._holding(self._writing, wait), self._connection(engine) as connection:
+        with self._turn(wait), self._connection(engine) as connection:
             driver: Any = connection.connection.driver_connection
             driver.execute(f"PRAGMA busy_timeout = {int(wait * 1000)}")
             driver.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             # Taking the lock at once: a transaction that upgrades from reading fails without waiting.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self._patience.start(_OWN_WRITE_SECONDS)
             yield connection
             connection.commit()
         if _inode(self.name) != file:
             raise StoreError(f"The store {self.name} was deleted or replaced during a write. Try again.")
+
+    @contextmanager
+    def _turn(self, wait: float) -> Iterator[None]:
+        """Fair and prompt, where SQLite's own waiting is polling. A queue that moves is waited out."""
+        while not self._writing.acquire(timeout=wait):
+            if not self._patience.seconds_left:
+                raise StoreError(f"The store {self.name} is busy. Try again.")
+        try:
+            yield
+        finally:
+            self._writing.release()
 
     def _use_write_ahead_log(self, driver: sqlite3.Connection, _: object) -> None:
         # Processes that create one store together get "locked" here, without the usual waiting.

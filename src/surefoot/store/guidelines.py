@@ -37,6 +37,9 @@ class Guidelines(Queries):
             true() if status is None else guidelines.c.status == status,
         )
 
+    def any_active(self) -> bool:
+        return bool(self._scalar(select(guidelines.c.id).where(guidelines.c.status == "active").limit(1)))
+
     def briefs(self) -> list[Guideline]:
         """Every guideline without its situations, which are most of the bytes. Not for saving."""
         return list(map(brief, self._rows(select(guidelines))))

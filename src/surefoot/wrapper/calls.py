@@ -133,7 +133,7 @@ class _Call:
     def send(self, body: Json | None) -> Result:
         arguments = dict(self._arguments)
         if body is not None:
-            with self._pipeline.counters.guard("injecting"):
+            with self._exchange.injecting():
                 arguments |= self._conversation(body)
         return Result(self._invoke(arguments))
 

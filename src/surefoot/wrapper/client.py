@@ -44,8 +44,7 @@ class Surefoot:
         self._pipeline = Pipeline(load_settings(data=data, **settings))
         self._litellm: dict[str, tuple[Function, Function]] = {}
         self._instrumentation: Instrumentation | None = None
-        with self._pipeline.counters.guard("store"):
-            self._pipeline.store.database.open()
+        self._pipeline.warm()
         _pipelines.add(self._pipeline)
 
     def completion(self, *args: Any, **kwargs: Any) -> Any:
