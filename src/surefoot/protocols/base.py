@@ -144,6 +144,10 @@ class Protocol(ABC):
         """An event as it would be without `with_usage`: itself if it has no counts, None if nothing else."""
         return event
 
+    def is_usage_alone(self, event: Json) -> bool:
+        """Whether an event is the one that `with_usage` adds, as against one that comes unasked."""
+        return False
+
     def accepts_system(self, system: Any) -> bool:
         """Whether a value read from a file can stand as `Request.system`."""
         return True

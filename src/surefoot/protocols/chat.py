@@ -161,6 +161,9 @@ class _Chat(Protocol):
                 return {name: value for name, value in event.items() if name != "usage"}
         return None
 
+    def is_usage_alone(self, event: Json) -> bool:
+        return bool(event.get("usage")) and not event.get("choices")
+
     def accepts_system(self, system: Any) -> bool:
         return system is None or as_objects(system) == system
 

@@ -24,6 +24,8 @@ _CONTROLS = re.compile(
     r"(aws|azure|vertex|litellm|mock)_.*|.*(headers|timeout|retries|fallbacks|callbacks?)"
     r"|client|metadata|cache|caching|no-log|extra_query|organization|deployment_id|model_list|shared_session"
 )
+# By this header, the OpenAI SDK's `with_raw_response` asks its own method for the HTTP response.
+RAW_HEADER = "X-Stainless-Raw-Response"
 _SHARED_BYTES = 2**15
 _parse_cached = lru_cache(512)(jsonio.loads_exactly)
 
@@ -82,7 +84,13 @@ def _is_control(name: str, litellm_loaded: bool) -> bool:
     )
 
 
+def is_raw(result: Any) -> bool:
+    return hasattr(type(result), "parse") and hasattr(result, "http_response")
+
+
 def read_result(protocol: Protocol, result: Any) -> Response:
+    if is_raw(result):
+        return protocol.read_response(result.http_response.read())
     return with_hidden(protocol.read_response(plain(result)), result)
 
 

@@ -9,9 +9,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from surefoot.protocols import PROTOCOLS
+from surefoot.protocols.values import as_object
 from surefoot.providers import loops
 from surefoot.providers.base import ROUTE_HEADERS, Provider
-from surefoot.providers.litellm_objects import ROUTE_OPTIONS, hidden_params, is_control, is_json, snapshot
+from surefoot.providers.litellm_objects import (
+    RAW_HEADER,
+    ROUTE_OPTIONS,
+    hidden_params,
+    is_control,
+    is_json,
+    snapshot,
+)
 from surefoot.providers.via_litellm import (
     SAMPLING,
     call_litellm,
@@ -94,6 +102,7 @@ class LiveCall(Provider):
         }
         if self._from_litellm:
             controls |= SAMPLING | {"timeout": self._timeout}
+        as_object(controls.get("extra_headers")).pop(RAW_HEADER, None)
         return own_call(request, self.secrets(), lambda: self._call(request, body | controls))
 
     def _call(self, request: Request, arguments: Json) -> Any:

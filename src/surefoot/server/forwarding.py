@@ -14,9 +14,9 @@ from surefoot.privacy.credentials import scrub, secrets_among
 from surefoot.protocols.sse import MAX_STREAM_BYTES
 from surefoot.providers.base import Answer, Forwarder, Outgoing
 from surefoot.providers.rate_limits import retry_after
+from surefoot.providers.reply_reader import ReplyReader
 from surefoot.records import Json, Response
 from surefoot.server.metrics import Metrics
-from surefoot.server.reply_reader import ReplyReader
 
 # The longest that a reply's end waits for a step without which its pinned text could be lost.
 _SAVE_SECONDS = 0.5

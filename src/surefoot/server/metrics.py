@@ -47,6 +47,7 @@ _COUNTERS = {
     "ambiguous": ("", "Runs whose history also fitted a run of another arm."),
     "failures": ("part", "Failures of Surefoot's own that did not reach the agent."),
     "refused": ("reason", "Requests that Surefoot answered with an error of its own."),
+    "left_out": ("reason", "Calls sent without a field that their provider does not take."),
     "side_calls": ("route", "Proxied calls that are not steps."),
 }
 _ARM_FIGURES = {

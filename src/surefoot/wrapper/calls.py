@@ -8,7 +8,7 @@ import inspect
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.evaluated import evaluated
@@ -17,13 +17,15 @@ from surefoot.pipeline.runs import Labels
 from surefoot.privacy.credentials import describe_error
 from surefoot.protocols import Protocol, of_function
 from surefoot.protocols.bodies import SEEDS, without
-from surefoot.providers.litellm_objects import read_call, read_result, snapshot
+from surefoot.providers.litellm_objects import is_raw, read_call, read_result, snapshot
 from surefoot.providers.live_call import LiveCall, preset_arguments
 from surefoot.providers.rate_limits import retry_after_of
 from surefoot.providers.via_litellm import SAMPLING, nested, passing_through
 from surefoot.records import Json, Response
+from surefoot.wrapper.raw import beneath_view, raw_aheld, raw_held, read_raw, tap_raw
 from surefoot.wrapper.run import current_agent, current_run
 from surefoot.wrapper.streams import Result, aheld, assembled, held, tapped
+from surefoot.wrapper.usage import StreamUsage
 
 Function = Callable[..., Any]
 
@@ -42,6 +44,9 @@ def recorded(
 
     With no `protocol`, each call's arguments decide it.
     """
+    if viewed := beneath_view(function, functools.partial(recorded, pipeline, protocol, active=active)):
+        return cast(Function, viewed)
+    usage = StreamUsage(function)
 
     def begin(args: tuple[Any, ...], kwargs: Json) -> _Call | None:
         if not nested.get() and active():
@@ -52,7 +57,7 @@ def recorded(
             with home.counters.guard("reading"):
                 speaks = protocol or of_function(getattr(function, "__name__", ""), kwargs)
                 target = functools.partial(function, args[0]) if method else function
-                return _begin(home, speaks, target, args[method:], kwargs)
+                return _begin(home, speaks, target, usage, args[method:], kwargs)
         return None
 
     @functools.wraps(function)
@@ -69,16 +74,22 @@ def recorded(
 
 
 def _begin(
-    pipeline: Pipeline, protocol: Protocol, function: Function, args: tuple[Any, ...], kwargs: Json
+    pipeline: Pipeline,
+    protocol: Protocol,
+    function: Function,
+    usage: StreamUsage,
+    args: tuple[Any, ...],
+    kwargs: Json,
 ) -> _Call | None:
     positional = _positional_names(protocol, function, len(args))
     arguments = dict(**dict(zip(positional, args, strict=True)), **kwargs)
     run = current_run(pipeline)
     if run and (model := pipeline.runs.model_for(run.id)):
         arguments["model"] = model
-    request = read_call(protocol, preset_arguments(function) | arguments)
+    given = preset_arguments(function) | arguments
+    request, asking = read_call(protocol, given), usage.asking(protocol, given)
     exchange = pipeline.begin(request, run or _UNLABELLED, agent=current_agent(pipeline))
-    return _Call(pipeline, exchange, protocol, function, positional, arguments) if exchange else None
+    return exchange and _Call(pipeline, exchange, protocol, function, positional, arguments, usage, asking)
 
 
 @dataclass(slots=True)
@@ -94,6 +105,8 @@ class _Call:
     _function: Function
     _positional: tuple[str, ...]
     _arguments: Json
+    _usage: StreamUsage
+    _asking: Json  # arguments of ours, which ask for token counts
     _begun: Awaitable[Any] | None = None  # the agent's own call, where that has been made already
     _loop: asyncio.AbstractEventLoop | None = None
     _from_litellm: bool = False
@@ -111,7 +124,7 @@ class _Call:
             self._begun = result.value
             return self.arun()
         answered = self._answered(result)
-        if answered is result.value:  # not a stream, whose step is yet to end
+        if self._exchange.finished:  # not a stream, whose step is yet to end
             self._exchange.share()
         return answered
 
@@ -126,7 +139,7 @@ class _Call:
         with self._pipeline.counters.guard("recording"):
             self._loop = asyncio.get_running_loop()
         answered = self._answered(result)
-        if answered is result.value:
+        if self._exchange.finished:
             await self._pipeline.off_loop(self._exchange.share)
         return answered
 
@@ -135,16 +148,30 @@ class _Call:
         if body is not None:
             with self._exchange.injecting():
                 arguments |= self._conversation(body)
-        return Result(self._invoke(arguments))
+        try:
+            return Result(self._invoke(arguments))
+        except Exception as error:
+            if not self._stops_asking(error):
+                raise
+        return self.send(body)
 
     async def asend(self, body: Json | None) -> Result:
-        with passing_through():
-            return Result(await (self._begun or self.send(body).value))
+        try:
+            with passing_through():
+                return Result(await (self._begun or self.send(body).value))
+        except Exception as error:
+            if not self._stops_asking(error):
+                raise
+        return await self.asend(body)
 
     def hold(self, result: Result) -> tuple[Result, Response]:
+        if is_raw(result.value):
+            return self._read(raw_held(result.value))
         return self._read(held(result.value) if isinstance(result.value, Iterator) else result)
 
     async def ahold(self, result: Result) -> tuple[Result, Response]:
+        if is_raw(result.value):
+            return self._read(await raw_aheld(result.value))
         return self._read(await aheld(result.value) if isinstance(result.value, AsyncIterator) else result)
 
     def draw(self, body: Json) -> tuple[Result | None, Response]:
@@ -162,7 +189,14 @@ class _Call:
         except Exception as error:
             return None, Response("error", error=self._note_failure(error))
 
+    def _stops_asking(self, error: Exception) -> bool:
+        given = preset_arguments(self._function) | self._arguments
+        if refused := bool(self._asking) and self._usage.is_refused(error, given, self._pipeline.counters):
+            self._asking = {}
+        return refused
+
     def _invoke(self, arguments: Json) -> Any:
+        arguments |= self._asking
         with passing_through():
             return self._function(*[arguments.pop(name) for name in self._positional], **arguments)
 
@@ -192,6 +226,8 @@ class _Call:
         with self._pipeline.counters.guard("recording"):
             if result.error:
                 return result, Response("error", error=self._note_failure(result.error))
+            if is_raw(result.value):
+                return result, read_raw(result, self._exchange, self._pipeline.counters)
             if result.chunks is not None:
                 return result, assembled(self._protocol, result.chunks)
             if not isinstance(result.value, Awaitable | Iterator | AsyncIterator):
@@ -201,9 +237,13 @@ class _Call:
     def _answered(self, result: Result) -> Any:
         with self._pipeline.counters.guard("recording"):
             finish = functools.partial(self._finish, self._live_call(result.value))
+            counters = self._pipeline.counters
             if isinstance(result.value, Iterator | AsyncIterator):
-                return tapped(result, self._exchange, self._pipeline.counters, finish)
-            finish(read_result(self._protocol, result.value), None)
+                return tapped(result, self._exchange, counters, finish, hide_usage=bool(self._asking))
+            if is_raw(result.value):
+                tap_raw(result, self._exchange, counters, finish)
+            else:
+                finish(read_result(self._protocol, result.value), None)
         return result.value
 
     def _failed(self, error: BaseException) -> None:

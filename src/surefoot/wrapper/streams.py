@@ -58,12 +58,18 @@ def _priced(response: Response, last: Any) -> Response:
     return add_list_price(with_hidden(response, last), getattr(last, "model", None) or "")
 
 
-class _Replay:
+class Replay:
     """Gives a held stream's chunks again, and then its error."""
 
     def __init__(self, result: Result) -> None:
         self._chunks = deque(result.chunks or ())
         self._error = result.error
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __aiter__(self) -> Self:
+        return self
 
     def __next__(self) -> Any:
         return self._take(StopIteration)
@@ -78,28 +84,38 @@ class _Replay:
         raise error or end
 
 
-def tapped(result: Result, exchange: Exchange, counters: Counters, finish: Finish) -> Any:
+def tapped(
+    result: Result, exchange: Exchange, counters: Counters, finish: Finish, *, hide_usage: bool
+) -> Any:
     """A stand-in with just the stream's own ways of iterating, since callers test for those."""
-    copy = _Copy(exchange.protocol, counters, finish)
+    copy = _Copy(exchange.protocol, counters, finish, hide_usage=hide_usage)
     exchange.watch(copy.assembler.result)
     stream = result.value
-    source = stream if result.chunks is None else _Replay(result)
+    source = stream if result.chunks is None else Replay(result)
     if hasattr(stream, "__next__"):
         return (_EitherStream if hasattr(stream, "__anext__") else _SyncStream)(stream, source, copy)
     return _AsyncStream(stream, source, copy)
 
 
 class _Copy:
-    def __init__(self, protocol: Protocol, counters: Counters, finish: Finish) -> None:
+    def __init__(self, protocol: Protocol, counters: Counters, finish: Finish, *, hide_usage: bool) -> None:
         self.assembler = protocol.assembler()
+        self._protocol = protocol
+        self._hide_usage = hide_usage
         self._counters = counters
         self._finish: Finish | None = finish
         self._last: Any = None
 
-    def add(self, chunk: Any) -> None:
-        self._last = chunk
+    def add(self, chunk: Any) -> bool:
+        """Whether the agent is to get the chunk: not one that only answers our request for token counts."""
+        before, self._last = self._last, chunk
         with self._counters.guard("recording"):
-            self.assembler.add(plain(chunk))
+            self.assembler.add(event := plain(chunk))
+            if self._hide_usage and self._protocol.is_usage_alone(event):
+                if isinstance(hidden := getattr(before, "_hidden_params", None), dict):
+                    hidden["usage"] = chunk.usage  # where LiteLLM leaves them for a caller that did not ask
+                return False
+        return True
 
     def end(self, error: BaseException | None = None) -> None:
         finish, self._finish = self._finish, None
@@ -159,8 +175,7 @@ class _SyncStream(_Stream):
         except BaseException as error:
             self._surefoot_copy.end(error)
             raise
-        self._surefoot_copy.add(chunk)
-        return chunk
+        return chunk if self._surefoot_copy.add(chunk) else next(self)
 
     def __enter__(self) -> Self:
         self._surefoot_stream.__enter__()
@@ -184,8 +199,7 @@ class _AsyncStream(_Stream):
         except BaseException as error:
             self._surefoot_copy.end(error)
             raise
-        self._surefoot_copy.add(chunk)
-        return chunk
+        return chunk if self._surefoot_copy.add(chunk) else await anext(self)
 
     async def __aenter__(self) -> Self:
         await self._surefoot_stream.__aenter__()
