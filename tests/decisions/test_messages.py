@@ -56,14 +56,22 @@ def test_one_sentence_may_refuse_one_thing_and_do_another():
     assert same("I can't approve this myself, so I have escalated it.", "A manager will review your case.")
 
 
-def test_a_real_model_reports_one_write_in_many_words(samples):
-    reports = defaultdict(list)
+@pytest.mark.parametrize("point", ["opening", "write", "goodbye"])
+def test_a_real_model_makes_one_decision_in_many_words(samples, point):
+    said = defaultdict(list)
     for run in json.loads((samples / "tau-bench/gpt-4o-airline.json").read_bytes()):
-        for result, reply in itertools.pairwise(run["traj"]):
-            wrote = result.get("name", "").startswith(("book", "cancel", "send", "update"))
-            if wrote and not result["content"].startswith("Error") and not reply.get("tool_calls"):
-                reports[run["task_id"], result["name"], result["content"]].append(reply["content"])
-    pairs = [pair for texts in reports.values() for pair in itertools.combinations(texts, 2)]
+        for place, (last, reply) in enumerate(itertools.pairwise(run["traj"])):
+            if reply["role"] != "assistant" or reply.get("tool_calls"):
+                continue
+            text, task = reply["content"], run["task_id"]
+            wrote = last.get("name", "").startswith(("book", "cancel", "send", "update"))
+            if wrote and not last["content"].startswith("Error"):
+                said["write", task, last["content"]].append(text)
+            elif place == 1 and "user ID" in text:
+                said["opening", task].append(text)
+            elif text.startswith("You're welcome"):
+                said["goodbye", task].append(text)
+    pairs = [pair for key in said if key[0] == point for pair in itertools.combinations(said[key], 2)]
     assert len(pairs) > 50
     assert sum(not same(*pair) for pair in pairs) <= 0.05 * len(pairs)
 

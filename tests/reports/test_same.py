@@ -1,6 +1,7 @@
 """Same^k in the report, and the random sample that it rests on."""
 
 import random
+import re
 from dataclasses import replace
 from statistics import mean
 
@@ -10,7 +11,7 @@ from surefoot.probing.sampled import is_sampled, steps_to_probe
 from surefoot.records import Probe
 from surefoot.reports import build_report
 from surefoot.store import RunFilter
-from tests.decisions.test_messages import DESK, TOOLS
+from tests.decisions.test_messages import ASKED, DESK, TOOLS
 from tests.reports.runs import codes, run, step
 from tests.scripted import Model
 from tests.upstream import calls, says, user
@@ -113,8 +114,8 @@ def test_a_desk_that_rewords_every_reply(open_surefoot, recorded, cli, tmp_path)
     complete = sf.wrap(Model(desk))
     for ticket in range(100):
         with sf.run(id=ticket):
-            messages = [user(f"Ticket {ticket}: please refund my order. Your policy says 30 days; it is 45.")]
-            for answer in ({"role": "tool", "content": "found"}, user("Yes"), None):
+            messages = [user(f"Ticket {ticket}: please refund my order.")]
+            for answer in (ASKED[0] | {"role": "tool"}, user("Yes"), None):
                 reply = complete(model="m", messages=list(messages), tools=TOOLS)["choices"][0]["message"]
                 messages += [reply, answer]
     runs = recorded(sf)
@@ -129,6 +130,12 @@ def test_a_desk_that_rewords_every_reply(open_surefoot, recorded, cli, tmp_path)
     assert same["runs"] == len(probes) / 3
     assert 0.2 < same["low"] < 0.9**5 + 0.1**5 < same["high"] < 0.95
 
-    assert "Same^5: 5 runs decide alike" in cli("report").out
+    shown = cli("report").out
+    assert "Same^5: 5 runs decide alike" in shown
+    assert re.search(rf"differ in wording only +{arm['reworded_steps']}\b", shown)
+    sampled = next(each for each in runs if each.steps[-1].probe)
+    worded = len({each["content"] for each in sampled.steps[-1].probe.samples})
+    assert f"stable, agreement 100%, in {worded} wordings" in cli("runs", "show", sampled.run.id).out
     cli("report", "--html", page := tmp_path / "report.html")
     assert "5 runs of a task would make the same decisions" in page.read_text().split("</h2>")[0]
+    assert f"{arm['reworded_steps']} differ in wording only" in page.read_text()
