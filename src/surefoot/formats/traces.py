@@ -48,9 +48,8 @@ class Call(NamedTuple):
     """The ids of the spans that record one model call."""
 
     own: tuple[str, ...]  # the innermost first
-    shared: tuple[
-        str, ...
-    ] = ()  # they wrap earlier calls too: their request is the first's, their cost a total
+    # These wrap earlier calls too: their request is the first's, and their cost a total.
+    shared: tuple[str, ...] = ()
 
 
 def outline_of(span: Span, step: Step | None, options: Options) -> Outline:

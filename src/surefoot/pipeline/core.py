@@ -174,6 +174,10 @@ class Pipeline:
         elif warming := self._waiters.submit(load):
             wait([warming], _WARM_FUNCTION_SECONDS if embedder.is_function else _WARM_SECONDS)
 
+    def prune_if_due(self) -> None:
+        """For runs that reach the store by another way than a call."""
+        self._recorder.prune_if_due()
+
     def flush(self) -> bool:
         """Put all that is recorded so far on disk. False if the store does not take it in time."""
         return self.writer.flush(FLUSH_SECONDS)

@@ -53,9 +53,7 @@ class Recorder:
                 trace_probe = partial(self.tracing.probe, tip.run, step, span)
         self.counters.add("steps", step.response.status)
         self.writer.put(step)
-        if self.settings.retention_days is not None and not self._pruned.seconds_left:
-            self._pruned.start(_PRUNE_EVERY_SECONDS)
-            self._pruner.submit(partial(self._prune, self.settings.retention_days))
+        self.prune_if_due()
         if provider is not None:
             self.probes.consider(step, provider, trace_probe)
 
@@ -68,6 +66,11 @@ class Recorder:
             at_stake = tip.injections or not tip.named  # its text, or its run and so its arm
             if at_stake and not tip.saved and not tip.run.degraded:
                 self.runs.degrade(tip.run, "step_not_shared")
+
+    def prune_if_due(self) -> None:
+        if self.settings.retention_days is not None and not self._pruned.seconds_left:
+            self._pruned.start(_PRUNE_EVERY_SECONDS)
+            self._pruner.submit(partial(self._prune, self.settings.retention_days))
 
     def drain(self, deadline: float) -> None:
         self.probes.drain(deadline)

@@ -24,6 +24,7 @@ from surefoot.server.metrics import Metrics
 from surefoot.server.pages import Pages
 from surefoot.server.proxy import Proxy
 from surefoot.server.refusals import classify, error_response, json_response
+from surefoot.server.traces import Traces
 from surefoot.server.worker import Worker
 from surefoot.telemetry.monitoring import Counters
 from surefoot.text import counted, shorten
@@ -71,6 +72,7 @@ class Server:
         self.app = web.Application(middlewares=[self._gate])
         Proxy(pipeline, self._forwarder, self._access, metrics).add_routes(self.app.router)
         Api(pipeline, metrics, self.readers, self.worker).add_routes(self.app.router)
+        Traces(pipeline).add_routes(self.app.router)
         self.app.router.add_get("/healthz", self._health)
         self._pages.add_routes(self.app.router)
 

@@ -48,6 +48,7 @@ _COUNTERS = {
     "failures": ("part", "Failures of Surefoot's own that did not reach the agent."),
     "refused": ("reason", "Requests that Surefoot answered with an error of its own."),
     "left_out": ("reason", "Calls sent without a field that their provider does not take."),
+    "spans": ("result", "Spans that came over OTLP. Those without_messages are also among the accepted."),
     "side_calls": ("route", "Proxied calls that are not steps."),
 }
 _ARM_FIGURES = {

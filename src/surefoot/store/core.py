@@ -15,6 +15,7 @@ from surefoot.store import browsing, evaluations, findings, guidelines, imports,
 from surefoot.store.database import IDS, Database, chunks, rows_for
 from surefoot.store.folder import DataFolder
 from surefoot.store.runs import RunFilter, Runs, UnknownRunError, save_change, save_outcome, save_runs
+from surefoot.store.spans import Spans
 from surefoot.store.spool import Spool
 from surefoot.store.steps import StepBatch, Steps
 from surefoot.store.summaries import Summaries
@@ -47,6 +48,7 @@ class Store:
         self.failed_attempts = guidelines.FailedAttempts(database, redactor)
         self.evaluations = evaluations.Evaluations(database, redactor)
         self.imports = imports.Imports(database, redactor)
+        self.spans = Spans(database, redactor)
         self.leases = leases.Leases(database, redactor)
         self.ledger = ledger.Ledger(database, redactor)
         self.pruning = pruning.Pruning(database, redactor)

@@ -123,6 +123,7 @@ class _Deletion:
         self._update(attempts, failed_grader, grader_error=PRUNED)
         for table in (steps, tables.pins):
             self._connection.execute(delete(table).where(table.c.run_id.in_(ids)))
+        self._connection.execute(delete(tables.spans).where(tables.spans.c.trace.in_(ids)))
 
     def _clear_guidelines(self) -> None:
         """A situation keeps its vector, so that its guideline matches the same steps as before.

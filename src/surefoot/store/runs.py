@@ -9,7 +9,7 @@ from sqlalchemy.dialects.postgresql import Insert
 
 from surefoot.errors import InputError
 from surefoot.records import Json, Outcome, Record, Run, RunChange
-from surefoot.store.database import Queries, chunks, fields_of, paged, upsert
+from surefoot.store.database import IDS, Queries, chunks, fields_of, paged, rows_for, upsert
 from surefoot.store.tables import json_texts, runs, steps
 from surefoot.text import counted, shorten, well_formed
 
@@ -102,6 +102,10 @@ class UnknownRunError(InputError):
             "the folder that the run was recorded in."
         )
         self.ids = list(ids)
+
+
+def runs_by_id(connection: Connection, ids: Iterable[str]) -> dict[str, Run]:
+    return {row.id: _run(row) for row in rows_for(connection, select(runs).where(runs.c.id.in_(IDS)), ids)}
 
 
 def save_runs(connection: Connection, records: Iterable[Record]) -> None:

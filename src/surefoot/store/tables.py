@@ -259,6 +259,17 @@ imports = Table(
     Index("imports_by_opening", "opening"),
 )
 
+# Spans that came over OTLP, for as long as more of their trace may follow.
+spans = Table(
+    "spans",
+    metadata,
+    Column("trace", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("received_at", Double, nullable=False),
+    Column("outline", LargeBinary, nullable=False),
+    Column("step", LargeBinary),  # of a model call
+)
+
 evaluations = Table(
     "evaluations",
     metadata,

@@ -8,6 +8,14 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    op.create_table(
+        "spans",
+        sa.Column("trace", sa.Text(), primary_key=True),
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.Column("outline", sa.LargeBinary(), nullable=False),
+        sa.Column("step", sa.LargeBinary()),
+    )
     op.add_column("runs", sa.Column("tokens", sa.BigInteger()))
     op.add_column("steps", sa.Column("checked", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("steps", sa.Column("findings", sa.JSON()))
