@@ -13,7 +13,7 @@ from surefoot.formats.base import Options
 from surefoot.formats.export import run_as_json
 from surefoot.formats.loading import FORMATS, import_files
 from surefoot.store import RunFilter
-from tests.formats import logs
+from tests.formats import agent_logs, logs
 from tests.formats.test_export import full_trajectory
 
 fuzz = settings(suppress_health_check=list(HealthCheck), max_examples=25)
@@ -24,6 +24,7 @@ DOCUMENTS = {
     "inspect": logs.inspect_log(logs.inspect_sample()),
     "otlp": logs.traces(),
     "spans": [logs.span(name, None, 0, 1, fields) for name, fields in logs.CONVENTIONS.items()],
+    **{name: content for name, (_, content) in agent_logs.FILES.items()},
     "surefoot": [run_as_json(full_trajectory())],
     "table": [
         {"task": "a", "passed": True, "arm": "b", "answer": "c", "cost": 1, "tags": ["d"], "error": None}

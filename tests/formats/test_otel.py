@@ -20,6 +20,47 @@ def test_every_convention_gives_the_same_step(store, convention, envelope):
     assert (step.response.usage, step.seconds, step.started_at) == (Usage(30, 5), 2, 1_700_000_000)
 
 
+PICTURE = "data:image/png;base64,iVBORw0KGgo="
+PART = "llm.input_messages.0.message.contents.0.message_content"
+
+
+def asking(key, part):
+    return {"gen_ai.input.messages": json.dumps([{"role": "user", key: [part]}])}
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        asking(
+            "parts", {"type": "blob", "modality": "image", "mime_type": "image/png", "content": PICTURE[22:]}
+        ),
+        asking("parts", {"type": "uri", "modality": "image", "uri": PICTURE}),
+        asking("parts", {"type": "binary", "media_type": "image/png", "content": PICTURE[22:]}),
+        asking("parts", {"inline_data": {"mime_type": "image/png", "data": PICTURE[22:]}}),
+        asking("content", {"type": "image", "source": {"media_type": "image/png", "data": PICTURE[22:]}}),
+        {
+            "llm.input_messages.0.message.role": "user",
+            f"{PART}.type": "image",
+            f"{PART}.image.image.url": PICTURE,
+        },
+        {
+            "gen_ai.prompt.0.role": "user",
+            "gen_ai.prompt.0.content": json.dumps([{"type": "image_url", "image_url": {"url": PICTURE}}]),
+        },
+    ],
+    ids=["blob", "uri", "pydantic-ai", "gemini", "anthropic", "openinference", "numbered"],
+)
+def test_images_are_kept(store, attributes):
+    [step] = imported(store, "trace.json", [span("a", None, 0, 1, COUNTS | attributes)])[0].steps
+    assert step.request.messages[0]["content"] == [{"type": "image_url", "image_url": {"url": PICTURE}}]
+
+
+def test_an_image_that_the_trace_only_names_gets_a_note(store):
+    named = asking("parts", {"type": "file", "modality": "image", "file_id": "f1"})
+    assert "only names" in load(store, "trace.json", [span("a", None, 0, 1, COUNTS | named)]).notes[0]
+    assert logs.stored(store)[0].steps[0].request.messages[0]["content"] == "[image]"
+
+
 def test_messages_may_be_events(store):
     events = [
         {"name": "gen_ai.user.message", "attributes": {"content": "Hi"}},

@@ -8,7 +8,7 @@ import sys
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -32,10 +32,14 @@ def export(
     tag: common.Tags = None,
     since: common.Since = None,
     until: common.Until = None,
+    file_format: Annotated[
+        Literal["surefoot", "atif"], typer.Option("--format", help="ATIF is Harbor's trajectory format.")
+    ] = "surefoot",
     data: common.Data = None,
 ) -> None:
     """Write runs to stdout as JSON Lines, oldest first."""
     from surefoot import terminal
+    from surefoot.formats.atif_export import run_as_atif
     from surefoot.formats.export import run_as_json
     from surefoot.store import RunFilter, UnknownRunError
 
@@ -49,7 +53,7 @@ def export(
     written = False
     try:
         for trajectory in store.trajectories(only):
-            common.print_json(run_as_json(trajectory))
+            common.print_json(run_as_atif(trajectory) if file_format == "atif" else run_as_json(trajectory))
             written = True
     except BrokenPipeError:
         # The reader has what it wanted. Python would complain again when it flushes at exit.
