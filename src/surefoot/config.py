@@ -253,9 +253,10 @@ class Settings(BaseSettings):
     agent: str = Field(DEFAULT_AGENT, min_length=1)
     """Agent of the runs that name none."""
     upstream: str | None = None
-    """Base URL, such as `http://127.0.0.1:8080/v1`, that commands call in place of LiteLLM."""
+    """Base URL, such as `http://127.0.0.1:8080/v1`, that commands call in place of LiteLLM. A step that
+    was sent elsewhere is replayed there."""
     upstream_key: SecretStr | None = None
-    """Key for `upstream`, where there is no caller's key."""
+    """Key for `upstream`, where there is no caller's key. Without `upstream`, for a recorded address."""
     token: SecretStr | None = None
     """Secret that clients of `surefoot serve` must present."""
     models: tuple[ModelEntry, ...] = ()

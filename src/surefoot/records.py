@@ -74,6 +74,9 @@ class Response:
     id: str | None = None  # the provider's
     error: str | None = None
     replayed: bool = False  # a response cache answered, not the model
+    # These help to work out `cost`, and are not stored.
+    model: str = field(default="", compare=False)  # the one that answered, behind any deployment's name
+    cache_writes: int = field(default=0, compare=False)  # input tokens that were written to a prompt cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,6 +145,9 @@ class Route:
     headers: dict[str, str] = field(default_factory=dict)  # those that change a reply: anthropic-beta
     own_key: bool = False  # the caller brought a key, so the environment's must not go to its api_base
     imported: bool = False  # read from a file, so nothing in it may say where a replay goes
+    # A base URL, or LiteLLM's name for a provider at its usual address. None where that is not known.
+    destination: str | None = None
+    via: Literal["litellm", "client", "upstream", "models"] | None = None  # `client` is a provider's SDK
 
 
 @dataclass(slots=True)

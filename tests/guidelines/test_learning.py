@@ -1,11 +1,12 @@
 import itertools
 import random
+from contextlib import closing
 
 import pytest
 
 from tests.guidelines.conftest import LATE, RIGHT, WRONG
 from tests.scripted import Model, asker
-from tests.upstream import Refuse, calls, system, user
+from tests.upstream import Refuse, Upstream, calls, system, user
 
 ALIKE = "The parcel came late, so please give my money back"
 TRACKING = "My parcel is late and I want to know where it is"
@@ -182,10 +183,12 @@ def test_a_question_that_led_nowhere_is_paid_for_again_only_on_new_outcomes(worl
 
 def test_a_neighbour_that_went_to_another_address_is_not_replayed_here(world, learn, sf, upstream):
     world.record(RIGHT, passed=True)
-    with sf.run(task="theirs") as run:
-        sf.wrap(Model(lambda messages: RIGHT))(
-            model="m", messages=[user(ALIKE)], api_base="http://127.0.0.1:9"
-        )
-        run.outcome(passed=True)
-    sf.close()
-    assert learn("--task", LATE)["learned"][0]["trial"]["neighbours"] == []
+    with closing(Upstream()) as theirs:
+        with sf.run(task="theirs") as run:
+            sf.wrap(Model(lambda messages: RIGHT))(
+                model="openai/m", messages=[user(ALIKE)], api_base=theirs.url, api_key="k"
+            )
+            run.outcome(passed=True)
+        sf.close()
+        assert learn("--task", LATE)["learned"][0]["trial"]["neighbours"] == []
+    assert ALIKE not in str(upstream.requests)

@@ -2,13 +2,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from surefoot.config import ProbeSettings
+from surefoot.config import ProbeSettings, load_settings
 from surefoot.errors import BudgetError, ModelError
 from surefoot.probing import budget as budgets
 from surefoot.probing.budget import Budget, Left
 from surefoot.probing.costs import estimate
 from surefoot.probing.sampling import Sampler
 from surefoot.providers import Provider
+from surefoot.providers.routes import Routes
 from surefoot.records import Request, Response, Spending, Step, Usage
 
 REPLY = {"role": "assistant", "content": "ok"}
@@ -33,7 +34,7 @@ class Answers(Provider):
 
 def exhaust(store, step, provider, purpose="trial", **limits):
     settings = ProbeSettings(**limits)
-    sampler = Sampler(settings, Budget(settings, store.ledger))
+    sampler = Sampler(settings, Budget(settings, store.ledger), Routes(load_settings()))
     with pytest.raises(BudgetError) as refusal:  # noqa: PT012
         for _ in range(100):
             sampler.sample(step, provider, 2, purpose)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from surefoot.cli import guidelines, runs, tasks
+from surefoot.cli import guidelines, routes, runs, tasks
 from surefoot.cli.analyze import analyze
 from surefoot.cli.audit import audit
 from surefoot.cli.demo import demo
@@ -51,6 +51,7 @@ app.command()(learn)
 app.command()(inject)
 app.add_typer(guidelines.app, name="guidelines")
 app.add_typer(runs.app, name="runs")
+app.add_typer(routes.app, name="routes")
 app.command("import")(import_)
 app.command()(export)
 app.command()(outcomes)

@@ -7,6 +7,8 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from surefoot.protocols import PROTOCOLS
+from surefoot.protocols.privacy import merged, privacy_params
+from surefoot.providers.headers import private_headers
 from surefoot.records import Guideline, Step
 
 _CALENDAR = (
@@ -66,7 +68,9 @@ def successor(version: AgentVersion, newest_first: Sequence[Seen]) -> Seen | Non
 
 
 def as_sent_now(source: Step, current: Step) -> Step:
-    """The source step's conversation, as the agent would send it today."""
-    request = replace(current.request, messages=source.request.messages)
+    """The source step's conversation, as the agent would send it today, but no less privately."""
+    params = merged(current.request.params, privacy_params(source.request.params, routing=False))
+    request = replace(current.request, messages=source.request.messages, params=params)
+    headers = current.route.headers | private_headers(source.route.headers, accounts=False)
     beside = tuple(added for added in source.injections if added.after is not None)
-    return replace(source, request=request, route=current.route, injections=beside)
+    return replace(source, request=request, route=replace(current.route, headers=headers), injections=beside)

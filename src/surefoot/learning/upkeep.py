@@ -13,6 +13,7 @@ from surefoot.probing.outages import Outages
 from surefoot.probing.sampling import why_not_replay
 from surefoot.providers import Provider
 from surefoot.records import Guideline, Step
+from surefoot.telemetry.monitoring import Counters
 
 
 def after_outcomes(loop: Loop, run_ids: Collection[str] | None = None) -> list[Guideline]:
@@ -59,6 +60,10 @@ def try_again(loop: Loop, provider: Callable[[Step], Provider | None], outages: 
         step = as_sent_now(flip.step, current)
         caller = None if outages.given_up_on(step) else provider(current)
         if caller is None or current.request.protocol != flip.step.request.protocol or why_not_replay(step):
+            continue
+        if not loop.prober.routes.go_together(flip.step, current):
+            why = "Its source was sent to another provider than the agent now uses."
+            Counters().warn("guidelines", "not_retried", id=guideline.id, why=why)
             continue
         trial = Trial(loop.prober, caller, step, option.reply)
         try:

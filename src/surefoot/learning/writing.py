@@ -6,21 +6,17 @@ from functools import cached_property
 from importlib.resources import files
 from string import Template
 
-from surefoot.config import Settings
 from surefoot.guidelines.prompt import MAX_CHARACTERS
 from surefoot.learning.evidence import Flip, Option
-from surefoot.probing import costs
-from surefoot.probing.budget import Budget
+from surefoot.probing.asking import ask_about
+from surefoot.probing.prober import Prober
 from surefoot.protocols import CHAT, PROTOCOLS, Turn
-from surefoot.providers import Provider, provider_for
-from surefoot.records import Response, Route, Step
+from surefoot.providers import Provider
 from surefoot.text import shorten
 
 _INSTRUCTION_CHARACTERS = 16_000
 _TURN_CHARACTERS = 1500
 _RECENT_TURNS = 10
-# Room for a model that reasons before it answers.
-_REPLY_TOKENS = 2000
 _THINKING = re.compile(r"\A.*</think>", re.DOTALL)
 _LABEL = re.compile(r"\A\W{0,4}guideline\W{0,4}:\W{0,4}", re.IGNORECASE)
 
@@ -28,11 +24,10 @@ _LABEL = re.compile(r"\A\W{0,4}guideline\W{0,4}:\W{0,4}", re.IGNORECASE)
 class Author:
     """It is shown the agent's own messages, never the text that Surefoot injected."""
 
-    def __init__(self, settings: Settings, budget: Budget, flip: Flip, provider: Provider) -> None:
-        self._budget = budget
+    def __init__(self, prober: Prober, flip: Flip, provider: Provider | None) -> None:
+        self._prober = prober
         self._flip = flip
-        self._model = settings.learn.model
-        self._provider = provider_for(settings, Route()) if self._model else provider
+        self._provider = provider
 
     @cached_property
     def advice(self) -> str:
@@ -51,14 +46,7 @@ class Author:
         text = template.substitute(
             parts, instructions=instructions or "(none)", conversation=self._transcript()
         )
-        # The step's own model is only known to answer in the step's own protocol.
-        protocol = CHAT if self._model else PROTOCOLS[asked.protocol]
-        question = protocol.question(self._model or asked.model, text, _REPLY_TOKENS)
-        step = Step("", question, Response())
-        with self._budget.reserve("learn", most := costs.ceiling(step)) as reserved:
-            reserved.used = most
-            response = self._budget.backoff.send(self._provider, question)
-            reserved.used = costs.charged(step, response)
+        response = ask_about(self._prober, self._flip.step, text, self._provider)
         if not response.replies or "length" in response.finish_reasons:
             return ""
         reply = _THINKING.sub("", CHAT.turn(response.replies[0]).text).strip()

@@ -66,8 +66,8 @@ class Pipeline:
         # Async calls wait for their guidelines here. The host's own executor is not ours to fill.
         self._waiters = Workers("surefoot-guide", threads=256, waiting=100_000)
         self._store_waiters = Workers("surefoot-share", threads=256, waiting=100_000)
-        prober = Prober(settings, Budget(settings.probe, self.store.ledger, live=True))
-        self.backoff = prober.budget.backoff  # told when the agent is refused with 429, so that we make way
+        prober = Prober(settings, Budget(settings.probe, self.store.ledger, live=True), self.store)
+        self.backoff = prober.budget.backoff  # told when the agent is told to wait, so that we make way
         self.tracing = Tracing(self.store.redactor) if settings.tracing else None
         self.learning = BackgroundLearning(settings, self.store, self.writer, prober, self.counters)
         on_flip = self.learning.learn_later if settings.learn.auto else None

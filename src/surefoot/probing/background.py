@@ -11,6 +11,7 @@ from surefoot.errors import BudgetError
 from surefoot.probing.prober import Prober, flips
 from surefoot.probing.sampled import is_sampled
 from surefoot.providers import Provider
+from surefoot.providers.routes import Caller, route_of
 from surefoot.records import Probe, Steadied, Step
 from surefoot.store import Probed, Writer
 from surefoot.telemetry.monitoring import Counters
@@ -71,7 +72,7 @@ class OnlineProbes(Jobs):
     def consider(self, step: Step, provider: Provider, trace: Trace | None) -> None:
         split = step.probe is not None and len(step.probe.groups) > 1
         if self._on_flip and step.steadied and (split or self._is_new_repair(step.steadied)):
-            self._on_flip(step.id, provider)
+            self._on_flip(step.id, Caller(provider, route_of(step)))
         if step.probe:  # a vote's samples
             self._counters.add("probes", step.probe.shape)
         elif self._rate and step.response.status == "ok" and is_sampled(step.run_id, self._rate):
@@ -104,4 +105,4 @@ class OnlineProbes(Jobs):
         if error is not None:
             self._counters.failed("probes", error)
         if self._on_flip and flips(replace(step, probe=probe), self._prober.comparer):
-            self._on_flip(step.id, provider)
+            self._on_flip(step.id, Caller(provider, route_of(step)))

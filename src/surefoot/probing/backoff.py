@@ -1,4 +1,4 @@
-"""Holds Surefoot's own calls back while a provider is limiting the rate."""
+"""Holds Surefoot's own calls back while a provider is limiting the rate, or is overloaded."""
 
 import time
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from surefoot.background import Cooldown
 from surefoot.errors import ModelError
 from surefoot.providers import Provider
+from surefoot.providers.rate_limits import BUSY
 from surefoot.records import Injection, Request, Response
 
 # In a live process, the provider's capacity is left to the agent for at least this long.
@@ -15,6 +16,13 @@ _LONGEST_PAUSE_SECONDS = 3600.0
 _FIRST_WAIT_SECONDS = 1.0
 _LONGEST_WAIT_SECONDS = 120.0
 _RETRIES = 3
+
+_TURNED_AWAY = (400, 401, 402, 403, 404, 413, 422, *BUSY)
+
+
+def is_billed(error: ModelError) -> bool:
+    """Whether the model may have run, as after a timeout. If not, the next call would end the same way."""
+    return error.status not in _TURNED_AWAY
 
 
 class Backoff(Cooldown):
@@ -29,7 +37,7 @@ class Backoff(Cooldown):
         return self.seconds_left > 0
 
     def note(self, retry_after: float | None) -> None:
-        """A call was refused with 429, be it ours or the agent's."""
+        """A call was refused as one too many, be it ours or the agent's."""
         seconds = max(retry_after or 0, PAUSE_SECONDS if self._live else 0)
         self.start(min(seconds, _LONGEST_PAUSE_SECONDS))
 
@@ -40,7 +48,7 @@ class Backoff(Cooldown):
             try:
                 return provider.send(request, injections)
             except ModelError as error:
-                if error.status != 429:
+                if error.status not in BUSY:
                     raise
                 stated = error.retry_after
                 self.note(_FIRST_WAIT_SECONDS * 2**retries if stated is None else stated)
@@ -52,6 +60,6 @@ class Backoff(Cooldown):
         while left := self.seconds_left:
             if self._live or left > _LONGEST_WAIT_SECONDS:
                 raise ModelError(
-                    f"The provider is limiting the rate. Try again in {left:,.0f} s.", status=429
+                    f"The provider is busy, or limiting the rate. Try again in {left:,.0f} s.", status=429
                 )
             time.sleep(left)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from surefoot import jsonio
 from surefoot.protocols.bodies import sent_params
-from surefoot.providers.prices import list_price
+from surefoot.providers.prices import is_priority, list_price
 from surefoot.records import Injection, Response, Spending, Step, Usage
 
 _BYTES_A_TOKEN = 3  # of JSON, and on the safe side
-_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # A sample may be longer than the recorded reply, so this much is set aside for it.
 _LONGER, _LEAST_ROOM = 4, 1000
 
@@ -18,11 +18,11 @@ def estimate(step: Step, samples: int = 1, extra: Sequence[Injection] = ()) -> S
     return _spending(step, _usage(step, extra)) * samples
 
 
-def ceiling(step: Step, extra: Sequence[Injection] = ()) -> Spending:
+def ceiling(step: Step, extra: Sequence[Injection] = (), *, room: int = _LEAST_ROOM) -> Spending:
     """What to reserve for one sample."""
     usage, params = _usage(step, extra), sent_params(step.request)
-    limits = [params[name] for name in _LIMITS if isinstance(params.get(name), int) and params[name] > 0]
-    output = min([max(_LONGER * usage.output, _LEAST_ROOM), *limits])
+    limits = [params[name] for name in LIMITS if isinstance(params.get(name), int) and params[name] > 0]
+    output = min([max(_LONGER * usage.output, room), *limits])
     return _spending(step, Usage(usage.input, output))
 
 
@@ -31,7 +31,7 @@ def charged(step: Step, response: Response, extra: Sequence[Injection] = ()) -> 
     usage = response.usage
     if usage is None or not usage.input:
         usage = Usage(_usage(step, extra).input, _tokens(response.replies))
-    cost = _price(step, usage) if response.cost is None else response.cost
+    cost = _price(step, usage) if response.cost is None else response.cost or None
     return Spending(max(len(response.replies), 1), usage.input + usage.output, cost)
 
 
@@ -50,7 +50,8 @@ def _spending(step: Step, usage: Usage) -> Spending:
 
 def _price(step: Step, usage: Usage) -> float | None:
     """By the list or at the step's own rate, whichever is more: a deployment may bear any model's name."""
-    prices = [list_price(usage, step.route.options.get("model", step.request.model))]
+    names = [str(step.route.options.get(name, "")) for name in ("base_model", "model")]
+    prices = [list_price(usage, *names, step.request.model, priority=is_priority(step.request))]
     paid, recorded = step.response.cost, step.response.usage
     if paid and recorded and (tokens := recorded.input + recorded.output):
         prices.append(paid * (usage.input + usage.output) / tokens)

@@ -1,7 +1,7 @@
 """Lets a long command go on past a model that does not answer."""
 
 from surefoot.errors import ModelError
-from surefoot.probing.sampling import route_of
+from surefoot.providers.routes import RouteError, route_of
 from surefoot.records import Step
 
 # Once this many steps in a row get no reply from a model, the cause is not in the steps.
@@ -24,6 +24,10 @@ class Outages:
             self._errors.setdefault(route_of(step), []).append(error)
 
     def raise_if_any(self) -> None:
-        if self._errors:
-            causes = " ".join(str(errors[-1]) for errors in list(self._errors.values())[:3])
-            raise ModelError(f"{causes} Check the model's name, its key, and `upstream` or `models`.")
+        if latest := [errors[-1] for errors in self._errors.values()]:
+            causes = " ".join(list(dict.fromkeys(map(str, latest)))[:3])
+            if not all(isinstance(error, RouteError) for error in latest):
+                causes += (
+                    " Check the model's name, and that `upstream_key` or its usual variable holds a key."
+                )
+            raise ModelError(f"{causes} `surefoot routes list` shows where steps are replayed.")

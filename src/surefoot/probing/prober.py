@@ -14,7 +14,8 @@ from surefoot.errors import ModelError
 from surefoot.probing.budget import Budget
 from surefoot.probing.outages import Outages
 from surefoot.probing.sampling import Sampler, Samples, temperature_of, why_not_replay
-from surefoot.providers import Provider, provider_for
+from surefoot.providers import Provider
+from surefoot.providers.routes import Routes
 from surefoot.records import Probe, Request, Response, Step
 from surefoot.store import Store
 
@@ -54,18 +55,19 @@ def competing(probe: Probe) -> list[tuple[str, int]]:
 
 
 class Prober:
-    def __init__(self, settings: Settings, budget: Budget) -> None:
+    def __init__(self, settings: Settings, budget: Budget, store: Store) -> None:
+        self.routes = Routes(settings, store.routes.confirmed)
         self.budget = budget
-        self.sampler = Sampler(settings.probe, budget)
+        self.sampler = Sampler(settings.probe, budget, self.routes)
         self.comparer = Comparer(settings.compare, settings.embedder)
         self.settings = settings
 
     @classmethod
     def for_command(cls, settings: Settings, store: Store, max_calls: int | None = None) -> Self:
-        return cls(settings, Budget(settings.probe, store.ledger, calls=max_calls))
+        return cls(settings, Budget(settings.probe, store.ledger, calls=max_calls), store)
 
     def probe(
-        self, step: Step, provider: Provider, *, sampled: bool = False
+        self, step: Step, provider: Provider | None = None, *, sampled: bool = False
     ) -> tuple[Probe, ModelError | None]:
         """The probe, and the last error among its calls. Raises BudgetError.
 
@@ -107,7 +109,7 @@ class Prober:
         saving, threads = threading.Lock(), self.settings.probe.concurrency
 
         def work(step: Step) -> None:
-            probe, error = self.probe(step, provider_for(self.settings, step.route), sampled=sampled)
+            probe, error = self.probe(step, sampled=sampled)
             with saving:
                 store.steps.save_probe(step.id, probe)
                 on_probe(step, probe)

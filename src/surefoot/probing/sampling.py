@@ -8,16 +8,17 @@ from surefoot.config import ProbeSettings
 from surefoot.decisions.decision import read_decision
 from surefoot.errors import ModelError
 from surefoot.probing import costs
+from surefoot.probing.backoff import is_billed
 from surefoot.probing.budget import Budget
 from surefoot.protocols import PROTOCOLS
 from surefoot.providers import Provider
-from surefoot.records import Injection, Json, Purpose, Request, Response, Spending, Step
+from surefoot.providers.routes import Routes
+from surefoot.providers.routes import route_of as route_of
+from surefoot.records import Injection, Json, Purpose, Request, Response, Spending, Step, Usage
 
 _REFUSED = (400, 422)
 # Some servers fall over on `n` rather than refuse it.
 _BROKEN = (500, 501)
-# The next call would end the same way, or would take capacity from the agent.
-_HOPELESS = (*_REFUSED, 401, 402, 403, 404, 429)
 _CUT_OFF = ("length", "content_filter", "pause_turn")
 
 
@@ -33,7 +34,8 @@ class Samples:
 
 
 class Sampler:
-    def __init__(self, settings: ProbeSettings, budget: Budget) -> None:
+    def __init__(self, settings: ProbeSettings, budget: Budget, routes: Routes) -> None:
+        self._routes = routes
         self._settings = settings
         self._budget = budget
         # No table of which routes honour `n` stays true, so each is tried once and remembered.
@@ -41,13 +43,20 @@ class Sampler:
         self._reuses_ids: set[Hashable] = set()
 
     def sample(
-        self, step: Step, provider: Provider, count: int, purpose: Purpose, extra: Sequence[Injection] = ()
+        self,
+        step: Step,
+        provider: Provider | None,
+        count: int,
+        purpose: Purpose,
+        extra: Sequence[Injection] = (),
     ) -> Samples:
-        """Resample the request as it was sent, plus any `extra` text. Raises BudgetError."""
-        if not step.request.model:
-            error = ModelError(
-                f"Run {step.run_id} names no model. If it was imported, import it with --model."
-            )
+        """Resample the request as it was sent, plus any `extra` text. Raises BudgetError.
+
+        A `provider` is used if it serves this step. Otherwise the step's own route is.
+        """
+        try:
+            provider = self._routes.provider(step, provider)
+        except ModelError as error:
             return Samples(discarded=Counter(failed=count), error=error)
         own = PROTOCOLS[step.request.protocol].for_sampling(step.request)
         if step.redacted:  # not the conversation that its thinking was signed for
@@ -72,7 +81,7 @@ class Sampler:
                         request = own  # the model allows no other temperature
                         continue
                     samples.error = error
-                    if error.status in _HOPELESS:
+                    if not is_billed(error):
                         reserved.used += Spending(1)
                         break
                     reserved.used += most * wanted  # one that timed out may be billed
@@ -102,8 +111,11 @@ class Sampler:
             if response.id and by_id.setdefault(response.id, response.replies) != response.replies:
                 self._reuses_ids.add(route_of(step))
         seen = {step.response.id}
+        # OpenRouter's gives each reply a new id, but counts no tokens for it.
+        counts_tokens = any(each.usage and each.usage.input for each in (step.response, *responses))
         for response in responses:
             repeated = bool(response.id) and response.id in seen and route_of(step) not in self._reuses_ids
+            repeated |= counts_tokens and response.usage == Usage()
             seen.add(response.id)
             reasons = iter(response.finish_reasons)
             for reply in response.replies or [{}]:
@@ -117,15 +129,11 @@ class Sampler:
                     samples.replies.append(reply)
 
 
-def route_of(step: Step) -> Hashable:
-    """Steps with one route go to the same model at the same address."""
-    options = step.route.options
-    return step.request.protocol, step.request.model, options.get("api_base") or options.get("base_url")
-
-
 def why_not_replay(step: Step) -> str | None:
     """Why sending a step's request again could have side effects. None if it is safe."""
-    return PROTOCOLS[step.request.protocol].why_not_probe(step.request)
+    why_not, request = PROTOCOLS[step.request.protocol].why_not_probe, step.request
+    # The name that the agent used may stand for a model that searches.
+    return why_not(request) or why_not(replace(request, model=str(step.route.options.get("model", ""))))
 
 
 def is_cut_off(response: Response) -> bool:

@@ -104,7 +104,12 @@ def provider_state(request: Request, features: Iterable[str]) -> str | None:
 
 
 def provider_search(request: Request) -> str | None:
-    return "the model runs searches at the provider" if _SEARCH_MODEL.search(request.model.lower()) else None
+    params = sent_params(request)
+    names = f"{request.model} {params.get('model')} {params.get('models')}".lower()  # with any fallbacks
+    if params.get("preset") or "@preset/" in names:
+        return "its preset may add tools that the provider runs"
+    searches = any(map(_SEARCH_MODEL.search, re.findall(r"[\w:/.@-]+", names)))
+    return "the model runs searches at the provider" if searches else None
 
 
 def for_one_sample(request: Request, *, drop: Iterable[str] = (), **changes: Any) -> Request:

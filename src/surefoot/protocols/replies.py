@@ -9,6 +9,7 @@ from surefoot.protocols.content import Call, Turn, text_of
 from surefoot.protocols.values import (
     arguments_text,
     as_amount,
+    as_count,
     as_object,
     as_objects,
     as_text,
@@ -91,7 +92,13 @@ def begin_response(body: Json, read_usage: Callable[[Json], Usage | None]) -> Re
     """A record with the body's id, token counts and cost, and no reply yet."""
     usage = as_object(body.get("usage"))
     cost = as_amount(usage.get("cost"))
-    return Response(usage=read_usage(usage), cost=cost, id=as_text(body.get("id")) or None)
+    response = Response(usage=read_usage(usage), cost=cost, id=as_text(body.get("id")) or None)
+    details = as_object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    response.model = as_text(body.get("model"))
+    response.cache_writes = as_count(
+        usage.get("cache_creation_input_tokens") or details.get("cache_write_tokens")
+    )
+    return response
 
 
 def finish_reason(reason: Any) -> str | None:

@@ -1,18 +1,28 @@
 """The only code that calls a model."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from surefoot.config import Settings
 from surefoot.providers.base import Provider
-from surefoot.records import Route
+from surefoot.records import Injection, Request, Response, Route, Step
 
 __all__ = ["Provider", "provider_for"]
 
 
-def provider_for(settings: Settings, route: Route) -> Provider:
-    """How to call a recorded step's model again, now that its caller's client and key are gone."""
-    if settings.upstream:
-        from surefoot.providers.upstream import UpstreamProvider
+def provider_for(settings: Settings, route: Route | None = None) -> Provider:
+    """For a model that the user names. A recorded step goes by its own route instead: see `Routes`."""
+    return _Named(settings)
 
-        return UpstreamProvider(settings, {}, route)
-    from surefoot.providers.via_litellm import ReplayProvider
 
-    return ReplayProvider(settings, route)
+@dataclass
+class _Named(Provider):
+    settings: Settings
+
+    def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
+        from surefoot.providers.routes import named_provider
+
+        return named_provider(self.settings, request.model, Route()).send(request, injections)
+
+    def serves(self, step: Step) -> bool:
+        return False

@@ -4,15 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
+from urllib.parse import parse_qsl
 
 from surefoot import jsonio
 from surefoot.protocols import Protocol
-from surefoot.records import Injection, Json, Request, Response, Route
+from surefoot.providers.headers import UNCACHED, recorded_headers
+from surefoot.records import Injection, Json, Request, Response, Route, Step
 
 Headers = list[tuple[str, str]]
-
-# Those that change a reply, and so are recorded with a step.
-ROUTE_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
 
 
 class Provider(ABC):
@@ -21,6 +20,10 @@ class Provider(ABC):
     @abstractmethod
     def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
         """Raises ModelError, with the HTTP status where there is one."""
+
+    def serves(self, step: Step) -> bool:
+        """Whether that step may be sent through it."""
+        return True
 
 
 @dataclass(slots=True)
@@ -35,18 +38,14 @@ class Outgoing:
 
     def again(self, content: bytes) -> Self:
         """A further sample. With an idempotency key, a provider would answer with the first reply."""
-        headers = [
-            pair for pair in self.headers if "idempotency" not in pair[0] and pair[0] != "cache-control"
-        ]
-        return replace(self, headers=[*headers, ("cache-control", "no-cache, no-store")], content=content)
+        headers = [pair for pair in self.headers if "idempotency" not in pair[0] and pair[0] not in UNCACHED]
+        return replace(self, headers=[*headers, *UNCACHED.items()], content=content)
 
     def route(self) -> Route:
-        """What is kept of the headers: only those that change a reply."""
-        kept: dict[str, str] = {}
-        for name, value in self.headers:
-            if name in ROUTE_HEADERS:
-                kept[name] = f"{kept[name]},{value}" if name in kept else value
-        return Route(headers=kept)
+        """What is kept of the headers and the query: nothing that could be a credential."""
+        asked = dict(parse_qsl(self.query)) if self.query else {}
+        options = {"api_version": asked["api-version"]} if "api-version" in asked else {}
+        return Route(options=options, headers=recorded_headers(self.headers))
 
 
 @dataclass(slots=True)
@@ -88,6 +87,10 @@ class Forwarder(ABC):
     @abstractmethod
     async def send_side_call(self, name: str, call: Outgoing, ids: Mapping[str, str], body: Json) -> Answer:
         """Serve the side route of that name. `ids` are the variable parts of its path."""
+
+    @abstractmethod
+    def route(self, call: Outgoing, model: str) -> Route:
+        """Where the call went."""
 
     @abstractmethod
     def provider(self, call: Outgoing, route: Route) -> Provider:

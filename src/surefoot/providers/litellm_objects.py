@@ -12,12 +12,14 @@ from typing import Any
 from surefoot import jsonio
 from surefoot.privacy.credentials import is_secret_name
 from surefoot.protocols import Protocol
+from surefoot.providers.headers import says_cached
 from surefoot.records import Json, Request, Response
 
 # Say where and how a call is made, and are needed to make it again.
 ROUTE_OPTIONS = (
     *("api_base", "base_url", "api_version", "custom_llm_provider", "drop_params", "allowed_openai_params"),
-    *("aws_region_name", "vertex_location", "vertex_project"),
+    *("aws_region_name", "vertex_location", "vertex_project", "aws_bedrock_runtime_endpoint"),
+    *("organization", "data_residency", "region_name", "base_model"),
 )
 # LiteLLM's controls that its own list of them leaves out, and the common ones in case it is not loaded.
 _CONTROLS = re.compile(
@@ -97,7 +99,8 @@ def read_result(protocol: Protocol, result: Any) -> Response:
 def with_hidden(response: Response, result: Any) -> Response:
     """Add what LiteLLM keeps beside a reply: its price, and whether a cache gave it."""
     hidden = hidden_params(result)
-    response.replayed = bool(hidden.get("cache_hit"))
+    headers = hidden.get("additional_headers") or {}
+    response.replayed = bool(hidden.get("cache_hit")) or says_cached(headers.items())
     # LiteLLM reports 0 for some models that it has no price for.
     if response.cost is None and isinstance(cost := hidden.get("response_cost"), int | float) and cost > 0:
         response.cost = float(cost)

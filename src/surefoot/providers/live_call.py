@@ -7,11 +7,15 @@ import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from surefoot.protocols import PROTOCOLS
+from surefoot.protocols.privacy import merged
 from surefoot.protocols.values import as_object
 from surefoot.providers import loops
-from surefoot.providers.base import ROUTE_HEADERS, Provider
+from surefoot.providers.addresses import given_address, litellm_destination, placing_options, plain_address
+from surefoot.providers.base import Provider
+from surefoot.providers.headers import for_fresh_sample, recorded_headers
 from surefoot.providers.litellm_objects import (
     RAW_HEADER,
     ROUTE_OPTIONS,
@@ -21,9 +25,10 @@ from surefoot.providers.litellm_objects import (
     snapshot,
 )
 from surefoot.providers.via_litellm import (
-    SAMPLING,
     call_litellm,
-    is_usual_address,
+    for_sampling,
+    litellm_headers,
+    load_litellm,
     own_call,
     passing_through,
     secrets_in,
@@ -31,8 +36,17 @@ from surefoot.providers.via_litellm import (
 from surefoot.records import Injection, Json, Request, Response, Route
 
 # A fallback would sample another model, and the rest tie a call to the agent's own logs or loop.
-_NOT_REPEATED = ("fallbacks", "context_window_fallbacks", "caching", "litellm_call_id", "shared_session")
-_OPENAI_LIKE = ("openai", "hosted_vllm")
+_NOT_REPEATED = (
+    *("fallbacks", "context_window_fallbacks", "context_window_fallback_dict", "content_policy_fallbacks"),
+    *("caching", "litellm_call_id", "shared_session"),
+)
+# With one of these, a call's model and address do not tell where it went, if anywhere.
+_UNTOLD = (
+    *("mock_response", "mock_tool_calls", "azure", "deployment_id", "model_list"),
+    *("litellm_credential_name", "use_litellm_proxy"),
+)
+# What a reply names where no address was passed: a stand-in for OpenAI, and more than a base for Gemini.
+_STAND_IN, _WHOLE_URLS = "https://api.openai.com", "enerateContent"
 
 
 def preset_arguments(function: Callable[..., Any]) -> Json:
@@ -59,31 +73,71 @@ class LiveCall(Provider):
         self._timeout = timeout
         self._loop = loop
         self._hidden = hidden_params(result)
+        self._answered_by = getattr(result, "model", None)
         self._from_litellm = type(result).__module__.startswith("litellm")
         self._inner, self._owner = _unwrapped(function)
 
     def route(self) -> Route:
-        arguments, hidden = self._arguments, self._hidden
+        arguments = self._arguments | (self._deployment() or {})
         options = {
             name: _option(arguments[name]) for name in ROUTE_OPTIONS if arguments.get(name) is not None
         }
-        given = arguments.get("extra_headers") or arguments.get("headers") or {}
-        headers = {name.lower(): str(value) for name, value in given.items() if name.lower() in ROUTE_HEADERS}
-        route = Route(litellm=True, options=options, headers=headers, own_key=bool(arguments.get("api_key")))
-        if address := getattr(self._client, "base_url", None):
-            options["api_base"], route.own_key = str(address).rstrip("/"), True
-            if not self._from_litellm:
-                options["custom_llm_provider"] = "openai"
-        elif self._from_litellm and not self._is_litellms_own:
-            # A Router, or a function of the caller's, chose the model and the address. The reply tells which.
-            route.own_key = True
-            if hidden.get("model_id") and hidden.get("litellm_model_name"):
-                options["model"] = hidden["litellm_model_name"]
-            address = str(hidden.get("api_base") or "")
-            speaks_openai = hidden.get("custom_llm_provider", "openai") in _OPENAI_LIKE
-            if address and speaks_openai and not is_usual_address(address):
-                options["api_base"] = address
+        headers = recorded_headers((*self._default_headers.items(), *self._given_headers(arguments).items()))
+        route = Route(True, options, headers, bool(arguments.get("api_key")))
+        if self._from_litellm:
+            self._locate(route, arguments)
+        elif address := getattr(self._client, "base_url", None):
+            route.destination, route.via, route.own_key = self._sdk_address(str(address)), "client", True
+            options["custom_llm_provider"] = "openai"
+            query = {**getattr(self._client, "default_query", {}), **(arguments.get("extra_query") or {})}
+            if isinstance(version := query.get("api-version"), str):
+                options["api_version"] = version
+            if isinstance(self._answered_by, str) and self._answered_by != arguments.get("model"):
+                options["base_model"] = self._answered_by  # a deployment's own name has no price
         return route
+
+    def _locate(self, route: Route, arguments: Json) -> None:
+        """Add where LiteLLM sent the call, unless something unseen decided that."""
+        litellm, options = load_litellm(), route.options
+        model = litellm.model_alias_map.get(arguments.get("model"), arguments.get("model"))
+        address = None if given_address(options) else getattr(self._client, "base_url", None)
+        if not (self._is_litellms_own or self._deployment()):
+            # A function of the caller's chose the model and the address. The reply tells which.
+            model, route.own_key = self._hidden.get("litellm_model_name"), True
+            if (told := self._hidden.get("api_base")) and told != _STAND_IN:
+                address = told
+        if not model or any(map(arguments.get, _UNTOLD)) or str(address).endswith(_WHOLE_URLS):
+            return
+        if model != self._arguments.get("model"):
+            options["model"] = model
+        if address:
+            options["api_base"], route.own_key = str(address).rstrip("/"), True
+        options |= placing_options({"model": model} | options) | options
+        route.destination, route.via = litellm_destination(litellm, {"model": model} | options), "litellm"
+
+    def _sdk_address(self, base_url: str) -> str:
+        address = plain_address(base_url)
+        # Azure's client adds the deployment to the path of a chat call.
+        if hasattr(self._client, "_azure_deployment") and "messages" in self._arguments:
+            if "/deployments" not in address:
+                address += f"/deployments/{quote(str(self._arguments.get('model')), safe='')}"
+        elif getattr(self._client, "_azure_deployment", None):
+            address = address.partition("/deployments/")[0]
+        return address
+
+    def _given_headers(self, arguments: Json) -> Json:
+        if self._from_litellm or self._is_litellms_own:
+            return litellm_headers(arguments)
+        return dict(arguments.get("extra_headers") or {})
+
+    def fresh_headers(self) -> Json:
+        """For a further draw. Empty where the function is not known to take headers."""
+        return self._fresh_headers(self._arguments)
+
+    def _fresh_headers(self, arguments: Json) -> Json:
+        given = self._given_headers(arguments)
+        takes_them = given or self._is_litellms_own or self._deployments or self._default_headers
+        return for_fresh_sample(given, self._default_headers) if takes_them else {}
 
     def secrets(self) -> list[str]:
         """Every key that the call may have used, since providers quote them in their errors."""
@@ -100,15 +154,25 @@ class LiveCall(Provider):
             for name, value in self._arguments.items()
             if (is_control(name) or not is_json(value)) and name not in _NOT_REPEATED
         }
-        if self._from_litellm:
-            controls |= SAMPLING | {"timeout": self._timeout}
         as_object(controls.get("extra_headers")).pop(RAW_HEADER, None)
         return own_call(request, self.secrets(), lambda: self._call(request, body | controls))
 
     def _call(self, request: Request, arguments: Json) -> Any:
+        function, defaults = self._function, self._default_headers
         if deployment := self._deployment():
             # Through its Router, a probe could fall back to another model, or put this one in cooldown.
-            return call_litellm(request, deployment | arguments | {"model": deployment["model"]})
+            arguments = merged(deployment, arguments) | {"model": deployment["model"]}
+            return call_litellm(request, for_sampling(arguments, self._timeout))
+        if self._from_litellm:
+            arguments = for_sampling(arguments, self._timeout, defaults)
+            if hasattr(client := arguments.get("client"), "with_options"):
+                arguments["client"] = client.with_options()  # LiteLLM would set `max_retries` on the host's
+        elif hasattr(self._client, "with_options"):
+            resource = type(self._owner)(self._client.with_options(max_retries=0))
+            function = getattr(resource, self._inner.__name__)
+            arguments |= {"timeout": self._timeout, "extra_headers": self._fresh_headers(arguments)}
+        elif headers := self._fresh_headers(arguments):
+            arguments["extra_headers"] = headers
         if self._is_litellms_own and "client" not in arguments:
             return call_litellm(request, arguments)
         if self._hidden.get("model_id"):
@@ -116,10 +180,10 @@ class LiveCall(Provider):
 
         async def call() -> Any:
             with passing_through():
-                return await self._function(**arguments)
+                return await function(**arguments)
 
         if self._loop is None:
-            return self._function(**arguments)
+            return function(**arguments)
         return loops.run(call, self._timeout, preferred=self._loop)
 
     @property
@@ -130,6 +194,10 @@ class LiveCall(Provider):
     def _client(self) -> Any:
         """An SDK client: one passed to LiteLLM, or the one whose method was wrapped."""
         return self._arguments.get("client") or getattr(self._owner, "_client", None)
+
+    @property
+    def _default_headers(self) -> Mapping[str, Any]:
+        return getattr(self._client, "default_headers", {})
 
     @property
     def _deployments(self) -> list[Json]:

@@ -15,11 +15,13 @@ from surefoot.errors import InputError, ModelError
 from surefoot.privacy.credentials import describe_error
 from surefoot.protocols import Assembler, Protocol, side_routes
 from surefoot.protocols.values import as_objects, as_text
+from surefoot.providers import provider_for
 from surefoot.providers.base import Answer, Forwarder, Headers, Outgoing, Provider
+from surefoot.providers.headers import recorded_headers
 from surefoot.providers.litellm_objects import plain, with_hidden
 from surefoot.providers.prices import add_list_price
 from surefoot.providers.via_litellm import (
-    ReplayProvider,
+    destination_of_call,
     entry_arguments,
     load_litellm,
     passing_through,
@@ -65,6 +67,10 @@ class ModelList(Forwarder):
         if self._entries:
             self._litellm = await asyncio.to_thread(load_litellm)
             self._litellm.suppress_debug_info = True
+        self._destinations = {
+            name: destination_of_call(entry_arguments(entry, keyed=False))
+            for name, entry in self._entries.items()
+        }
 
     def check(self, protocol: Protocol, body: Json) -> None:
         entry = self._entry(body.get("model"))
@@ -73,8 +79,13 @@ class ModelList(Forwarder):
             if name not in sent and name not in entry.options:
                 raise InputError(f"The field {name!r} is required for a model from Surefoot's `models`.")
 
+    def route(self, call: Outgoing, model: str) -> Route:
+        entry = self._entry(model)
+        headers, place = recorded_headers(call.headers, accounts=False), self._destinations[entry.name]
+        return Route(options={"model": entry.model}, headers=headers, destination=place, via="models")
+
     def provider(self, call: Outgoing, route: Route) -> Provider:
-        return ReplayProvider(self._settings, route)
+        return provider_for(self._settings)  # the keys are the server's, so there is none to keep
 
     async def send(self, protocol: Protocol, call: Outgoing, body: Json) -> Answer:
         entry = self._entry(body.get("model"))
@@ -133,7 +144,7 @@ class ModelList(Forwarder):
         # The client retries by its own rules, and each attempt should be a step.
         defaults = {"num_retries": 0, "max_retries": 0, "timeout": self._settings.server.timeout}
         arguments: Json = defaults | sent | entry_arguments(entry)
-        if headers := call.route().headers:
+        if headers := recorded_headers(call.headers, accounts=False):
             arguments["extra_headers"] = headers | arguments.get("extra_headers", {})
         return arguments
 

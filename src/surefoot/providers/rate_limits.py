@@ -8,6 +8,15 @@ from collections.abc import Iterable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+# Too many requests, unavailable, and Anthropic's "overloaded".
+BUSY = (429, 503, 529)
+
+
+def status_of(error: BaseException) -> int | None:
+    """LiteLLM reports Anthropic's 529 as 500, and keeps the true status on the error that it replaced."""
+    status, first = (getattr(each, "status_code", None) for each in (error, error.__context__))
+    return first if status == 500 and first in BUSY else status
+
 
 def retry_after(headers: Iterable[tuple[str, object]]) -> float | None:
     """Seconds, from `retry-after-ms`, or from `retry-after` as a number or a date."""

@@ -15,6 +15,7 @@ from surefoot.errors import ModelError
 from surefoot.privacy.credentials import describe_error, secrets_among
 from surefoot.protocols import Protocol, of_client
 from surefoot.protocols.compression import ENCODINGS
+from surefoot.providers.addresses import plain_address
 from surefoot.providers.base import Answer, Forwarder, Headers, Outgoing, Provider
 from surefoot.providers.prices import add_list_price
 from surefoot.providers.upstream import UpstreamProvider, holds_key, is_blank_key
@@ -76,6 +77,11 @@ class Relay(Forwarder):
 
     async def send_side_call(self, name: str, call: Outgoing, ids: Mapping[str, str], body: Json) -> Answer:
         return await self._relay(call)
+
+    def route(self, call: Outgoing, model: str) -> Route:
+        route = call.route()
+        route.destination, route.via = plain_address(self._settings.upstream or ""), "upstream"
+        return route
 
     def provider(self, call: Outgoing, route: Route) -> Provider:
         kept = {name: value for name, value in self._passed_on(call) if _is_probed(name)}

@@ -1,4 +1,4 @@
-"""Surefoot's own calls to an upstream base URL."""
+"""Surefoot's own calls to a base URL."""
 
 from __future__ import annotations
 
@@ -7,35 +7,42 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
 from surefoot import jsonio
 from surefoot.config import Settings
 from surefoot.errors import ModelError
 from surefoot.privacy.credentials import describe_error, scrub, secrets_among
 from surefoot.protocols import PROTOCOLS, Protocol
+from surefoot.providers.addresses import key_for, plain_address
 from surefoot.providers.base import Provider
-from surefoot.providers.prices import add_list_price
+from surefoot.providers.headers import UNCACHED, says_cached
+from surefoot.providers.prices import add_list_price, is_priority
 from surefoot.providers.rate_limits import retry_after
 from surefoot.records import Injection, Request, Response, Route
 
 if TYPE_CHECKING:
     import httpx
 
-# The headers by which common gateways say that their cache answered.
-_CACHE_HEADERS = ("x-cache", "cf-aig-cache-status", "helicone-cache", "x-portkey-cache-status")
 # A fixed list. Many other headers hold secrets, such as a CSRF token or a gateway's own key, and must be
 # kept out of the store, but none of those opens the provider.
 _KEY_HEADERS = frozenset({"authorization", "x-api-key", "api-key", "x-goog-api-key"})
 
 
 class UpstreamProvider(Provider):
-    def __init__(self, settings: Settings, headers: Mapping[str, str], route: Route, query: str = "") -> None:
-        """`headers` and `query` may hold a caller's key, which stays in this object."""
-        self._query = query
+    def __init__(
+        self, settings: Settings, headers: Mapping[str, str], route: Route, query: str = "", address: str = ""
+    ) -> None:
+        """`headers` and `query` may hold a caller's key, which stays in this object.
+
+        `address` is where a recorded step went, which need not be `upstream`.
+        """
+        version = None if route.imported else route.options.get("api_version")
+        self._query = query or (urlencode({"api-version": version}) if version else "")
         self._settings = settings
-        recorded = {} if route.imported else route.headers  # a file does not get to choose headers
-        self._headers = {name.lower(): value for name, value in (*recorded.items(), *headers.items())}
+        self._headers = {name.lower(): value for name, value in (*route.headers.items(), *headers.items())}
         self._route = route
+        self._address = address
 
     def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
         import httpx
@@ -44,7 +51,7 @@ class UpstreamProvider(Provider):
         if self._route.litellm:
             request = _as_litellm_sends_it(request, self._route)
         headers = self._headers_for(protocol)
-        url = f"{self._settings.upstream}{protocol.path}"
+        url = self._base + protocol.path
         secrets = list(secrets_among({"headers": headers, "url": f"{url}?{self._query}"}))
         try:
             reply = _client(os.getpid()).post(
@@ -63,14 +70,26 @@ class UpstreamProvider(Provider):
                 status=reply.status_code,
                 retry_after=retry_after(reply.headers.items()),
             )
-        response.replayed = any("hit" in reply.headers.get(name, "").lower() for name in _CACHE_HEADERS)
-        return add_list_price(response, request.model)
+        response.replayed = says_cached(reply.headers.items())
+        return add_list_price(response, request.model, priority=is_priority(request))
+
+    @property
+    def _base(self) -> str:
+        """`upstream` may hold a login, which a recorded address does not."""
+        upstream = self._settings.upstream or ""
+        return upstream if self._address in ("", plain_address(upstream)) else self._address
+
+    @property
+    def _key(self) -> str | None:
+        if self._address:
+            return key_for(self._settings, self._address)
+        return self._settings.upstream_key.get_secret_value() if self._settings.upstream_key else None
 
     def _headers_for(self, protocol: Protocol) -> dict[str, str]:
-        headers = {"content-type": "application/json", "cache-control": "no-cache, no-store"}
-        headers |= protocol.headers | self._headers
-        if (key := self._settings.upstream_key) is not None and not holds_key(self._headers):
-            headers |= protocol.key_headers(key.get_secret_value(), headers)
+        headers = {"content-type": "application/json"} | protocol.headers | self._headers | UNCACHED
+        if not holds_key(self._headers) and (key := self._key):
+            at_azure = "api-version=" in self._query
+            headers |= {"api-key": key} if at_azure else protocol.key_headers(key, headers)
         return headers
 
 

@@ -5,22 +5,25 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from operator import attrgetter
 from typing import Any
-from urllib.parse import urlsplit
 
 from surefoot.config import ModelEntry, Settings
 from surefoot.errors import ModelError
 from surefoot.privacy.credentials import describe_error, secrets_among
 from surefoot.protocols import PROTOCOLS
+from surefoot.protocols.privacy import merged
 from surefoot.providers import loops
+from surefoot.providers.addresses import litellm_destination
 from surefoot.providers.base import Provider
-from surefoot.providers.litellm_objects import is_control, read_result
-from surefoot.providers.rate_limits import retry_after_of
-from surefoot.records import Injection, Json, Request, Response, Route
+from surefoot.providers.headers import for_fresh_sample
+from surefoot.providers.litellm_objects import is_control, read_result, snapshot
+from surefoot.providers.prices import add_list_price, is_priority
+from surefoot.providers.rate_limits import retry_after_of, status_of
+from surefoot.records import Injection, Json, Request, Response
 
 # True below a call that is recorded already, or is our own. LiteLLM's fallbacks, bridges and
 # routers call its public functions again, and those calls must pass straight through.
@@ -32,11 +35,11 @@ SAMPLING = {
     "no-log": True,
     "num_retries": 0,
     "max_retries": 0,
+    # LiteLLM's global `num_retries` beats a call's own 0, but not its policy.
+    "retry_policy": {"InternalServerErrorRetries": 0},
+    "fallbacks": [],
 }
-# Merely naming one of these can start an interactive login.
-_LOGIN_PROVIDERS = ("github_copilot/", "chatgpt/")
 _HISTORY_FIELDS = {protocol.history_field for protocol in PROTOCOLS.values()}
-_USUAL_HOSTS = ("api.openai.com", "api.anthropic.com")
 
 
 def load_litellm() -> Any:
@@ -76,36 +79,37 @@ def secrets_in(arguments: Mapping[str, Any]) -> list[str]:
 
 
 class ReplayProvider(Provider):
-    """Calls a recorded step's model with the settings' model list, or the providers' usual variables."""
+    """Calls a model through LiteLLM, where `arguments` say."""
 
-    def __init__(self, settings: Settings, route: Route) -> None:
-        self._settings = settings
-        self._route = route
+    def __init__(self, settings: Settings, arguments: Json, headers: Mapping[str, str]) -> None:
+        self._timeout = settings.probe.timeout
+        self._arguments = merged({"extra_headers": dict(headers)}, arguments)
 
     def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
         load_litellm().suppress_debug_info = True
         body = PROTOCOLS[request.protocol].body(request, injections)
         # A recorded request may have come from anywhere, and must not steer LiteLLM.
-        arguments = {name: value for name, value in body.items() if not is_control(name)}
-        arguments |= self._destination(request.model) | SAMPLING | {"timeout": self._settings.probe.timeout}
+        sent = {name: value for name, value in body.items() if not is_control(name)}
+        arguments = for_sampling(merged(sent, self._arguments), self._timeout)
         return own_call(request, secrets_in(arguments), lambda: call_litellm(request, arguments))
 
-    def _destination(self, model: str) -> Json:
-        route = self._route
-        headers = {"extra_headers": dict(route.headers)} if route.headers else {}
-        if entry := _listed(self._settings, model):
-            return entry_arguments(entry) | headers
-        if route.imported:
-            if model.startswith(_LOGIN_PROVIDERS):
-                raise ModelError(f"An imported step may use {model!r} only if `models` lists it.", status=403)
-            return {}
-        found: Json = route.options | headers
-        address = found.get("api_base") or found.get("base_url")
-        if route.own_key and address and not is_usual_address(address):
-            # The environment's key was never meant for this address.
-            key = self._settings.upstream_key
-            found["api_key"] = key.get_secret_value() if key else "none"
-        return found
+
+def for_sampling(arguments: Json, timeout: float, default_headers: Collection[str] = ()) -> Json:
+    """For one attempt at one model, past every cache, whatever the host has set for its own calls."""
+    headers = for_fresh_sample(litellm_headers(arguments), default_headers)
+    replaced = {name: dict(headers) for name in ("extra_headers", *arguments.keys() & {"headers"})}
+    return arguments | snapshot(SAMPLING) | {"timeout": timeout} | replaced
+
+
+def litellm_headers(arguments: Json) -> Json:
+    """LiteLLM sends its global headers only with a call that has none of its own."""
+    given = {**(arguments.get("headers") or {}), **(arguments.get("extra_headers") or {})}
+    return given or load_litellm().headers or {}
+
+
+def destination_of_call(arguments: Json) -> str | None:
+    load_litellm().suppress_debug_info = True
+    return litellm_destination(load_litellm(), arguments)
 
 
 def arguments_for(settings: Settings, model: str) -> Json:
@@ -117,30 +121,26 @@ def arguments_for(settings: Settings, model: str) -> Json:
             "api_base": settings.upstream,
             "api_key": key,
         }
-    entry = _listed(settings, model)
+    entry = listed(settings, model)
     return entry_arguments(entry) if entry else {"model": model}
 
 
-def _listed(settings: Settings, model: str) -> ModelEntry | None:
+def listed(settings: Settings, model: str) -> ModelEntry | None:
     return next((entry for entry in settings.models if entry.name == model), None)
 
 
-def entry_arguments(entry: ModelEntry) -> Json:
+def entry_arguments(entry: ModelEntry, *, keyed: bool = True) -> Json:
     """LiteLLM's arguments for a model from the settings."""
     arguments = entry.options | {"model": entry.model}
     if entry.api_base:
         arguments["api_base"] = entry.api_base
-    if entry.api_key_env:
+    if keyed and entry.api_key_env:
         if not os.environ.get(entry.api_key_env):
             raise ModelError(
                 f"Model {entry.name!r} needs the variable {entry.api_key_env}. Set it.", status=401
             )
         arguments["api_key"] = os.environ[entry.api_key_env]
     return arguments
-
-
-def is_usual_address(address: str) -> bool:
-    return urlsplit(address).hostname in _USUAL_HOSTS
 
 
 def own_call(request: Request, secrets: list[str], call: Callable[[], Any]) -> Response:
@@ -152,7 +152,7 @@ def own_call(request: Request, secrets: list[str], call: Callable[[], Any]) -> R
             result = call()
     except Exception as error:
         # A function with no `n` argument refuses it as a provider would.
-        status = 400 if isinstance(error, TypeError) else getattr(error, "status_code", None)
+        status = 400 if isinstance(error, TypeError) else status_of(error)
         message = f"Calling {request.model!r} failed: {describe_error(error, secrets)}"
         raise ModelError(message, status=status, retry_after=retry_after_of(error)) from None
     finally:
@@ -162,4 +162,4 @@ def own_call(request: Request, secrets: list[str], call: Callable[[], Any]) -> R
     response = read_result(PROTOCOLS[request.protocol], result)
     if response.status == "error":
         raise ModelError(response.error or "The model's reply could not be read.")
-    return response
+    return add_list_price(response, request.model, priority=is_priority(request))

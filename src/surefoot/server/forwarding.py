@@ -13,7 +13,7 @@ from surefoot.pipeline.exchange import Exchange
 from surefoot.privacy.credentials import scrub, secrets_among
 from surefoot.protocols.sse import MAX_STREAM_BYTES
 from surefoot.providers.base import Answer, Forwarder, Outgoing
-from surefoot.providers.rate_limits import retry_after
+from surefoot.providers.rate_limits import BUSY, retry_after
 from surefoot.providers.reply_reader import ReplyReader
 from surefoot.records import Json, Response
 from surefoot.server.metrics import Metrics
@@ -112,7 +112,7 @@ class Forwarding:
             answer.close()
 
     def _reader_of(self, answer: Answer) -> ReplyReader:
-        if answer.status == 429:
+        if answer.status in BUSY:
             self._pipeline.backoff.note(retry_after(answer.headers))
         streamed = bool(self._exchange.request.params.get("stream"))
         return ReplyReader(self._exchange.protocol, answer, self._pipeline.counters, streamed=streamed)
@@ -127,7 +127,7 @@ class Forwarding:
 
     def _record(self, response: Response) -> None:
         with self._pipeline.counters.guard("recording"):
-            route = self._call.route()
+            route = self._forwarder.route(self._call, self._exchange.request.model)
             self._exchange.finish(
                 self._scrubbed(response), route, self._forwarder.provider(self._call, route)
             )

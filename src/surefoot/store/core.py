@@ -14,6 +14,7 @@ from surefoot.records import Graded, Probed, Record, Run, RunChange, Step, Traje
 from surefoot.store import browsing, evaluations, findings, guidelines, imports, leases, ledger, pins, pruning
 from surefoot.store.database import IDS, Database, chunks, rows_for
 from surefoot.store.folder import DataFolder
+from surefoot.store.routes import Routes
 from surefoot.store.runs import RunFilter, Runs, UnknownRunError, save_change, save_outcome, save_runs
 from surefoot.store.spans import Spans
 from surefoot.store.spool import Spool
@@ -38,6 +39,7 @@ class Store:
         self.spool = Spool(database.folder, database.name if database.remote else None, spool_bytes)
         self.runs = Runs(database, redactor)
         self.steps = Steps(database, redactor)
+        self.routes = Routes(database, redactor)
         self.summaries = Summaries(database, redactor)
         self.findings = findings.Findings(database, redactor)
         self.browsing = browsing.Browsing(database, redactor)

@@ -27,7 +27,7 @@ _REQUEST = ("protocol", "model")
 _RESPONSE = ("status", "cost", "error", "replayed")
 _PROBE = tuple(field.name for field in fields(Probe) if field.name != "samples")
 # Fields that are stored as a JSON list, in this order.
-_ROUTE = ("litellm", "options", "headers", "own_key", "imported")
+_ROUTE = ("litellm", "options", "headers", "own_key", "imported", "destination", "via")
 
 AGENT = func.coalesce(steps.c.agent, runs.c.agent)
 

@@ -241,6 +241,15 @@ spending = Table(
     Column("cost", Double),
 )
 
+# Where the user has allowed a model's steps to be replayed, other than where they were sent.
+confirmed_routes = Table(
+    "confirmed_routes",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("sent_to", Text, primary_key=True),
+    Column("destination", Text, nullable=False),
+)
+
 # Files whose runs have no ids of their own, by which a second import of one is recognised.
 imports = Table(
     "imports",

@@ -19,7 +19,7 @@ from surefoot.protocols import Protocol, of_function
 from surefoot.protocols.bodies import SEEDS, without
 from surefoot.providers.litellm_objects import is_raw, read_call, read_result, snapshot
 from surefoot.providers.live_call import LiveCall, preset_arguments
-from surefoot.providers.rate_limits import retry_after_of
+from surefoot.providers.rate_limits import BUSY, retry_after_of, status_of
 from surefoot.providers.via_litellm import SAMPLING, nested, passing_through
 from surefoot.records import Json, Response
 from surefoot.wrapper.raw import beneath_view, raw_aheld, raw_held, read_raw, tap_raw
@@ -208,6 +208,8 @@ class _Call:
         for name in ("extra_headers", "headers", "metadata"):  # LiteLLM writes into `metadata`
             if isinstance(given := (preset | arguments).get(name), dict):
                 arguments[name] = {k: v for k, v in given.items() if "idempotency" not in str(k).lower()}
+        if headers := self._live_call(None).fresh_headers():
+            arguments["extra_headers"] = headers
         if self._from_litellm and getattr(sys.modules.get("litellm"), "cache", None) is not None:
             arguments["cache"] = SAMPLING["cache"]
         return arguments
@@ -258,7 +260,7 @@ class _Call:
 
     def _note_failure(self, error: Exception) -> str:
         """The error in words, with no key in them."""
-        if getattr(error, "status_code", None) == 429:
+        if status_of(error) in BUSY:
             self._pipeline.backoff.note(retry_after_of(error))
         return describe_error(error, self._live_call(None).secrets())
 

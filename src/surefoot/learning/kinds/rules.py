@@ -68,7 +68,7 @@ class Learner(BaseLearner):
                 known.sources.append(flip.source)
                 self.store.guidelines.revise(known)
             return Lesson("known", known)
-        author = Author(self.settings, self.prober.budget, flip, provider)
+        author = Author(self.prober, flip, provider)
         preferred = flip.proven
         if preferred is None and self._only_reads(flip):
             return Lesson("reads")

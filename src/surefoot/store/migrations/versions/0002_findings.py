@@ -27,6 +27,12 @@ def upgrade() -> None:
         op.add_column("probes", sa.Column(name, sa.Integer()))
     for name in ("raised", "sampled"):
         op.add_column("probes", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.create_table(
+        "confirmed_routes",
+        sa.Column("model", sa.Text(), primary_key=True),
+        sa.Column("sent_to", sa.Text(), primary_key=True),
+        sa.Column("destination", sa.Text(), nullable=False),
+    )
     for name, condition in (
         ("steps_unchecked", ~sa.column("checked", sa.Boolean())),
         ("steps_with_findings", sa.text("findings IS NOT NULL")),
