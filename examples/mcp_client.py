@@ -16,8 +16,9 @@ SERVER = StdioServerParameters(command=sys.executable, args=["-m", "surefoot", "
 async def main():
     async with Client(SERVER) as client:
         begun = await client.call_tool("get_guidelines", {"task": "Add a column to the orders table."})
-        print(begun.structured_content["text"] or "No guideline applies.")
-        await client.call_tool("report_outcome", {"run": begun.structured_content["run"], "passed": True})
+        given = begun.structured_content
+        print(given["text"] or given["note"] or "No guideline applies.")
+        await client.call_tool("report_outcome", {"run": given["run"], "passed": True})
         report = await client.call_tool("get_report", {"k": 1})
         for name, arm in report.structured_content["arms"].items():
             print(f"{name}: {arm['passed']} of {arm['runs']} passed")

@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from surefoot.embeddings.embedder import shared_embedder
+
 # Only the plugins that are named, so that it makes no difference whether the entry point is installed.
 OPTIONS = ["--disable-plugin-autoload", "-p", "surefoot.pytest_plugin", "-p", "no:cacheprovider"]
 OPTIONS += ["--strict-markers", "--import-mode=importlib", "--junitxml=junit.xml"]
@@ -291,11 +293,13 @@ def test_with_no_mark_it_loads_and_writes_nothing(data):
 
 
 @pytest.mark.slow
-def test_the_example(session, upstream, monkeypatch, recorded):
+def test_the_example(session, upstream, monkeypatch, recorded, add_guideline):
+    add_guideline("Reply in lower case.", "I was charged twice.")
+    shared_embedder.cache_clear()  # as in a new process
     monkeypatch.setenv("OPENAI_BASE_URL", upstream.url)
     monkeypatch.setenv("OPENAI_API_KEY", "test")
     turn = count()
     upstream.script = lambda body: "shipping" if "parcel" in str(body) or next(turn) % 2 else "billing"
     session("", file=Path(__file__).parents[1] / "examples" / "pytest_agent.py")
     assert results() == {"test_routing[double-charge]": "failure", "test_routing[late-parcel]": "passed"}
-    assert [len(each.steps) for each in recorded()] == [1] * 10
+    assert [len(step.guidelines) for each in recorded() for step in each.steps] == [1] * 5 + [0] * 5

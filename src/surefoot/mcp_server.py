@@ -89,6 +89,7 @@ class _Tools:
         declared = [{"type": "function", "function": {"name": each}} for each in tools]
         request = Request("chat", model, messages=[{"role": "user", "content": task}], tools=declared or None)
         before = Counter(pipeline.counters.snapshot())
+        pipeline.warm()  # not at the start, since a client gives a server only seconds to greet it
         given = pipeline.guide(request, opened)
         troubles = {name for name, _ in Counter(pipeline.counters.snapshot()) - before}
         if not pipeline.flush():

@@ -109,7 +109,7 @@ class Pipeline:
 
     def guide(self, request: Request, run: Run) -> tuple[Injection, ...]:
         """The text that this call would be sent with, for a caller that makes the call itself."""
-        call = self._tracker.track(request, run, marked_retry=False)
+        call = self._tracker.track(request, run, None, marked_retry=False)
         query = self._injector.query(call)
         return call.position.injections + (self._injector.inject(call, query) if query else ())
 

@@ -30,8 +30,10 @@ class Recording:
 
     def instrumented(self) -> AbstractContextManager[object]:
         """Plain LiteLLM calls are recorded too, unless the tests have seen to that."""
-        wanted = "litellm" in sys.modules and Instrumentation.current is None
-        return Instrumentation(self._home) if wanted else nullcontext()
+        if "litellm" not in sys.modules or Instrumentation.current:
+            return nullcontext()
+        self._home.warm()  # or the first runs would lack the guidelines that later ones get
+        return Instrumentation(self._home)
 
     @contextmanager
     def run(self, task: str) -> Iterator[None]:
