@@ -1,20 +1,24 @@
 """The store is locked, full, gone or too new. The agent gets its replies, and the records arrive once."""
 
+import json
 import os
 import shutil
+import signal
 import sqlite3
 import stat
 import subprocess
+import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from surefoot.records import Injection, Outcome, Probe, Request, Response, Run, Step, Usage
 from surefoot.store import Graded, Matched, Probed, RunChange, Store, writer
-from tests.faults.trouble import attempt, counts, dropped, locked, output, tally
+from tests.faults.trouble import attempt, counts, dropped, files_holding, locked, output, tally
 from tests.scripted import Model, asker
 from tests.server.clients import eventually
-from tests.upstream import says, user
+from tests.upstream import says, system, user
 
 pytestmark = [pytest.mark.sqlite, pytest.mark.slow]
 
@@ -103,6 +107,62 @@ def test_a_full_spool_drops_steps_and_keeps_outcomes(open_surefoot, data, store,
     assert "spool_full" in caplog.text
 
 
+def converse(sf, turns, size):
+    """Two conversations take turns in one run, and each step goes to a spool file of its own."""
+    complete, rules = sf.wrap(Model()), system(noise(size))
+    tools, talks = [{"type": "function", "function": {"name": "f", "description": noise(size)}}], ([], [])
+    with sf.run(id="r"):
+        for turn in range(turns):
+            talk = talks[turn % 2]
+            talk.append(user(noise(size)))
+            talk.append(complete(model="m", messages=[rules, *talk], tools=tools)["choices"][0]["message"])
+            assert sf._pipeline.writer.secure(30)
+    return [rules], tools, talks
+
+
+def test_the_spool_holds_each_message_of_a_run_once(open_surefoot, data, recorded, monkeypatch):
+    monkeypatch.setattr(writer, "_LOCK_SECONDS", 0.001)
+    sf = open_surefoot(spool_mb=1)
+    with locked(data):
+        rules, tools, talks = converse(sf, 20, 25_000)
+    [run] = recorded(sf)
+    assert not dropped(sf)
+    assert [(step.request.system, step.request.tools, step.request.messages) for step in run.steps] == [
+        (rules, tools, talks[turn % 2][: turn // 2 * 2 + 1]) for turn in range(20)
+    ]
+
+
+def test_a_step_whose_earlier_messages_were_lost_is_counted(
+    sf, open_surefoot, data, store, recorded, monkeypatch
+):
+    monkeypatch.setattr(writer, "_LOCK_SECONDS", 0.001)
+    with locked(data):
+        converse(sf, 3, 10_000)
+        attempt(sf, "other")
+        sf.close()
+        max(store.spool.files(), key=lambda file: file.stat().st_size).write_bytes(b"")
+    heir = open_surefoot()
+    assert [len(each.steps) for each in recorded(heir) if each.steps] == [1]
+    assert dropped(heir)["earlier_step_lost"] == 2
+
+
+def test_the_write_queue_is_bounded_in_bytes(open_surefoot, recorded, monkeypatch):
+    monkeypatch.setattr(writer, "MAX_BYTES", 1_050_000)
+    monkeypatch.setattr(writer, "_UNWEIGHED", 0)
+    go_on = threading.Event()
+    sf = open_surefoot(redact={"function": lambda text: go_on.wait(60) and text})
+    ask = asker(sf, Model())
+    with sf.run(task="t") as run:
+        for _ in range(15):
+            ask(user(noise(50_000)))
+        go_on.set()
+        assert sf._pipeline.flush()
+        ask(user(noise(50_000)))
+        run.outcome(passed=True)
+    assert tally(recorded(sf)) == (1, 11, 1)
+    assert dropped(sf) == {"write_queue_full": 5}
+
+
 def test_a_damaged_spool_file_is_counted_and_holds_nothing_up(open_surefoot, store, recorded):
     for name in "ab":
         store.spool.add([Run(name)])
@@ -141,6 +201,74 @@ def test_on_a_full_disk_records_wait_on_another(small_disk, open_surefoot, tempo
     assert not list(temporary.glob("surefoot-spool-*"))
 
 
+@pytest.mark.parametrize("killed", [False, True])
+def test_on_a_full_disk_prune_makes_room(small_disk, start, cli, temporary, monkeypatch, killed):
+    """A process that was killed leaves its latest records in the log."""
+    monkeypatch.setenv("SUREFOOT_DATA", str(small_disk / "data"))
+    start(f"""
+        sf = surefoot.Surefoot()
+        attempt(sf, "large", "secret " + os.urandom(200_000).hex())
+        attempt(sf, "small")
+        os._exit(0) if sf._pipeline.flush() and {killed} else sf.close()
+    """).wait(120)
+    with pytest.raises(OSError, match="No space"):
+        (small_disk / "filler").write_bytes(bytes(2**22))
+    assert cli("prune", "--run", "large", "--dry-run", "--json").json["steps"] == 1
+    assert cli("prune", "--run", "large", "--json").json["erased"]
+    assert shutil.disk_usage(small_disk).free > 300_000
+    runs = map(json.loads, cli("export").out.splitlines())
+    assert [(len(run["steps"]), run["outcome"]["passed"]) for run in runs] == [(0, True), (1, True)]
+    assert not files_holding("secret", small_disk / "data")
+    assert not list(temporary.iterdir())
+
+
+def test_on_a_full_disk_prune_leaves_a_store_in_use_alone(small_disk, start, open_surefoot, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_DATA", str(small_disk / "data"))
+    sf = open_surefoot()
+    attempt(sf, "large", noise(200_000))
+    assert sf._pipeline.flush()
+    with pytest.raises(OSError, match="No space"):
+        (small_disk / "filler").write_bytes(bytes(2**22))
+    process = start("from surefoot.cli import main; sys.argv[1:] = ['prune', '--run', 'large']; main()")
+    assert "Stop the programs that use it" in process.communicate(timeout=120)[1]
+    assert len(sf._pipeline.store.trajectory("large").steps) == 1
+
+
+@pytest.mark.parametrize("state", ["closed", "with its log", "with half its log", "from 0.1.0"])
+def test_a_read_only_store_is_read_and_says_why_it_takes_nothing(
+    small_disk, sf, data, cli, monkeypatch, temporary, state
+):
+    attempt(sf, "r")
+    sf._pipeline.flush() if "log" in state else sf.close()
+    shutil.copytree(data, copy := small_disk / "data")
+    if state == "with half its log":
+        (copy / "surefoot.db-shm").unlink()
+    if state == "from 0.1.0":
+        shutil.unpack_archive(Path(__file__).parents[1] / "releases/0.1.0/store.zip", copy)
+    monkeypatch.setenv("SUREFOOT_DATA", str(copy))
+    mount = ["mount", "-o", "remount,ro", small_disk]
+    subprocess.run(mount, check=True)
+    assert cli("report", "--k", "1", "--json").json["arms"]
+    assert json.loads(cli("export").out.splitlines()[0])["id"]
+    refused = cli("inject", "off")
+    assert (refused.code, "read-only" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_import_leaves_nothing(start, tmp_path, temporary, recorded, how):
+    (tmp_path / "runs.csv").write_text("task,passed\na,true\n")
+    process = start(f"""
+        from surefoot.cli import main
+        from surefoot.store.imports import Staging
+        Staging.commit = lambda *_: (os.kill(os.getpid(), {int(how)}), time.sleep(60))
+        sys.stdin = open("runs.csv")
+        sys.argv[1:] = ["import", {"-" if how == signal.SIGTERM else "runs.csv"!r}]
+        main()
+    """)
+    assert process.wait(120) in (130, -signal.SIGKILL)
+    assert (list(temporary.iterdir()), recorded()) == ([], [])
+
+
 @pytest.mark.slow
 def test_a_store_that_may_not_grow(start, cli, recorded):
     _, err = output(
@@ -164,7 +292,7 @@ def test_a_store_that_may_not_grow(start, cli, recorded):
 def test_with_nowhere_to_write_memory_is_bounded_and_drops_are_counted(
     open_surefoot, data, temporary, recorded, monkeypatch
 ):
-    monkeypatch.setattr(writer, "MAX_WAITING", 4)
+    monkeypatch.setattr(writer, "MAX_WAITING", 5)
     temporary.rmdir()
     for place in (data, temporary):
         place.write_text("not a folder")

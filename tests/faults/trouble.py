@@ -36,7 +36,7 @@ def files_holding(text, *folders):
     import zstandard
 
     def content(path):
-        return zstandard.decompress(path.read_bytes()) if path.suffix == ".v2" else path.read_bytes()
+        return zstandard.decompress(path.read_bytes()) if path.suffix == ".v3" else path.read_bytes()
 
     files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
     assert files

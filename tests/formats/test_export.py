@@ -107,6 +107,16 @@ def test_a_long_run_grows_in_step_with_its_length_and_still_comes_back_whole(sto
     assert imported(other, "runs.jsonl", lines(store)) == [original]
 
 
+def test_a_compact_export_says_everything_once_and_comes_back_whole(store, other, cli):
+    tools = [{"type": "function", "function": {"name": "find", "description": "Finds a thing."}}]
+    messages = [{"role": "system", "content": "Be kind."}, ASK, *[CALL, RESULT] * 40, DONE]
+    [original] = imported(store, "log.json", {"messages": messages, "tools": tools})
+    full, compact = cli("export").out, cli("export", "--compact").out
+    for text in ("Finds a thing.", "Be kind.", ASK["content"]):
+        assert (full.count(text), compact.count(text)) == (41, 1)
+    assert imported(other, "runs.jsonl", compact.encode()) == [original]
+
+
 def test_runs_that_reuse_step_ids_keep_all_their_steps(store):
     runs = [jsonio.dumps({**run_as_json(full_trajectory()), "id": name}) for name in ("r1", "r2")]
     for _ in range(2):
@@ -144,7 +154,7 @@ def test_a_bad_value_is_named_by_its_place(store, run, step, place):
 
 @pytest.mark.parametrize("skip_bad", [False, True])
 def test_a_newer_format_is_refused(store, skip_bad):
-    runs = jsonio.dumps(run_as_json(full_trajectory())) + b'\n{"format_version": 2}\n'
+    runs = jsonio.dumps(run_as_json(full_trajectory())) + b'\n{"format_version": 3}\n'
     error = load(store, "runs.jsonl", runs, skip_bad=skip_bad).error
-    assert "line 2: this was exported in format 2" in error
+    assert "line 2: this was exported in format 3" in error
     assert stored(store) == []

@@ -1,5 +1,6 @@
 """Which run a call lands in, and which arm a run gets."""
 
+import asyncio
 import itertools
 
 import pytest
@@ -28,6 +29,44 @@ def test_tasks_that_share_a_long_opening_stay_apart(sf, recorded):
     found = recorded(sf)
     assert [each.steps[1].request.messages[0] for each in found] == [first, second]
     assert found[0].run.task != found[1].run.task
+
+
+def test_runs_with_one_opening_and_reply_are_told_apart_by_their_system_text(sf, recorded):
+    ask, customers = asker(sf, Model()), [system(f"The customer is number {n}.") for n in range(40)]
+    replies = [ask(each, user("hi")) for each in customers]
+    for each, reply in zip(customers, replies, strict=True):
+        ask(each, user("hi"), reply, user("more"))
+    assert [[step.request.system for step in each.steps] for each in recorded(sf)] == [
+        [[each]] * 2 for each in customers
+    ]
+
+
+def test_runs_that_are_alike_in_everything_are_told_apart_by_who_calls(sf, recorded):
+    async def agent(name):
+        reply = ask(user("hi"))
+        await asyncio.sleep(0)
+        ask(user("hi"), reply, user(name))
+
+    async def together():
+        await asyncio.gather(*map(agent, "abc"))
+
+    ask = asker(sf, Model())
+    asyncio.run(together())
+    assert [each.steps[1].request.messages[-1] for each in recorded(sf)] == list(map(user, "abc"))
+
+
+def test_runs_whose_agent_rewrites_replies_follow_the_nearest_reply(sf, recorded):
+    def lookup(order, call_id):
+        call = {"id": call_id, "type": "function", "function": {"name": "find", "arguments": f"[{order}]"}}
+        return {"role": "assistant", "content": None, "tool_calls": [call]}
+
+    orders = iter(range(4))
+    ask = asker(sf, Model(lambda _: lookup(next(orders), "theirs")))
+    ask(user("hi"))
+    ask(user("hi"))
+    for order in (0, 1):
+        ask(user("hi"), lookup(order, "ours"), {"role": "tool", "tool_call_id": "ours", "content": "found"})
+    assert [each.steps[1].request.messages[1] for each in recorded(sf)] == [lookup(n, "ours") for n in (0, 1)]
 
 
 def test_worked_examples_do_not_make_tasks_one(sf, recorded):
@@ -150,7 +189,18 @@ def test_the_switch_reaches_the_next_run_and_leaves_known_ones(sf, open_surefoot
     assert open_surefoot(inject={"mode": "off"}).run().arm == "control"
 
 
-@pytest.mark.parametrize("labels", [{"task": ""}, {"arm": 3}, {"id": "x" * 1001}, {"tags": ["t"] * 65}])
+def test_no_task_name_or_tag_raises(sf, recorded, caplog):
+    prompt = "Refund the order. " * 100
+    for task in (prompt + "A", prompt + "B", prompt + "A", ""):
+        sf.run(task, tags=[prompt, "", *range(70)])
+    first, second, third, unnamed = (each.run for each in recorded(sf))
+    assert first.task == third.task != second.task
+    assert (first.task[:17], len(first.task) <= 1000, unnamed.task) == ("Refund the order.", True, None)
+    assert (len(first.tags), first.tags[1]) == (64, "0")
+    assert "too_many_tags" in caplog.text
+
+
+@pytest.mark.parametrize("labels", [{"arm": 3}, {"id": "x" * 1001}])
 def test_bad_labels_are_refused(sf, labels):
     with pytest.raises(surefoot.InputError, match="run"):
         sf.run(**labels)

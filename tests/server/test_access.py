@@ -102,7 +102,7 @@ def test_a_bad_body_is_refused_in_the_protocols_shape(serve, provider, protocol)
         *((400, body, {}) for body in (b"", b"{", b"[]", b"\xff\xfe\x00", b'{"messages":1,"input":1}')),
         *((400, nested(3).replace(b"[[]]", number), {}) for number in (b"NaN", b"1e999", b"9" * 5000)),
         *((400, nested(depth), {}) for depth in (MAX_NESTING + 1, 200_000)),
-        (400, nested(3), {"x-surefoot-task": "x" * 1001}),
+        (400, nested(3), {"x-surefoot-arm": "x" * 1001}),
         (400, b"not packed", {"content-encoding": "gzip"}),
         (400, b"not packed", {"content-encoding": "zstd"}),
         (415, nested(3), {"content-encoding": "exotic"}),

@@ -251,12 +251,23 @@ def test_an_exception_after_a_pass_still_fails_the_run(sf, recorded):
     assert recorded(sf)[0].run.passed is False
 
 
-@pytest.mark.parametrize(
-    "arguments", [{"passed": "false"}, {"passed": None}, {"passed": True, "score": float("nan")}]
-)
-def test_a_doubtful_outcome_is_refused(sf, arguments):
-    with sf.run() as run, pytest.raises(surefoot.InputError):
-        run.outcome(**arguments)
+@pytest.mark.parametrize("passed", ["false", None, float("nan")])
+def test_a_doubtful_verdict_leaves_the_run_ungraded(sf, recorded, caplog, passed):
+    with sf.run() as run:
+        run.outcome(passed)
+    with pytest.raises(surefoot.InputError, match="True or False"):
+        sf.outcome(run.id, passed)
+    assert [each.run.passed for each in recorded(sf)] == [None]
+    assert "must be True or False" in caplog.text
+
+
+def test_a_number_that_is_not_finite_costs_only_itself(sf, recorded, caplog):
+    with sf.run() as run:
+        run.outcome(True, score=float("nan"), metrics={"f1": 0.5, "ratio": float("inf"), "size": None})
+    [outcome] = (each.run.outcome for each in recorded(sf))
+    assert (outcome.passed, outcome.score, outcome.metrics) == (True, None, {"f1": 0.5})
+    assert "must be a finite number" in caplog.text
+    assert sf._pipeline.counters.snapshot()["dropped", "unusable_outcome"] == 3
 
 
 def test_an_outcome_for_an_unknown_run_is_refused(sf, monkeypatch):

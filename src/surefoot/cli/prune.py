@@ -1,14 +1,22 @@
 """`surefoot prune`."""
 
+from __future__ import annotations
+
 import time
+from contextlib import closing
 from dataclasses import asdict
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from surefoot.cli.common import AsJson, Data, moment, open_store, print_json
 from surefoot.errors import InputError, StoreError
 from surefoot.text import counted
+
+if TYPE_CHECKING:
+    from surefoot.store import Store
+    from surefoot.store.pruning import Pruned
 
 
 def prune(
@@ -32,14 +40,11 @@ def prune(
         if settings.retention_days is None:
             raise InputError("Say what to prune, with --older-than 30d or --run ID, or set retention_days.")
         before = time.time() - settings.retention_days * 86_400
-    store.runs.require(run or ())
-    ids = list(dict.fromkeys([*(run or ()), *(() if before is None else store.pruning.idle_since(before))]))
-    pruned = (store.pruning.preview if dry_run else store.pruning.prune)(ids)
-    try:
-        erased = not dry_run and store.pruning.erase(compact=True)
-    except StoreError as error:
-        erased = False
-        terminal.note(error)
+    with closing(store):
+        if dry_run:
+            pruned, erased = store.pruning.preview(_chosen(store, run or [], before)), False
+        else:
+            pruned, erased = _prune(store, run or [], before)
     if as_json:
         print_json(asdict(pruned) | {"dry_run": dry_run, "erased": erased})
     else:
@@ -58,3 +63,35 @@ def prune(
             "The runs are pruned, but copies may remain in the store's files. Once no other program is "
             "reading the store, and the disk has room for a copy of it, run this command again."
         )
+
+
+def _chosen(store: Store, named: list[str], before: float | None) -> list[str]:
+    store.runs.require(named)
+    return list(dict.fromkeys([*named, *(() if before is None else store.pruning.idle_since(before))]))
+
+
+def _prune(store: Store, named: list[str], before: float | None) -> tuple[Pruned, bool]:
+    """Returns also whether all copies of the deleted rows are gone."""
+    from surefoot import terminal
+    from surefoot.store import Store
+    from surefoot.store.full_disk import by_way_of_a_copy, lacks_room
+
+    path, pruned = Path(store.database.name), None
+    try:
+        pruned = store.pruning.prune(_chosen(store, named, before))
+        return pruned, store.pruning.erase(compact=True)
+    except StoreError as error:
+        failure = error
+    try:
+        if store.database.remote or not lacks_room(path):
+            raise failure
+        store.close()
+        with by_way_of_a_copy(path, terminal.note) as folder, closing(Store(folder)) as copy:
+            pruned_there = copy.pruning.prune(_chosen(copy, named, before))
+            copy.pruning.erase(compact=True)
+        return pruned or pruned_there, True
+    except StoreError as error:
+        if pruned is None:
+            raise
+        terminal.note(error)
+        return pruned, False

@@ -33,8 +33,10 @@ def serve(
     from surefoot.config import load_settings
     from surefoot.pipeline.core import Pipeline
     from surefoot.server import Server, until_signalled
+    from surefoot.server.listening import raise_file_limit
     from surefoot.telemetry.tracing import export_over_otlp
 
+    raise_file_limit()
     address = {name: value for name, value in (("host", host), ("port", port)) if value is not None}
     given = {"server": address or None, "steady": {"checks": True} if steady else None}
     pipeline = Pipeline(load_settings(data=data, upstream=upstream, token=token, **given))

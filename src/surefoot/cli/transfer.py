@@ -7,6 +7,7 @@ import os
 import sys
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -35,6 +36,9 @@ def export(
     file_format: Annotated[
         Literal["surefoot", "atif"], typer.Option("--format", help="ATIF is Harbor's trajectory format.")
     ] = "surefoot",
+    compact: Annotated[
+        bool, typer.Option("--compact", help="Write each message, system text and tool list once a run.")
+    ] = False,
     data: common.Data = None,
 ) -> None:
     """Write runs to stdout as JSON Lines, oldest first."""
@@ -50,10 +54,10 @@ def export(
         raise UnknownRunError(unknown)
     period = common.moment(since), common.moment(until)
     only = RunFilter(named, agent, experiment, task, arm, model, tuple(tag or ()), *period)
-    written = False
+    written, as_json = False, run_as_atif if file_format == "atif" else partial(run_as_json, compact=compact)
     try:
         for trajectory in store.trajectories(only):
-            common.print_json(run_as_atif(trajectory) if file_format == "atif" else run_as_json(trajectory))
+            common.print_json(as_json(trajectory))
             written = True
     except BrokenPipeError:
         # The reader has what it wanted. Python would complain again when it flushes at exit.
@@ -142,7 +146,7 @@ def import_(
     )
     settings, store = common.open_store(data)
     results = []
-    with closing(store):
+    with closing(store), common.interruptible("Each file was imported whole or not at all."):
         for result in import_files(store, files, options):
             results.append(result)
             for note in result.notes:

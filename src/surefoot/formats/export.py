@@ -9,6 +9,8 @@ from surefoot import jsonio
 from surefoot.records import Json, Step, Trajectory
 
 FORMAT_VERSION = 1
+# Of its own, since a reader of the first would take steps that refer to their tools for steps with none.
+COMPACT_VERSION = 2
 # Every step repeats the conversation so far, so a run's size grows with the square of its length.
 # Past this many bytes of messages, its remaining steps refer to earlier ones instead.
 FULL_MESSAGE_BYTES = 16_000_000
@@ -16,22 +18,22 @@ FULL_MESSAGE_BYTES = 16_000_000
 _LOOK_BACK = 16
 
 
-def run_as_json(trajectory: Trajectory) -> Json:
+def run_as_json(trajectory: Trajectory, *, compact: bool = False) -> Json:
     """The result shares the trajectory's messages, so treat it as read-only."""
     run, steps = trajectory.run, trajectory.steps
-    whole = _steps_in_full(steps)
+    whole = 0 if compact else _steps_in_full(steps)
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": COMPACT_VERSION if compact else FORMAT_VERSION,
         **_fields(run),
         "outcome": run.outcome and _fields(run.outcome),
         "steps": [
-            _step(step, steps[max(0, index - _LOOK_BACK) : index] if index >= whole else [])
+            _step(step, steps[max(0, index - _LOOK_BACK) : index] if index >= whole else [], compact)
             for index, step in enumerate(steps)
         ],
     }
 
 
-def _step(step: Step, earlier: list[Step]) -> Json:
+def _step(step: Step, earlier: list[Step], compact: bool) -> Json:
     request, response, route = step.request, step.response, step.route
     return {
         "id": step.id,
@@ -42,6 +44,7 @@ def _step(step: Step, earlier: list[Step]) -> Json:
         "status": response.status,
         **_fields(request),
         **_by_reference(request.messages, earlier),
+        **(_repeated_parts(step, earlier) if compact else {}),
         "guidelines": step.guidelines,
         "injections": list(map(_fields, step.injections)),
         "replies": response.replies,
@@ -86,6 +89,16 @@ def _by_reference(messages: list[Json], earlier: list[Step]) -> Json:
         "earlier_messages": {"step": source, "count": count},
         "new_messages": messages[count:],
     }
+
+
+def _repeated_parts(step: Step, earlier: list[Step]) -> Json:
+    sources = {}
+    for part in ("system", "tools"):
+        if ours := getattr(step.request, part):
+            alike = (each.id for each in reversed(earlier) if _shared([ours], [getattr(each.request, part)]))
+            if source := next(alike, None):
+                sources[part] = source
+    return dict.fromkeys(sources) | {"same_as": sources}
 
 
 def _shared(ours: list[Json], theirs: list[Json]) -> int:

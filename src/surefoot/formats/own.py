@@ -20,7 +20,7 @@ from pydantic import (
 
 from surefoot.files import Record, Source, values
 from surefoot.formats.base import LATEST_TIME, UNTIMED, BadRecordError, Format, Found, Options
-from surefoot.formats.export import FORMAT_VERSION
+from surefoot.formats.export import COMPACT_VERSION, FORMAT_VERSION
 from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.values import as_object
 from surefoot.records import (
@@ -135,6 +135,7 @@ class _Step(_Model):
     earlier_messages: _Earlier | None = None
     new_messages: list[Any] = []
     tools: list[Json] | None = None
+    same_as: dict[Literal["system", "tools"], str] = {}
     params: Json = {}
     guidelines: tuple[str, ...] = ()
     injections: tuple[Annotated[Injection, _INJECTION], ...] = ()
@@ -166,10 +167,10 @@ def fits(value: Any) -> bool:
 def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
     for record in records:
         version = as_object(record.value).get("format_version")
-        if isinstance(version, int | float) and version > FORMAT_VERSION:
+        if isinstance(version, int | float) and version > COMPACT_VERSION:
             raise record.error(
                 f"this was exported in format {version}, and this Surefoot reads up to format "
-                f"{FORMAT_VERSION}. Upgrade Surefoot to import it."
+                f"{COMPACT_VERSION}. Upgrade Surefoot to import it."
             )
         yield Found(record, partial(_trajectory, record.value))
 
@@ -177,8 +178,10 @@ def read(source: Source, records: Iterator[Record], options: Options) -> Iterato
 def _trajectory(value: Any) -> Trajectory:
     if not isinstance(value, dict):
         raise BadRecordError("a run must be a JSON object.")
-    if value.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise BadRecordError(f"its 'format_version' must be the number {FORMAT_VERSION}.")
+    if value.get("format_version", FORMAT_VERSION) not in (FORMAT_VERSION, COMPACT_VERSION):
+        raise BadRecordError(
+            f"its 'format_version' must be the number {FORMAT_VERSION} or {COMPACT_VERSION}."
+        )
     try:
         run, given = _RUN_READER.validate_python(value), _Steps.model_validate(value)
     except ValidationError as error:
@@ -187,10 +190,16 @@ def _trajectory(value: Any) -> Trajectory:
         raise BadRecordError(f"{path!r}: {first['msg'].removeprefix('Value error, ')}.") from None
     steps: list[Step] = []
     histories: dict[str, list[Json]] = {}
+    earlier: dict[str, _Step] = {}
     entries = 0
     for step in given.steps:
         if step.id and step.id in histories:
             raise BadRecordError(f"two of its steps have the id {shorten(step.id, 40)!r}.")
+        for part, source in step.same_as.items():
+            if source not in earlier:
+                raise BadRecordError(f"a step refers to {part} that no earlier step holds.")
+            setattr(step, part, getattr(earlier[source], part))
+        earlier[step.id] = step
         histories[step.id] = messages = _messages(step, histories)
         if (entries := entries + len(messages)) > MAX_ENTRIES:
             raise BadRecordError(f"its steps hold more than {MAX_ENTRIES:,} messages in all.")

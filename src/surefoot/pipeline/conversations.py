@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import heapq
 import itertools
+import re
 import time
 from bisect import bisect_left
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 from cachetools import FIFOCache
 
 from surefoot import forks
-from surefoot.protocols import CHAT, Turn
+from surefoot.protocols import CHAT, PROTOCOLS, Turn
 from surefoot.protocols.history import Echo, History, read_turn
-from surefoot.records import INHERITED, Injection, Response, Run, Step
+from surefoot.records import INHERITED, Injection, Request, Response, Run, Step
 from surefoot.store.contents import split_ids
 from surefoot.store.steps import LOOK_BACK, MAX_CANDIDATES
 
@@ -22,6 +26,25 @@ from surefoot.store.steps import LOOK_BACK, MAX_CANDIDATES
 _ECHOES_TRIED = 3
 # Later than this, the same request is a new attempt at the task rather than a retry.
 _RETRY_SECONDS = 600
+# Parameters by which a caller may say whose conversation it is.
+_WHOSE = ("user", "safety_identifier", "prompt_cache_key", "metadata")
+
+
+class Hints(NamedTuple):
+    """What tells apart conversations with one history. Any of it may also change within a conversation."""
+
+    system: int = 0
+    whose: int = 0
+    origin: int = 0  # the caller's asyncio task, thread or connection
+
+    @classmethod
+    def of(cls, request: Request, origin: int = 0) -> Hints:
+        whose = repr(list(map(request.params.get, _WHOSE)))
+        return cls(hash(PROTOCOLS[request.protocol].system_text(request)), hash(whose), origin)
+
+    def shared_with(self, tip: Tip) -> tuple[bool, bool, bool]:
+        theirs = tip.hints
+        return self.system == theirs.system, self.whose == theirs.whose, self.origin == theirs.origin
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +64,7 @@ class Tip:
     conversation: bytes | None = None
     keeps_system_text: bool = False
     saved: bool = False  # known to be in the store, which can then say if it was continued
+    hints: Hints = field(default_factory=Hints)
 
     @classmethod
     def of(
@@ -60,6 +84,7 @@ class Lookup:
     run_id: str | None = None
     allow: Callable[[Run], bool] = lambda _: True
     claims: bool = True  # False for a look that leaves the step to the request that continues it
+    hints: Hints = field(default_factory=Hints)
 
 
 @dataclass(slots=True)
@@ -140,8 +165,10 @@ class Conversations:
                 return [t for t in self._replying(str(key)) if run_id in (None, t.run.id) and allow(t.run)]
             if (found := self._index.get((run_id, kind, key))) is None:
                 return []
-            newest = reversed(found.values())
-            return [tip for tip in itertools.islice(newest, MAX_CANDIDATES) if allow(tip.run) and trust(tip)]
+            likeliest: Iterable[Tip] = reversed(found.values())
+            if len(found) > 1:
+                likeliest = heapq.nlargest(MAX_CANDIDATES, likeliest, key=lookup.hints.shared_with)
+            return [tip for tip in likeliest if allow(tip.run) and trust(tip)]
 
         with self._lock:
             for tips, upto, is_retry in _tiers(history, listed, lookup.marked_retry):
@@ -212,7 +239,8 @@ def _tiers(
     for echo in echoes[:_ECHOES_TRIED]:
         yield listed("answered", echo.asked + echo.key), echo.start, False
         yield _trimmed_to(listed("replied", echo.key), history, echo), echo.start, False
-        yield [tip for tip in listed("asked", echo.asked) if _was_reworded_to(tip, echo)], echo.start, False
+        reworded = [tip for tip in listed("asked", echo.asked) if _was_reworded_to(tip, echo)]
+        yield sorted(reworded, key=partial(_distance, echo)), echo.start, False
     for echo in echoes[_ECHOES_TRIED:]:
         yield listed("answered", echo.asked + echo.key), echo.start, False
 
@@ -231,9 +259,8 @@ def _trimmed_to(tips: list[Tip], history: History, echo: Echo) -> list[Tip]:
 
 def _was_reworded_to(tip: Tip, echo: Echo) -> bool:
     """Agents cut a reply short, wrap it, give its calls new ids, or retell them as text."""
-    replies = map(CHAT.turn, tip.peek().replies) if tip.peek else tip.replies
     said = echo.turn.text.strip()
-    for reply in replies:
+    for reply in _replies(tip):
         text, names = reply.text.strip(), {call.name for call in reply.calls}
         if names and echo.turn.calls:
             if {call.name for call in echo.turn.calls} <= names:
@@ -241,6 +268,19 @@ def _was_reworded_to(tip: Tip, echo: Echo) -> bool:
         elif said and ((text and text in said) or said in text or any(name in said for name in names)):
             return True
     return False
+
+
+def _distance(echo: Echo, tip: Tip) -> int:
+    """How many words, arguments included, only one of the repeated reply and the tip's has."""
+
+    def words(turn: Turn) -> set[str]:
+        return set(re.findall(r"\w+", " ".join([turn.text, *(call.arguments for call in turn.calls)])))
+
+    return min(len(words(reply) ^ words(echo.turn)) for reply in _replies(tip))
+
+
+def _replies(tip: Tip) -> Iterable[Turn]:
+    return map(CHAT.turn, tip.peek().replies) if tip.peek else tip.replies
 
 
 def _inherited(tip: Tip) -> tuple[Injection, ...]:

@@ -94,14 +94,21 @@ class Pipeline:
         self.writer.resume()
 
     def begin(
-        self, request: Request, caller: Run | Labels, *, agent: str | None = None, marked_retry: bool = False
+        self,
+        request: Request,
+        caller: Run | Labels,
+        *,
+        agent: str | None = None,
+        marked_retry: bool = False,
+        origin: int = 0,
     ) -> Exchange | None:
         """Find a call's run. None means that Surefoot failed, and the call goes on unrecorded.
 
-        `agent` names who makes the call within a given run, as labels do for themselves.
+        `agent` names who makes the call within a given run, as labels do for themselves. `origin` is
+        a number that one conversation's calls are likely to share.
         """
         with self.counters.guard("placing"), self.store.database.urgently():
-            call = self._tracker.track(request, caller, agent, marked_retry=marked_retry)
+            call = self._tracker.track(request, caller, agent, marked_retry=marked_retry, origin=origin)
             return Exchange(call, self._injector, self._steadying, self._recorder, self.counters)
         if isinstance(caller, Run) and self.runs.conditions_of(caller).guided and caller.revision:
             self.runs.degrade(caller, "placing")

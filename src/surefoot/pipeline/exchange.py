@@ -42,7 +42,7 @@ class Exchange:
         self._recorder = recorder
         self._counters = counters
         self._tip = Tip.of(new_id(), self.run, call.history, time.time(), call.position.injections)
-        self._tip.named = call.named
+        self._tip.named, self._tip.hints = call.named, call.hints
         self._sent_at = time.perf_counter()
         self._drawing: Drawing[Any] | None = None
         self.trace_parent = recorder.start(self._tip)

@@ -56,6 +56,15 @@ class Conditions:
     isolated: bool  # the arms differ in their guidelines alone, so the runs show what each one does
 
 
+def fitted(label: str) -> str:
+    """A task's name or a tag may be a whole prompt. It is cut, and ends in a hash that keeps it distinct."""
+    if len(label := composed(label)) <= MAX_LABEL:
+        return label
+    # At a space, since redaction would not know half of an address or a number.
+    start = label[: MAX_LABEL - 20].rpartition(" ")[0]
+    return f"{start}… {sha256(label.encode(errors='surrogatepass')).hexdigest()[:16]}"
+
+
 def draw_arm(run_id: str, share: float) -> str:
     """A function of the id alone, so that processes agree without asking each other."""
     draw = int.from_bytes(sha256(run_id.encode()).digest()[:6]) / 2**48

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from surefoot.config import Settings
 from surefoot.pipeline.chains import resent_chain
-from surefoot.pipeline.conversations import Conversations, Lookup, Position, Tip
+from surefoot.pipeline.conversations import Conversations, Hints, Lookup, Position, Tip
 from surefoot.pipeline.runs import Conditions, Labels, LiveRuns
 from surefoot.protocols.history import History
 from surefoot.records import Injection, Pin, Request, Run, Step
@@ -24,6 +24,7 @@ class TrackedCall(NamedTuple):
     conditions: Conditions
     named: bool  # the caller said which run it belongs to
     sub_agent: str | None  # who makes the call, if not the run's own agent
+    hints: Hints
 
 
 @dataclass
@@ -37,28 +38,36 @@ class Tracker:
     counters: Counters
 
     def track(
-        self, request: Request, caller: Run | Labels, agent: str | None, *, marked_retry: bool
+        self,
+        request: Request,
+        caller: Run | Labels,
+        agent: str | None,
+        *,
+        marked_retry: bool,
+        origin: int = 0,
     ) -> TrackedCall:
         if isinstance(caller, Labels) and caller.id is not None:
             caller, agent = self.runs.open(caller), caller.agent
         sub_agent = agent if isinstance(caller, Run) and agent != caller.agent else None
-        history = History(request, sub_agent)
+        history, hints = History(request, sub_agent), Hints.of(request, origin)
         if isinstance(caller, Run):
-            position = self._in_run(caller, Lookup(history, marked_retry, caller.id))
+            position = self._in_run(caller, Lookup(history, marked_retry, caller.id, hints=hints))
         else:
             position = self._by_history(
-                caller, Lookup(history, marked_retry, None, partial(self._fits, caller))
+                caller, Lookup(history, marked_retry, None, partial(self._fits, caller), hints=hints)
             )
         self.runs.note_call(position.run, request, history.task)
         conditions = self.runs.conditions_of(position.run)
-        return TrackedCall(request, history, position, conditions, isinstance(caller, Run), sub_agent)
+        return TrackedCall(request, history, position, conditions, isinstance(caller, Run), sub_agent, hints)
 
     def pinned(self, request: Request, labels: Labels) -> tuple[Injection, ...]:
         """The text that the request would carry, for a count of its tokens. It begins and claims nothing."""
         history = History(request)
         if history.last_echo is None and labels.id is None:
             return ()
-        lookup = Lookup(history, True, labels.id, partial(self._fits, labels), claims=False)
+        lookup = Lookup(
+            history, True, labels.id, partial(self._fits, labels), claims=False, hints=Hints.of(request)
+        )
         if labels.id is not None:
             lookup.allow = lambda run: run.id == labels.id
         if (position := self.conversations.take(lookup)) is None:
@@ -164,7 +173,7 @@ class Tracker:
         if (run := self.runs.find(step.run_id)) is None:
             return None
         tip = Tip.of(step.id, run, History(step.request, step.agent), step.started_at, step.injections)
-        tip.saved = True
+        tip.saved, tip.hints = True, Hints.of(step.request)
         return tip
 
     def _latest_steps(self, lookup: Lookup, known: Container[str] = ()) -> list[Step]:

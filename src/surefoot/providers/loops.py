@@ -25,6 +25,11 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
+def caller_id() -> int:
+    """A number for the running asyncio task, or else the thread."""
+    return id(asyncio.current_task()) if running_loop() else threading.get_ident()
+
+
 async def in_thread(workers: Workers, job: Callable[[], T]) -> T:
     """Like `asyncio.to_thread`, but not in the host's executor. With no thread to spare, it runs here."""
     future = workers.submit(job)

@@ -44,7 +44,9 @@ _NOT_PROBED = ("accept", "content-", "cache-control", "x-stainless-", "trace", "
 class Relay(Forwarder):
     _session: aiohttp.ClientSession
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, connections: int = 0) -> None:
+        """Calls past that many `connections` wait for one, as a vote's draws may. 0 is no limit."""
+        self._connections = connections
         self._settings = settings
         address = URL(settings.upstream or "")
         self._base = str(address.with_user(None)).rstrip("/")
@@ -56,7 +58,7 @@ class Relay(Forwarder):
 
     async def open(self) -> None:
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
+            connector=aiohttp.TCPConnector(limit=self._connections, keepalive_timeout=_IDLE_SECONDS),
             timeout=aiohttp.ClientTimeout(
                 sock_connect=CONNECT_SECONDS, sock_read=self._settings.server.timeout
             ),

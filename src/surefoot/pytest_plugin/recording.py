@@ -4,13 +4,12 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from hashlib import sha256
 
 import pytest
 
 from surefoot.config import Settings
 from surefoot.pipeline.core import FLUSH_SECONDS, Pipeline
-from surefoot.pipeline.runs import MAX_LABEL, Labels
+from surefoot.pipeline.runs import Labels, fitted
 from surefoot.pipeline.tested import Tested
 from surefoot.privacy.credentials import describe_error
 from surefoot.records import Outcome, new_id
@@ -37,9 +36,9 @@ class Recording:
 
     @contextmanager
     def run(self, task: str) -> Iterator[None]:
-        if len(task) > MAX_LABEL:  # a test's id holds its parameters, which may be whole prompts
-            task = f"{task[: MAX_LABEL - 20]}… {sha256(task.encode(errors='replace')).hexdigest()[:16]}"
-        Tested.current = Tested(Labels(new_id(), task, ARM, self._home.settings.agent, self._experiment))
+        Tested.current = Tested(
+            Labels(new_id(), fitted(task), ARM, self._home.settings.agent, self._experiment)
+        )
         self._began = time.time()
         try:
             yield

@@ -20,6 +20,7 @@ from surefoot.providers.prices import price_table
 from surefoot.providers.relay import Relay
 from surefoot.server.access import Access, is_page
 from surefoot.server.api import Api
+from surefoot.server.listening import Listener
 from surefoot.server.metrics import Metrics
 from surefoot.server.pages import Pages
 from surefoot.server.proxy import Proxy
@@ -61,15 +62,18 @@ class Server:
         # For reports and other long reads of the store, which must not crowd out proxied calls.
         self.readers = ThreadPoolExecutor(2, "surefoot-read")
         self._access = Access(settings, self.host)
+        self.app = web.Application(middlewares=[self._gate])
+        self._listener = Listener(self.app, pipeline.counters)
         self._forwarder: Forwarder = (
-            Relay(settings) if settings.upstream else ModelList(settings, self._model_of)
+            Relay(settings, self._listener.limit)
+            if settings.upstream
+            else ModelList(settings, self._model_of)
         )
         self._runner: web.AppRunner | None = None
 
         self.worker = Worker(settings)
         self._pages = Pages(pipeline, self._access, self.worker, self.destination)
         metrics = Metrics(pipeline, self.worker)
-        self.app = web.Application(middlewares=[self._gate])
         Proxy(pipeline, self._forwarder, self._access, metrics).add_routes(self.app.router)
         Api(pipeline, metrics, self.readers, self.worker).add_routes(self.app.router)
         Traces(pipeline).add_routes(self.app.router)
@@ -111,17 +115,19 @@ class Server:
         )
         await self._runner.setup()
         try:
-            await web.TCPSite(self._runner, self.host, self.port, backlog=1024).start()
+            assert self._runner.server
+            self.port = self._listener.start(self._runner.server, self.host, self.port)
         except OSError as error:
             await self.stop()
+            reason = str(error.strerror).partition(" (while")[0]
             raise InputError(
-                f"Cannot listen on {self.host}:{self.port}: {error.strerror}. Try another --port."
+                f"Cannot listen on {self.host}:{self.port}: {reason}. Try another --port."
             ) from None
-        self.port = self._runner.addresses[0][1]
 
     async def stop(self) -> None:
         """Take no new call, let the open ones finish, and put their steps on disk."""
         if self._runner is not None:
+            await self._listener.stop()
             await self._runner.cleanup()
             await self._forwarder.close()
             self._runner = None

@@ -44,6 +44,7 @@ _COUNTERS = {
     "pruned": ("", "Runs that this process pruned for their age."),
     "dropped": ("reason", "Records that were lost."),
     "degraded": ("reason", "Calls that may have gone without their guidelines or pinned text."),
+    "queued": ("reason", "Times that new connections had to wait for a free one."),
     "ambiguous": ("", "Runs whose history also fitted a run of another arm."),
     "failures": ("part", "Failures of Surefoot's own that did not reach the agent."),
     "refused": ("reason", "Requests that Surefoot answered with an error of its own."),

@@ -72,7 +72,9 @@ class Proxy:
             call.content = jsonio.dumps(body)
         read = protocol.read_request(body)
         self._forwarder.check(protocol, body)
-        return body, self._pipeline.begin(read, labels, marked_retry=is_marked_retry(request))
+        return body, self._pipeline.begin(
+            read, labels, marked_retry=is_marked_retry(request), origin=id(request.protocol)
+        )
 
     async def _side_call(self, route: SideRoute, request: web.Request) -> web.StreamResponse:
         ids = {name: value for name, value in request.match_info.items() if name != "run"}

@@ -13,7 +13,7 @@ from aiohttp import web
 
 from surefoot.errors import InputError
 from surefoot.jsonio import may_hold_huge_integer
-from surefoot.pipeline.runs import Labels
+from surefoot.pipeline.runs import Labels, fitted
 from surefoot.protocols.compression import Decoder, TooLargeError
 from surefoot.records import Json
 from surefoot.text import well_formed
@@ -88,14 +88,14 @@ def read_labels(request: web.Request) -> Labels:
         value = request.headers.get(name)
         return well_formed(value) if value else None
 
-    tags = label("x-surefoot-tags")
+    task, tags = label("x-surefoot-task"), label("x-surefoot-tags")
     return Labels(
         id=request.match_info.get("run") or label("x-surefoot-run"),
-        task=label("x-surefoot-task"),
+        task=task and fitted(task),
         arm=label("x-surefoot-arm"),
         agent=label("x-surefoot-agent"),
         experiment=label("x-surefoot-experiment"),
-        tags=tuple(filter(None, map(str.strip, tags.split(",")))) if tags else (),
+        tags=tuple(fitted(tag.strip()) for tag in tags.split(",") if tag.strip()) if tags else (),
     )
 
 

@@ -40,6 +40,7 @@ class Database(ABC):
 
     # Whether it is a server: one that any call may wait on, and that replicas share.
     remote = False
+    read_only = False  # known once it is open
 
     def __init__(self, folder: Path, name: str) -> None:
         self.folder = folder
@@ -71,6 +72,10 @@ class Database(ABC):
         """A read on the request path. `query` is a constant, of plain columns and single values."""
         with self.read() as connection:
             return connection.execute(query, values).all()
+
+    def attaching(self, path: Path, name: str) -> AbstractContextManager[None]:
+        """A block in which this thread's queries can see another SQLite file. A server cannot."""
+        return nullcontext()
 
     def urgently(self) -> AbstractContextManager[None]:
         """For a block that an agent waits on: all its use of a server shares one short deadline."""

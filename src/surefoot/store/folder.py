@@ -21,6 +21,7 @@ from surefoot.background import Cooldown
 from surefoot.errors import StoreError
 from surefoot.records import Json
 from surefoot.store.database import ENGINE_OPTIONS, Database
+from surefoot.store.read_only import is_read_only, read_only_engine
 
 _OURS = ("surefoot.db", "spool")  # how the names of Surefoot's own entries begin
 _FORK_SECONDS = 5.0
@@ -46,13 +47,15 @@ class DataFolder(Database):
     def open(self) -> Engine:
         """Follows the path: SQLite would go on writing to a deleted file, which nobody could ever read."""
         engine = super().open()
-        if _inode(self.name) == self._file:
+        is_same = _inode(self.name) == self._file
+        if is_same and not (self.read_only and not is_read_only(self.path)):
             return engine
         with self._opening:
             if self._engine is engine:
                 self._let_go(engine)
                 self._engine = None
-                self.on_replaced()
+                if not is_same:
+                    self.on_replaced()
         return super().open()
 
     def look_up(self, query: Executable, values: Json) -> Sequence[Sequence[Any]]:
@@ -67,11 +70,32 @@ class DataFolder(Database):
             raise self._unusable(error) from error
         return rows
 
+    @contextmanager
+    def attaching(self, path: Path, name: str) -> Iterator[None]:
+        with self.read() as connection:
+            self._require_writable()
+            connection.exec_driver_sql(f"ATTACH DATABASE ? AS {name}", (str(path),))
+            connection.exec_driver_sql(f"PRAGMA {name}.journal_mode = OFF")
+            self._held.connection = connection
+            try:
+                yield
+            finally:
+                self._held.connection = None
+                connection.invalidate()  # closing it detaches the file
+
     def _claim_for_process(self) -> None:
         super()._claim_for_process()
+        self._held = threading.local()
         self._writing = threading.Lock()
 
     def _create_engine(self) -> Engine:
+        self.read_only = is_read_only(self.path)
+        if self.read_only:
+            self._file, self._connections = _inode(self.name), ()
+            try:
+                return read_only_engine(self.path)
+            except (DatabaseError, sqlite3.DatabaseError, OSError) as error:
+                raise self._unusable(getattr(error, "orig", error)) from error
         # Looked at in this order, so that the log of a store that is just being made is never taken.
         orphans = self._log_files_now()
         if _inode(self.name) is None:
@@ -97,8 +121,14 @@ class DataFolder(Database):
     @contextmanager
     def _connection(self, engine: Engine) -> Iterator[Connection]:
         try:
-            with engine.connect() as connection:
-                yield connection
+            if (held := getattr(self._held, "connection", None)) and held.engine is engine:
+                try:
+                    yield held
+                finally:
+                    held.rollback()
+            else:
+                with engine.connect() as connection:
+                    yield connection
         except (IntegrityError, DataError):
             raise  # the record's fault: trying again would not help
         except (DatabaseError, sqlite3.DatabaseError) as error:
@@ -108,6 +138,7 @@ class DataFolder(Database):
     def _transaction(
         self, engine: Engine, wait: float, durable: bool, about: Collection[str] | None
     ) -> Iterator[Connection]:
+        self._require_writable()
         file = self._file
         with self._turn(wait), self._connection(engine) as connection:
             driver: Any = connection.connection.driver_connection
@@ -152,12 +183,16 @@ class DataFolder(Database):
     def _let_go(self, engine: Engine) -> None:
         """The old file's log would damage the new one. It is first emptied into the old file."""
         pool: Any = engine.pool
-        if pool.checkedin():
+        if not self.read_only and pool.checkedin():
             with suppress(StoreError), self._connection(engine) as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint")
         if self._connections:  # otherwise their inodes may have gone to other files since
             _remove_if_unchanged(self._log_files)
         engine.dispose()
+
+    def _require_writable(self) -> None:
+        if self.read_only:
+            raise self._unusable("it is read-only, or its disk is full")
 
     def _unusable(self, cause: object) -> StoreError:
         return StoreError(

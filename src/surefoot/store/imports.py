@@ -1,5 +1,6 @@
 """Imports. A file is first written to a database of its own, so the store is locked only to copy it in."""
 
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -79,7 +80,10 @@ class Imports(Queries):
                     for table in _TABLES:
                         connection.execute(CreateTable(table))
                         connection.exec_driver_sql(f"CREATE VIEW staged_{table} AS SELECT * FROM {table}")
-                    yield Staging(self._database, connection, path)
+                    with self._database.attaching(path, "staged"):
+                        # Open but nameless, it goes when the process does, however that ends.
+                        shutil.rmtree(folder, ignore_errors=True)
+                        yield Staging(self._database, connection)
             except OperationalError as error:
                 raise StoreError(
                     f"Cannot write to {folder}: {error.orig}. Set TMPDIR to a folder with more room."
@@ -91,8 +95,8 @@ class Imports(Queries):
 class Staging:
     """Holds one file's runs until they are all known to be good."""
 
-    def __init__(self, database: Database, connection: Connection, path: Path) -> None:
-        self._database, self._connection, self._path = database, connection, path
+    def __init__(self, database: Database, connection: Connection) -> None:
+        self._database, self._connection = database, connection
 
     def clear(self) -> None:
         for table in _TABLES:
@@ -120,15 +124,16 @@ class Staging:
         same_labels = [runs.c[name].is_not_distinct_from(new.c[name]) for name in _LABELS]
         known = select(new.c.id).join(runs, runs.c.id == _id(runs, "id", sighting))
         shared = select(new.c.id).join(runs, sa.and_(runs.c.task == new.c.task, *same_labels))
-        with self._database.read() as connection, self._attached(connection, [runs]):
+        self._connection.commit()
+        with self._database.read() as connection:
+            self._upload(connection, [runs])
             return not connection.scalar(known.limit(1)) and bool(connection.scalar(shared.limit(1)))
 
     def commit(self, sighting: Sighting | None) -> Copied:
         """Copy what the store lacks, in one transaction. With a sighting, ids begin with its key."""
-        with (
-            self._database.write(durable=True, about=["imports"]) as connection,
-            self._attached(connection, _TABLES),
-        ):
+        self._connection.commit()
+        with self._database.write(durable=True, about=["imports"]) as connection:
+            self._upload(connection, _TABLES)
             updated = _update_runs(connection, sighting) | _update_steps(connection, sighting)
             added = {table: _copy(connection, table, sighting) for table in _TABLES}
             if sighting and (added[runs] or not _recorded(connection, sighting)):
@@ -142,22 +147,10 @@ class Staging:
         with self._database.read() as stored:
             return [*rows_for(self._connection, query, ids), *rows_for(stored, query, ids)]
 
-    @contextmanager
-    def _attached(self, connection: Connection, tables: Sequence[Table]) -> Iterator[None]:
-        """Lets the store's connection query the staged tables."""
-        self._connection.commit()
-        if self._database.remote:
-            self._upload(connection, tables)
-            yield
-            return
-        connection.exec_driver_sql("ATTACH DATABASE ? AS staged", (str(self._path),))
-        try:
-            yield
-        finally:
-            connection.rollback()  # a database cannot be detached while a transaction is open
-            connection.exec_driver_sql("DETACH DATABASE staged")
-
     def _upload(self, connection: Connection, tables: Sequence[Table]) -> None:
+        """Lets a server query the staged tables, until the transaction ends."""
+        if not self._database.remote:
+            return
         driver: Any = connection.connection.driver_connection
         if not driver.info.transaction_status:
             connection.exec_driver_sql("BEGIN")

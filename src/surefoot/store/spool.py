@@ -18,9 +18,10 @@ import surefoot.records
 from surefoot import jsonio
 from surefoot.background import Cooldown
 from surefoot.records import Graded, Probed, Record, Step
+from surefoot.store.differences import Difference, Differences
 
 # Time, process and size. A later format gets another suffix, and is left for the release that reads it.
-_NAME = re.compile(r"\d{20}-\d+-(\d+)\.v[12]")
+_NAME = re.compile(r"\d{20}-\d+-(\d+)\.v[123]")
 _PARTIAL = ".partial"
 _BLOCK_BYTES = 4096
 # Steps are most of the bytes and outcomes most of the value, so steps may fill only this much.
@@ -29,7 +30,7 @@ _RECOUNT_SECONDS = 1.0
 _ABANDONED_SECONDS = 3600
 _KINDS: dict[str, Any] = {
     name: kind for name, kind in vars(surefoot.records).items() if dataclasses.is_dataclass(kind)
-}
+} | {"Difference": Difference}
 
 
 class SpoolFullError(OSError):
@@ -51,6 +52,7 @@ class Spool:
         self.limit = limit
         self._size = self._latest = 0
         self._counted = Cooldown()
+        self._differences = Differences()
 
     def files(self) -> list[Path]:
         """Oldest first."""
@@ -62,17 +64,20 @@ class Spool:
 
     def add(self, records: Sequence[Record]) -> None:
         """Takes what `Redactor.record` returned. Raises SpoolFullError, or OSError if nowhere is writable."""
+        self._differences.write(records, self._add)
+
+    def _add(self, records: Sequence[Record | Difference]) -> None:
         encoded = jsonio.dumps(list(map(_encode, records)))
         content = zstandard.ZstdCompressor(1, write_checksum=True).compress(encoded)
         size = -(-len(content) // _BLOCK_BYTES) * _BLOCK_BYTES
         if not self._counted.seconds_left:
             self._size = self.size()
             self._counted.start(_RECOUNT_SECONDS)
-        has_steps = any(isinstance(record, Step | Probed) for record in records)
+        has_steps = any(isinstance(record, Step | Difference | Probed) for record in records)
         if self._size + size > self.limit * (_SHARE_FOR_STEPS if has_steps else 1):
             raise SpoolFullError("The spool is full.")
         self._latest = max(time.time_ns(), self._latest + 1)  # the clock may be set back
-        name = f"{self._latest:020d}-{os.getpid()}-{size}.v2"
+        name = f"{self._latest:020d}-{os.getpid()}-{size}.v3"
         for folder in self.folders:
             try:
                 _write(folder / name, content, durable=any(isinstance(each, Graded) for each in records))
@@ -83,7 +88,7 @@ class Spool:
                 self._size += size
                 return
 
-    def read(self, file: Path) -> list[Record]:
+    def read(self, file: Path) -> list[Record | Difference]:
         """Nothing if another process has delivered it. Raises ValueError where it is damaged."""
         try:
             return list(map(_decode, jsonio.loads(zstandard.decompress(file.read_bytes()))))
@@ -98,6 +103,7 @@ class Spool:
 
     def tidy(self) -> None:
         """Remove what a killed process left half written, and the folders once they are empty."""
+        self._differences.forget()  # or the next outage would lean on steps that may be pruned by then
         for name, folder in self._entries():
             with suppress(OSError):
                 path = folder / name

@@ -3,17 +3,23 @@
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 
+from surefoot import jsonio
 from surefoot.background import Cooldown
 from surefoot.errors import StoreError
 from surefoot.records import Probed, Record, Step
 from surefoot.store.core import Recall, Store
+from surefoot.store.differences import made_whole
 from surefoot.store.spool import SpoolFullError
 from surefoot.telemetry.monitoring import Counters
 
 # Past this, steps are dropped. Runs and outcomes, which are small, may wait in as many places again.
 MAX_WAITING = 10_000
+MAX_BYTES = 2**28  # of waiting steps' requests, as JSON
+# Weighing a step takes time on the request path, so it begins only once this many records wait.
+_UNWEIGHED = 16
 _BATCH_SECONDS = 0.1
 _MAX_BATCH = 500
 # A killed process loses what is only in memory, so a locked store is not waited for any longer.
@@ -53,13 +59,19 @@ class Writer:
     def put(self, *records: Record) -> None:
         """Queue records, in order. Never blocks on the store."""
         self._own_queue()
+        size = sum(map(_size, records)) if self._queued - self._settled >= _UNWEIGHED else 0
         with self._changed:
-            if (waiting := self._queued - self._settled) >= MAX_WAITING:
+            if (waiting := self._queued - self._settled) >= MAX_WAITING or self._bytes + size > MAX_BYTES:
                 kept = _essential(records) if waiting < 2 * MAX_WAITING else []
                 self._drop("write_queue_full", len(records) - len(kept))
-                records = tuple(kept)
+                records, size = tuple(kept), 0
             self._waiting += records
             self._queued += len(records)
+            if size:
+                self._sizes.append((self._queued, size))
+                self._bytes += size
+                if self._bytes > MAX_BYTES // 8:
+                    self._hurry.set()
             self._closed = False
             if self._running:
                 return
@@ -105,7 +117,8 @@ class Writer:
         self._changed = threading.Condition()
         self._hurry = threading.Event()
         self._waiting: list[Record] = []
-        self._queued = self._settled = 0
+        self._queued = self._settled = self._bytes = 0
+        self._sizes: deque[tuple[int, int]] = deque()  # each with its place in the count of `_queued`
         self._running = self._closed = self._look_again = False
         self._behind = self._failing = False
         self._looked = Cooldown()  # for what other processes have spooled
@@ -140,6 +153,8 @@ class Writer:
             self._write(self._redacted(batch))
             with self._changed:
                 self._settled += len(batch)
+                while self._sizes and self._sizes[0][0] <= self._settled:
+                    self._bytes -= self._sizes.popleft()[1]
                 self._changed.notify_all()
             if self._behind:
                 self._catch_up()
@@ -202,11 +217,13 @@ class Writer:
         """
         for file in self._spool.files():
             try:
-                records = self._spool.read(file)
+                spooled = self._spool.read(file)
             except ValueError:
                 self._drop("damaged_spool_file", 1, file=str(file))
-                records = []
+                spooled = []
+            records, lost = made_whole(spooled, self._store.steps.get)
             self._each_part(self._save, records)
+            self._drop("earlier_step_lost", lost)
             self._spool.remove(file)
             if time.monotonic() > until:
                 return
@@ -249,6 +266,13 @@ class Writer:
             return False
         self._give_up_at = self._give_up_at or time.monotonic() + _EXIT_SECONDS
         return time.monotonic() > self._give_up_at
+
+
+def _size(record: Record) -> int:
+    if not isinstance(record, Step):
+        return 0
+    request = record.request
+    return len(jsonio.dumps([request.system, request.tools, request.messages], repr))
 
 
 def _essential(records: Sequence[Record]) -> list[Record]:

@@ -19,6 +19,7 @@ from surefoot.protocols import Protocol, of_function
 from surefoot.protocols.bodies import SEEDS, without
 from surefoot.providers.litellm_objects import is_raw, read_call, read_result, snapshot
 from surefoot.providers.live_call import LiveCall, preset_arguments
+from surefoot.providers.loops import caller_id
 from surefoot.providers.rate_limits import BUSY, retry_after_of, status_of
 from surefoot.providers.via_litellm import SAMPLING, nested, passing_through
 from surefoot.records import Json, Response
@@ -48,7 +49,7 @@ def recorded(
         return cast(Function, viewed)
     usage = StreamUsage(function)
 
-    def begin(args: tuple[Any, ...], kwargs: Json) -> _Call | None:
+    def begin(args: tuple[Any, ...], kwargs: Json, origin: int) -> _Call | None:
         if not nested.get() and active():
             home = pipeline
             if under_eval := evaluated.get():
@@ -57,17 +58,17 @@ def recorded(
             with home.counters.guard("reading"):
                 speaks = protocol or of_function(getattr(function, "__name__", ""), kwargs)
                 target = functools.partial(function, args[0]) if method else function
-                return _begin(home, speaks, target, usage, args[method:], kwargs)
+                return _begin(home, speaks, target, usage, args[method:], kwargs, origin)
         return None
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        begun = begin(args, kwargs)
+        begun = begin(args, kwargs, caller_id())
         return function(*args, **kwargs) if begun is None else begun.run()
 
     @functools.wraps(function)
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        begun = await pipeline.off_loop(functools.partial(begin, args, kwargs))
+        begun = await pipeline.off_loop(functools.partial(begin, args, kwargs, caller_id()))
         return await (function(*args, **kwargs) if begun is None else begun.arun())
 
     return acall if _is_async(function) else call
@@ -80,6 +81,7 @@ def _begin(
     usage: StreamUsage,
     args: tuple[Any, ...],
     kwargs: Json,
+    origin: int,
 ) -> _Call | None:
     positional = _positional_names(protocol, function, len(args))
     arguments = dict(**dict(zip(positional, args, strict=True)), **kwargs)
@@ -88,7 +90,7 @@ def _begin(
         arguments["model"] = model
     given = preset_arguments(function) | arguments
     request, asking = read_call(protocol, given), usage.asking(protocol, given)
-    exchange = pipeline.begin(request, run or _UNLABELLED, agent=current_agent(pipeline))
+    exchange = pipeline.begin(request, run or _UNLABELLED, agent=current_agent(pipeline), origin=origin)
     return exchange and _Call(pipeline, exchange, protocol, function, positional, arguments, usage, asking)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 from surefoot.config import load_settings
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.outcomes import checked_outcome
-from surefoot.pipeline.runs import Labels
+from surefoot.pipeline.runs import MAX_TAGS, Labels, fitted
 from surefoot.protocols import LITELLM_FUNCTIONS
 from surefoot.providers.loops import blocking_this_thread
 from surefoot.providers.via_litellm import load_litellm
@@ -97,8 +97,13 @@ class Surefoot:
         """
         if isinstance(tags, Mapping):
             tags = [f"{name}={value}" for name, value in tags.items()]
-        named = (tags,) if isinstance(tags, str) else tuple(tags or ())
-        return RunBlock(self._pipeline, Labels(_text(id), _text(task), arm, agent, experiment, named))
+        # A task and tags often come from the agent's data, so nothing in them may raise.
+        given = (tags,) if isinstance(tags, str) else tags or ()
+        named = tuple(fitted(text) for tag in given if (text := _text(tag)))
+        if len(named) > MAX_TAGS:
+            self._pipeline.counters.warn("dropped", "too_many_tags", len(named) - MAX_TAGS)
+        name = fitted(_text(task) or "") or None
+        return RunBlock(self._pipeline, Labels(_text(id), name, arm, agent, experiment, named[:MAX_TAGS]))
 
     def outcome(
         self,

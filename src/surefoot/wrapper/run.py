@@ -11,7 +11,7 @@ from typing import Self
 
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.evaluated import evaluated
-from surefoot.pipeline.outcomes import checked_outcome
+from surefoot.pipeline.outcomes import usable_outcome
 from surefoot.pipeline.runs import Labels
 from surefoot.pipeline.tested import Tested
 from surefoot.privacy.credentials import describe_error
@@ -50,8 +50,19 @@ class RunBlock:
         note: str | None = None,
         metrics: Mapping[str, float] | None = None,
     ) -> None:
-        """Say how the run ended. The latest outcome stands."""
-        self._pipeline.grade_own(self._run, checked_outcome(passed, score, note, metrics), wait=_patience())
+        """Say how the run ended. The latest outcome stands. It never raises.
+
+        A score or metric that is no finite number is logged and left out. Unless `passed` is true or
+        false, the whole outcome is.
+        """
+        counters = self._pipeline.counters
+
+        def warn(problem: str) -> None:
+            counters.warn("dropped", "unusable_outcome", run=self.id, error=problem)
+
+        with counters.guard("recording"):
+            if outcome := usable_outcome(passed, score, note, metrics, warn):
+                self._pipeline.grade_own(self._run, outcome, wait=_patience())
 
     def __enter__(self) -> Self:
         _open_blocks.set((*_open_blocks.get(), self))

@@ -15,7 +15,7 @@ from surefoot.protocols.content import text_of
 from surefoot.records import Finding, Json, Request, Step
 from surefoot.steadying.context import Action, Context
 from surefoot.store import Store
-from surefoot.telemetry.monitoring import Counters
+from surefoot.telemetry.monitoring import Counters, log
 from surefoot.text import shorten
 
 # In order, since a repair is for the first finding.
@@ -66,7 +66,11 @@ class Checker:
 
     def catch_up(self, store: Store) -> None:
         """Check the steps that were imported, or recorded by a release without checks."""
-        store.findings.save(map(self.checked, store.steps.each(store.findings.unchecked())))
+        unchecked = store.findings.unchecked()
+        if unchecked and store.database.read_only:
+            log.warning("surefoot cannot keep findings in a read-only store", unchecked_steps=len(unchecked))
+        else:
+            store.findings.save(map(self.checked, store.steps.each(unchecked)))
 
 
 def _own_check(
