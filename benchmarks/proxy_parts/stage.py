@@ -22,6 +22,8 @@ from surefoot.store import Store
 KEY = "sk-" + secrets.token_hex(32)  # LiteLLM's proxy does not start without one
 EVERY_STEP = "every-step"  # an agent whose guidelines are matched against each of its steps
 
+_PRIVATE = [r"[\w.+-]+@[\w-]+\.[\w.]+", r"\b(?:\d[ -]?){13,16}\b"]  # email addresses and card numbers
+
 
 class Target(NamedTuple):
     url: str
@@ -59,7 +61,10 @@ def start_all(stack, folder, litellm, replies):
     (folder / "litellm.yaml").write_bytes(orjson.dumps(config))
     options = ["--config", "litellm.yaml", "--host", "127.0.0.1", "--port", "PORT"]
     quiet = {"LITELLM_LOG": "ERROR", "LITELLM_MODE": "PRODUCTION"}
-    start("litellm", [litellm, *options], "/health/liveliness", LITELLM_MASTER_KEY=KEY, **quiet)
+    if litellm:
+        start(
+            "litellm", [litellm.absolute(), *options], "/health/liveliness", LITELLM_MASTER_KEY=KEY, **quiet
+        )
 
     # The budget is lifted, since probes that had stopped would flatter the later figures.
     unlimited = {"SUREFOOT_PROBE__DAILY_CALLS": "1000000000", "SUREFOOT_PROBE__DAILY_COST": "1e9"}
@@ -68,6 +73,10 @@ def start_all(stack, folder, litellm, replies):
     models = orjson.dumps([{"name": "gpt-4o", "model": "openai/gpt-4o", "api_base": upstream}]).decode()
     listed = {"SUREFOOT_MODELS": models, "OPENAI_API_KEY": "none"}
     start("listed", [*serve, _stocked(folder / "listed")], "/healthz", **listed, **unlimited)
+    redact = {"SUREFOOT_REDACT__PATTERNS": orjson.dumps(_PRIVATE).decode()}
+    start(
+        "redacting", [*serve, folder / "redacting", "--upstream", upstream], "/healthz", **redact, **unlimited
+    )
     return targets
 
 
@@ -87,7 +96,7 @@ def _stocked(data):
 
 
 async def until_ready(session, target):
-    deadline = time.monotonic() + 150
+    deadline = time.monotonic() + 600
     while target.process.poll() is None and time.monotonic() < deadline:
         try:
             async with session.get(target.url + target.ready) as reply:

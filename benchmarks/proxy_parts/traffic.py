@@ -15,6 +15,14 @@ _CITIES += ["Houston", "Miami", "Minneapolis", "Nashville", "Newark", "Orlando",
 _CITIES += ["Portland", "Seattle", "Tampa"]
 SITUATIONS = [f"I want to {w} {t} to {c}." for w, t, c in itertools.product(_WISHES, _TRIPS, _CITIES)]
 
+_DETAILS = [
+    "I booked it about three weeks ago on your website, and paid with my usual credit card.",
+    "My plans have changed since then, because a meeting was moved at very short notice.",
+    "I am travelling with my daughter, who is eight, and we would like to sit together.",
+    "I tried to do this myself in the app, but it showed an error and told me to contact you.",
+    "I have been a member of your loyalty programme for years, in case that makes a difference.",
+    "Please tell me about any fee before you go ahead, and send the confirmation by email.",
+]
 _SENTENCE = "the agent must confirm each booking with its passenger before any change to cabin or payment"
 
 
@@ -35,23 +43,39 @@ def _tool(draw, number):
     return {"type": "function", "function": function}
 
 
-REPLIES = {str(step): _call(step) for step in range(STEPS + 1)}
+REPLIES = {str(step): _call(step) for step in range(600)}
 
 
-def agent_runs(count, seed, **options):
-    """An opening and STEPS more requests each. Those average 14 kB, and no two are the same."""
-    fixed, draw = random.Random(0), random.Random(seed)
+def _frame(**options):
+    fixed = random.Random(0)
     system = {"role": "system", "content": _prose(fixed, 6400)}
-    shared = {"model": "gpt-4o", "tools": [_tool(fixed, number) for number in range(12)], **options}
-    runs = []
+    return system, {"model": "gpt-4o", "tools": [_tool(fixed, number) for number in range(12)], **options}
+
+
+def agent_runs(count, seed, steps=range(STEPS + 1), **options):
+    """Each run's requests at these steps. The default ones average 14 kB, and only openings repeat."""
+    (system, shared), draw, runs = _frame(**options), random.Random(seed), []
     for number in range(count):
         messages, run = [system, {"role": "user", "content": SITUATIONS[number % 50 * 20]}], []
-        for step in range(STEPS + 1):
-            run.append(orjson.dumps(shared | {"messages": messages, "user": str(step)}))
+        for step in range(steps.stop):
+            if step in steps:
+                run.append(orjson.dumps(shared | {"messages": messages, "user": str(step)}))
             result = {"role": "tool", "tool_call_id": f"call_{step}", "content": _prose(draw, 160)}
-            messages = [*messages, _call(step), result]
+            messages += [_call(step), result]
         runs.append(run)
     return runs
+
+
+def openings(count, sentences):
+    """First requests that all differ, each a wish and so many sentences more."""
+    (system, shared), draw = _frame(user="0"), random.Random(0)
+    texts = (
+        " ".join([wish, f"My reservation is R{number}.", *draw.sample(_DETAILS, sentences)])
+        for number, wish in enumerate(draw.sample(SITUATIONS, count))
+    )
+    return [
+        orjson.dumps(shared | {"messages": [system, {"role": "user", "content": text}]}) for text in texts
+    ]
 
 
 def airline_runs(path):
