@@ -14,6 +14,7 @@ class Kind(NamedTuple):
     calls_first: bool = False  # its `action`, if it has one, is a tool to call before any other
     in_block: bool = True  # it is sent inside the <guidelines> block, as text that quotes users must be
     model_written: bool = False
+    many_decisions: bool = False  # it shows several, so it contradicts no guideline that favours one
 
 
 # By the `form` that is stored. Each step is offered to the modules in this order.
@@ -22,7 +23,8 @@ KINDS = {
     "procedure": Kind(
         "procedure", "procedures", aim="a reply that passes the checks", calls_first=True, in_block=False
     ),
-    "primer": Kind("few-shot examples", "few_shot", one_version=True),
+    "conditional": Kind("conditional", "conditional", one_version=True, model_written=True),
+    "primer": Kind("few-shot examples", "few_shot", one_version=True, many_decisions=True),
     "advice": Kind("advice", "rules", model_written=True),
     "written": Kind("written", "rules", model_written=True),
     "evidence": Kind("evidence", "rules"),

@@ -106,6 +106,7 @@ class Probe:
     matching: int | None = None  # samples that make the step's own decision; None if it made no single one
     raised: bool = False  # drawn at a higher temperature than the step's own
     sampled: bool = False  # its run was picked at random, so it may count towards Same^k
+    aimed: bool = False  # its step was picked as likely to flip, so it does not count towards mean agreement
 
 
 @dataclass(frozen=True, slots=True)
@@ -333,6 +334,7 @@ class Guideline:
     reason: str | None = None  # why it has its status. To show it, use `explanation`.
     created_at: float = field(default_factory=time.time)
     changed_at: float = field(default_factory=time.time)
+    conditions: Json | None = None  # on the facts of a step; see `guidelines.conditions`
 
     def __post_init__(self) -> None:
         if self.reason == _REGRADED_IN_WORDS:

@@ -50,6 +50,7 @@ class World:
 def world(sf, upstream, monkeypatch):
     monkeypatch.setenv("SUREFOOT_UPSTREAM", upstream.url)
     monkeypatch.setenv("SUREFOOT_PROBE__CONCURRENCY", "1")  # the scripts take turns
+    monkeypatch.setenv("SUREFOOT_STEADY__READS", '["refund", "escalate"]')  # writes have tests of their own
     return World(sf, upstream)
 
 

@@ -9,19 +9,22 @@ from tests.upstream import calls, says, system, user
 REFUND, ESCALATE = calls("refund", order="A17"), calls("escalate")
 LOOK_UP = [calls("get_order"), {"role": "tool", "tool_call_id": "call_1", "content": "Order A17 came late."}]
 GOOD = [user("Order A17 came late, refund it please"), REFUND]
+TOOLS = [{"type": "function", "function": {"name": name}} for name in ("get_order", "refund", "escalate")]
 
 
 @pytest.fixture
 def learn_from(cli, upstream, tmp_path, monkeypatch):
     monkeypatch.setenv("SUREFOOT_UPSTREAM", upstream.url)
+    monkeypatch.setenv("SUREFOOT_STEADY__READS", '["refund", "escalate"]')
     upstream.script = lambda body: REFUND if "<guidelines>" in str(body["messages"]) else ESCALATE
 
-    def learn(passing, failing, *options, arm="control"):
+    def learn(passing, failing, *options, arm="control", tools=TOOLS):
         lines = [
             {
                 "task": "late",
                 "passed": passed,
                 "arm": arm if passed else "control",
+                "tools": tools,
                 "messages": [system("Help."), *messages],
             }
             for passed, messages in ((True, passing), (False, failing))

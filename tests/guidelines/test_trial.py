@@ -5,7 +5,7 @@ import json
 import pytest
 
 from surefoot.decisions.decision import read_decision
-from surefoot.learning.masking import Masker
+from surefoot.decisions.masking import Masker
 from surefoot.records import Request
 from tests.guidelines.conftest import LATE, RIGHT, WRONG
 from tests.scripted import Model, asker

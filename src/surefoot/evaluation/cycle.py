@@ -6,13 +6,11 @@ from hashlib import sha256
 from surefoot import terminal
 from surefoot.errors import BudgetError, InputError
 from surefoot.evaluation.tasks import LEARN, TEST, Task
-from surefoot.learning.loop import Loop
-from surefoot.learning.results import explained
+from surefoot.learning import passes, summary
 from surefoot.pipeline.core import Pipeline
-from surefoot.probing.outages import Outages
 from surefoot.probing.prober import Prober
 from surefoot.store import RunFilter
-from surefoot.text import composed, counted, shorten
+from surefoot.text import composed, shorten
 
 
 def split_tasks(tasks: Sequence[Task]) -> tuple[list[Task], list[Task]]:
@@ -46,21 +44,12 @@ def _question(task: Task) -> bytes:
 
 
 def learn_from(pipeline: Pipeline, experiment: str, max_calls: int | None) -> None:
-    """As `analyze` and then `learn`, on one experiment's steps. Raises BudgetError if probing uses it all."""
-    store, only, outages = pipeline.store, RunFilter(experiment=experiment), Outages()
-    prober = Prober.for_command(pipeline.settings, store, max_calls)
-    if unprobed := store.steps.unprobed(only):
-        prober.probe_all(store, unprobed, outages)
-    outages.raise_if_any()
-    loop = Loop(pipeline.settings, store, prober)
-    if not (unstable := loop.recorded.unstable_steps(only)):
-        terminal.note("No step was found to be unstable, so there was nothing to learn.")
-        return
-    try:
-        loop.learn_all(unstable)
-    except BudgetError as error:
-        left = len(unstable) - len(loop.lessons)
-        terminal.note(f"Learning stopped with {counted(left, 'step')} left. {error}")
-    terminal.note(f"Learned {counted(loop.results['learned'], 'guideline')}. Of the unstable steps:")
-    for line in explained(loop.results):
+    """As `learn`, on one experiment's steps."""
+    prober = Prober.for_command(pipeline.settings, pipeline.store, max_calls)
+    probing = passes.Probing(prober, pipeline.store, RunFilter(experiment=experiment))
+    done = passes.learn(probing)
+    probing.outages.raise_if_any()
+    if done.stopped and not done.lessons:
+        raise BudgetError(summary.stop_in_words(done))
+    for line in (*summary.account(done), *([summary.stop_in_words(done)] if done.stopped else [])):
         terminal.note(line)

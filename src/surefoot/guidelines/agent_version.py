@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -17,11 +18,25 @@ _CALENDAR = (
 )
 _NAMES = "|".join(f"{name}|{name[:3]}" for name in _CALENDAR.split())
 _CLOCK = re.compile(rf"\d+(?:st|nd|rd|th|[ap]m)?|\b(?:{_NAMES}|sept|tues|thurs|[ap]m)\b", re.IGNORECASE)
+_MONTH = rf"(?:{_NAMES}|sept)\b\.?"
+# Times, dates and ids come first, and claim their digits.
+_NUMBER = re.compile(
+    rf"\d{{1,4}}(?:[-/]\d{{1,4}}){{2}}|\d\d?\.\d\d?\.\d{{4}}|[-+T]?\d\d?(?::\d\d){{1,2}}(?:\.\d+)?"
+    rf"|\d\d? ?[ap]m\b|\b\d\d?(?:st|nd|rd|th)?(?: of)? {_MONTH}(?:,? \d{{4}})?"
+    rf"|\b{_MONTH},? \d\d?(?:st|nd|rd|th)?\b(?:,? \d{{4}})?|\b(?:{_MONTH}|year\b[a-z: ]{{0,4}}) \d{{4}}"
+    r"|(?:#|(?<![a-z])(?:id|number|no\.|session|request|user|customer|ticket|time|timestamp)[\"':= ]{1,4})\d+"
+    r"|(?<![\w.,-])(?P<number>\d{1,6}(?:[.,]\d{1,3}){0,4})(?![\w]|-\w{0,12}\d)",
+    re.IGNORECASE,
+)
 
 
 class AgentVersion(NamedTuple):
     model: str
     prompt: str  # a hash that a clock in the prompt does not change
+
+    def covers(self, other: "AgentVersion") -> bool:
+        """Release 0.1.0 stored only the hash of a prompt's words, which is how today's begins."""
+        return self.model == other.model and other.prompt.startswith(self.prompt)
 
 
 class Seen(NamedTuple):
@@ -41,8 +56,11 @@ def tried_under(guideline: Guideline) -> AgentVersion | None:
     return AgentVersion(guideline.trial["model"], guideline.trial["prompt"]) if guideline.trial else None
 
 
+@lru_cache(64)
 def prompt_hash(system: str) -> str:
-    return sha256(_CLOCK.sub("", system).encode(errors="replace")).hexdigest()[:16]
+    """Of its words, and then of its numbers but for times, dates and ids."""
+    parts = _CLOCK.sub("", system), " ".join(filter(None, _NUMBER.findall(system)))
+    return "".join(sha256(part.encode(errors="replace")).hexdigest()[:16] for part in parts)
 
 
 def bare_model(name: str) -> str:
@@ -55,7 +73,9 @@ def successor(version: AgentVersion, newest_first: Sequence[Seen]) -> Seen | Non
 
     One that appears side by side with it is a sub-agent's, and one that no two runs share is a user's own.
     """
-    old = next((at for at, each in enumerate(newest_first) if each.version == version), len(newest_first))
+    old = next(
+        (at for at, each in enumerate(newest_first) if version.covers(each.version)), len(newest_first)
+    )
     since, before = newest_first[:old], newest_first[old:]
     if not since:
         return None

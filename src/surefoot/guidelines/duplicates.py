@@ -30,7 +30,9 @@ class Likeness:
         calls_first = a.kind.calls_first, b.kind.calls_first
         if any(calls_first):  # only two tools that each must come first
             return same_step and all(calls_first) and bool(a.action and b.action)
-        if a.decision and b.decision:
+        if a.kind.many_decisions or b.kind.many_decisions:
+            return False
+        if (a.decision or a.action) and (b.decision or b.action):
             return same_step and not self.same_decision(a, b)
         return self._opposed(a.text, b.text)
 

@@ -4,7 +4,18 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StrictBool,
+    StrictFloat,
+    StrictStr,
+    ValidationError,
+)
 
 from surefoot.errors import InputError
 from surefoot.guidelines.lifecycle import checked_situation, checked_text, cue_for
@@ -49,14 +60,25 @@ class _Neighbour(BaseModel):
     guided: _Tally
 
 
+class _Confirmation(BaseModel):
+    baseline: _Tally
+    guided: _Tally
+    level: float
+
+
 class _Trial(BaseModel):
     model: str
     prompt: str
     attempts: list[_Attempt]
+    confirmation: _Confirmation | None = None
     neighbours: list[_Neighbour]
     calls: int
     tokens: int
     cost: float | None
+
+
+_Range = Annotated[dict[Literal["min", "max"], float], Field(min_length=1)]
+_Values = Annotated[list[StrictBool | StrictStr | StrictFloat | None], Field(min_length=1)]
 
 
 class _Entry(BaseModel):
@@ -85,6 +107,7 @@ class _Entry(BaseModel):
     sources: list[_Source] = []
     trial: _Trial | None = None
     created_at: float | None = None
+    conditions: dict[str, _Range | _Values] | None = None
 
 
 def guideline_as_json(guideline: Guideline) -> Json:

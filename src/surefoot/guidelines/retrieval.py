@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -16,8 +16,10 @@ from cachetools import LRUCache
 from surefoot.config import Settings
 from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import ModelError
-from surefoot.guidelines.agent_version import bare_model, prompt_hash, tried_under
+from surefoot.guidelines.agent_version import AgentVersion, bare_model, prompt_hash, tried_under
+from surefoot.guidelines.conditions import hold
 from surefoot.guidelines.duplicates import Likeness
+from surefoot.guidelines.facts import Facts
 from surefoot.guidelines.index import FallbackIndex
 from surefoot.guidelines.matching import fill_vectors, match_score
 from surefoot.guidelines.prompt import block, estimated_tokens
@@ -49,8 +51,10 @@ class Query:
     first_sight: bool  # no earlier step of this conversation is known
     compared: bool  # a control arm would expose a harmful guideline
     given: tuple[Injection, ...] = ()
-    system: str = ""  # the caller's system text, at an opening
+    system: str = ""  # the caller's system text
     tools: frozenset[str] = frozenset()
+    facts: Callable[[], Facts] = dict  # read only for a guideline with conditions
+    carried: tuple[str, ...] = ()  # guidelines that the run had before its history was summarised
 
 
 class Library:
@@ -119,14 +123,20 @@ class Library:
 
     def _select(self, query: Query) -> list[Guideline]:
         self._refresh(query.revision)
-        partitions = self._partitions_for(query)
-        matches = [match for partition in partitions for match in self._matches(partition, query.situation)]
+        allows = partial(self._allowed, query=query)
+        # The embedding is most of the cost, and is spared where the tools and facts rule out every match.
+        possible = [
+            it for it in self._partitions_for(query) if any(map(allows, self._partitions[it].values()))
+        ]
+        matches = [match for partition in possible for match in self._matches(partition, query.situation)]
+        opening = self._partitions.get((query.agent, OPENING), {})
+        matches += [(1.0, opening[name]) for name in query.carried if name in opening]
         names = (name for added in query.given for name in added.guidelines)
         given = [self._known[name] for name in names if name in self._known]
         room = self._settings.max_tokens - sum(estimated_tokens(added.text) for added in query.given)
         chosen: list[Guideline] = []
         nearest = (guideline for _, guideline in sorted(matches, key=lambda match: (-match[0], match[1].id)))
-        allowed = (each for each in nearest if self._allowed(each, query) and each not in given)
+        allowed = (each for each in nearest if allows(each) and each not in given)
         # Checking one for contradictions can cost an embedding, and the agent is waiting.
         for guideline in islice(allowed, self._settings.max_guidelines + _RUNNERS_UP):
             size = estimated_tokens(block([guideline.text]))
@@ -138,17 +148,24 @@ class Library:
         return chosen
 
     def _allowed(self, guideline: Guideline, query: Query) -> bool:
-        kind, tried, model = guideline.kind, tried_under(guideline), bare_model(query.model)
-        if guideline.cue != query.cue and not kind.any_cue:
+        kind, tried = guideline.kind, tried_under(guideline)
+        if guideline.cue != query.cue and not kind.any_cue and guideline.id not in query.carried:
             return False
         if kind.calls_first and guideline.action and guideline.action not in query.tools:
             return False
-        if kind.one_version and tried and tried != (model, prompt_hash(query.system)):
+        if guideline.conditions and not hold(guideline.conditions, query.facts()):
             return False
-        if guideline.approved or (guideline.verified and (tried is None or tried.model == model)):
-            return True
-        policy = self._settings.unverified
-        return policy == "always" or (policy == "compared" and query.compared)
+        new_model = tried is not None and tried.model != bare_model(query.model)
+        if kind.one_version and tried:
+            allowed = tried.covers(AgentVersion(bare_model(query.model), prompt_hash(query.system)))
+        else:
+            policy = self._settings.unverified
+            allowed = guideline.approved or (guideline.verified and not new_model)
+            allowed |= policy == "always" or (policy == "compared" and query.compared)
+        if not allowed and guideline.verified and (new_model or not kind.many_decisions):
+            reason = "new_model" if new_model else "new_prompt"
+            self._counters.warn("guidelines_withheld", reason, id=guideline.id, remedy="surefoot learn")
+        return allowed
 
     def _goes_with(self, guideline: Guideline, given: list[Guideline], chosen: list[Guideline]) -> bool:
         """Of two that repeat or contradict each other, the earlier or the nearer one stands."""

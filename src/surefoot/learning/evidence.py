@@ -7,9 +7,9 @@ from hashlib import sha256
 from surefoot import jsonio
 from surefoot.decisions.comparison import Comparer
 from surefoot.decisions.decision import Decision, read_decision
+from surefoot.decisions.masking import Masker
 from surefoot.divergence.transfer import Fork, fits
 from surefoot.guidelines.agent_version import version_of
-from surefoot.learning.masking import Masker
 from surefoot.protocols.history import History
 from surefoot.records import Json, Run, Step, Trajectory
 

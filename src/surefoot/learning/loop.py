@@ -1,18 +1,19 @@
 """The learn loop, which `surefoot learn`, `eval --learn` and background learning all run."""
 
-from collections import Counter
 from collections.abc import Sequence
 from importlib import import_module
 
 from surefoot.config import Settings
+from surefoot.decisions.calls import native_calls
 from surefoot.errors import ModelError
 from surefoot.kinds import KINDS
 from surefoot.learning.kinds.base import BaseLearner
 from surefoot.learning.recorded import Recorded
-from surefoot.learning.results import Lesson, Result
+from surefoot.learning.results import Lesson
 from surefoot.probing.outages import Outages
 from surefoot.probing.prober import Prober
 from surefoot.probing.sampling import why_not_replay
+from surefoot.protocols.history import History
 from surefoot.providers import Provider, provider_for
 from surefoot.records import Guideline, Step
 from surefoot.store import Store
@@ -33,10 +34,6 @@ class Loop:
             for module in dict.fromkeys(kind.module for kind in KINDS.values())
         }
 
-    @property
-    def results(self) -> Counter[Result]:
-        return Counter(lesson.result for lesson in self.lessons)
-
     def learner_of(self, guideline: Guideline) -> BaseLearner:
         return self._learners[guideline.kind.module]
 
@@ -44,10 +41,12 @@ class Loop:
         """Offer a step to each kind in turn. Raises BudgetError or ModelError, and stores nothing untried."""
         if why_not_replay(step):
             return Lesson("unsafe")
+        if _lacks_its_tools(step):
+            return Lesson("no_tools")
         lesson = None
         for learner in self._learners.values():
             lesson = learner.learn(step, provider, lesson) or lesson
-            if lesson and lesson.result in _SETTLED:
+            if lesson and (lesson.final or lesson.result in _SETTLED):
                 break
         return lesson or Lesson("steady")
 
@@ -67,3 +66,11 @@ class Loop:
                             raise
                         outages.note(step, error)
                 progress.advance()
+
+
+def _lacks_its_tools(step: Step) -> bool:
+    """Any trial would fail, and would stand against the lesson once the tools are known."""
+    if step.request.tools or not step.route.imported:
+        return False
+    acted = any(map(native_calls, step.response.replies)) or History(step.request).cue.startswith("tool:")
+    return acted and not any(map(native_calls, step.probe.samples if step.probe else ()))

@@ -33,7 +33,7 @@ class Neighbours:
         for step in steps:
             history = History(step.request)
             self.versions[history.cue].append(Seen(version_of(step), step.id, step.run_id))
-            if (run := run_of(step.run_id)) and step.response.replies and _went_well(run, step):
+            if (run := run_of(step.run_id)) and step.response.replies and went_well(run, step):
                 fresh = Neighbour(Situation(history.situation, step_id=step.id))
                 known = self._by_cue[history.cue].setdefault(history.situation, fresh)
                 if step.response.replies[0] not in known.replies:
@@ -53,7 +53,7 @@ class Neighbours:
                 yield float(similarity[index]), others[index]
 
 
-def _went_well(run: Run, step: Step) -> bool:
+def went_well(run: Run, step: Step) -> bool:
     """With no outcome, a step that is not known to flip gets the benefit of the doubt, and is protected."""
     if run.passed is not None:
         return run.passed

@@ -1,6 +1,7 @@
 """The recorded runs as one pass of learning sees them. Nothing here calls a model."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 
 from cachetools import LRUCache, cached
@@ -8,10 +9,13 @@ from cachetools import LRUCache, cached
 from surefoot.config import Settings
 from surefoot.decisions.comparison import Comparer
 from surefoot.divergence.analysis import STRONG, comparable, find_divergence
+from surefoot.divergence.points import DecisionPoint, recent_step_ids, writes
 from surefoot.divergence.transfer import Fork, fits, forks_of
 from surefoot.embeddings.embedder import shared_embedder
 from surefoot.learning.evidence import Flip, weigh
 from surefoot.learning.neighbours import Neighbours
+from surefoot.learning.peers import Peer, group_of, grouped
+from surefoot.learning.trial import Replay, deciding_as
 from surefoot.probing.prober import flips
 from surefoot.records import Guideline, Run, Step, Trajectory
 from surefoot.steadying.checks import Checker
@@ -32,10 +36,13 @@ class Recorded:
         self.store = store
         self.comparer = Comparer(settings.compare, settings.embedder)
         self.embedder = shared_embedder(settings.embedder)
+        self.unconfirmed = 0  # guidelines of this pass that seemed to help, and then did not
+        self.asked: set[bytes] = set()  # questions that this pass has paid for
+        self._peers = cache(self._read_groups)
         self.neighbours = cache(lambda agent: Neighbours(store, self.embedder, self.recent_steps(agent)))
         # A task's runs are large, and its steps mostly come one after another, so only the last is kept.
         self._forks_of = lru_cache(1)(self._find_forks)
-        self._peers_of = cached(LRUCache(1), key=lambda run: (run.agent, run.task))(self._read_peers)
+        self._repeats_of = cached(LRUCache(1), key=lambda run: (run.agent, run.task))(self._read_repeats)
 
     @cached_property
     def guidelines(self) -> list[Guideline]:
@@ -50,12 +57,29 @@ class Recorded:
         """Newest first."""
         return self.store.steps.each(self.store.steps.newest(RunFilter(agent=agent), limit=_RECENT_STEPS))
 
-    def unstable_steps(self, only: RunFilter) -> list[str]:
-        """Ids of the steps to learn from: those with a finding or a flip, and where flaky tasks diverge."""
+    def peers(self, flip: Flip) -> list[Peer]:
+        """The recent steps at the same place, under the same model and prompt. Newest first."""
+        return self._peers(flip.run.agent)[group_of(flip.step)]
+
+    def is_about_a_write(self, flip: Flip) -> bool:
+        context = self.checker.context(flip.step.request)
+        return any(writes(context, option.decision) for option in flip.options)
+
+    def as_recorded(self, step: Step) -> Replay:
+        """A hit makes the decision that the step made."""
+        return Replay(step, deciding_as(self.comparer.at(step.request), step.response.replies))
+
+    def unstable_steps(self, only: RunFilter, points: Sequence[DecisionPoint] = ()) -> list[str]:
+        """Ids of the steps to learn from: those with a finding or a flip, and where flaky tasks diverge.
+
+        Flips come in the order of their decision points, and graded ones first within each.
+        """
         steps = self.store.steps
         probed = [step.id for step in steps.each(steps.probed(only)) if flips(step, self.comparer)]
         found = self.store.findings.newest(only, limit=_RECENT_STEPS)
-        return list(dict.fromkeys([*found, *probed, *self._diverging_steps(only)]))
+        ranked = (sorted(point.flipped, key=lambda it: it.passed is None) for point in points)
+        worst = [visit.step for visits in ranked for visit in visits]
+        return list(dict.fromkeys([*found, *worst, *probed, *self._diverging_steps(only)]))
 
     def _diverging_steps(self, only: RunFilter) -> Iterator[str]:
         """Of each task, a few failing steps and one passing, where a decision with the other outcome fits."""
@@ -86,9 +110,19 @@ class Recorded:
         run = self.store.runs.get(step.run_id)
         if run is None:
             raise UnknownRunError([step.run_id])
-        return weigh(run, step, self._peers_of(run), self.comparer, self._forks_of(_task_of(run)))
+        repeats, forks = self._repeats_of(run), self._forks_of(_task_of(run))
+        return weigh(replace(run, agent=step.agent or run.agent), step, repeats, self.comparer, forks)
 
-    def _read_peers(self, run: Run) -> list[Trajectory]:
+    def _read_groups(self, agent: str) -> dict[Hashable, list[Peer]]:
+        run_of = cache(self.store.runs.get)
+        steps = self.store.steps.each(recent_step_ids(self.store, RunFilter(agent=agent)))
+        return grouped(
+            Peer.of(run, step, self.checker.context(step.request))
+            for step in steps
+            if (run := run_of(step.run_id))
+        )
+
+    def _read_repeats(self, run: Run) -> list[Trajectory]:
         task = RunFilter(agent=run.agent, task=run.task)
         latest = [peer.id for peer, _ in self.store.runs.newest(task, limit=_PEER_RUNS)] if run.task else []
         return list(self.store.trajectories(RunFilter(ids=(run.id, *latest))))

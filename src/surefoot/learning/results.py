@@ -19,6 +19,9 @@ Result = Literal[
     "reads",
     "particular",
     "unsafe",
+    "too_few",
+    "ungraded",
+    "no_tools",
 ]
 _EXPLANATIONS: dict[Result, str] = {
     "learned": "gave a guideline that passed its trial",
@@ -34,12 +37,22 @@ _EXPLANATIONS: dict[Result, str] = {
     "reads": "differ only in what they look up, and no outcome says that it matters",
     "particular": "have a finding whose advice holds for that step alone",
     "unsafe": "cannot be replayed safely",
+    "too_few": "are about a write, with too few other runs at that place to show that a guideline is safe",
+    "ungraded": "are about a write, and no outcome says which action is right",
+    "no_tools": "were imported without their tools' definitions, so a replay cannot call them",
 }
+# Why a new trial retired a guideline. The lesson may be learned again from new runs.
+NEEDLESS = "The agent's new model or prompt makes the right decision without it."
+UNHELPFUL = "It does not help under the agent's new model or prompt."
+OVERRULED = "Under its new prompt the agent decides otherwise, so the rule may have changed."
+OUTDATED = NEEDLESS, UNHELPFUL, OVERRULED
 
 
 class Lesson(NamedTuple):
     result: Result
     guideline: Guideline | None = None
+    final: bool = False  # no later kind may try the step, whatever the result
+    to_grade: tuple[str, ...] = ()  # runs whose outcomes would let learning go on
 
 
 def explained(results: Counter[Result]) -> list[str]:

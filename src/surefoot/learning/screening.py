@@ -2,8 +2,8 @@
 
 import re
 
+from surefoot.decisions.masking import words_of
 from surefoot.learning.evidence import Flip
-from surefoot.learning.masking import words_of
 from surefoot.records import Guideline
 from surefoot.text import shorten
 

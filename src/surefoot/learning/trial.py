@@ -1,5 +1,6 @@
 """Replays steps with and without a guideline, to see whether it helps and what else it changes."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
@@ -26,6 +27,9 @@ HOPELESS_SCREEN = 0.4  # lower, since it rests on fewer samples
 _DISTURBANCE = 0.3
 # By how much a guideline may lower the pooled share of the other steps that it is tried on.
 _HELD_OUT_FALL = 0.03
+# The chance that one pass of learning activates any guideline that does nothing.
+FALSE_DISCOVERY = 0.05
+_CONFIRMING_ROUNDS = 3
 _REFUSED = (400, 413, 422)
 
 Judge = Callable[[list[Json]], list[bool]]  # which of a step's samples are hits
@@ -77,8 +81,10 @@ class Trial:
         self._few = max(self._samples // 2, 4)  # for each of many steps
         self._baseline = Tally()  # shared by all the wordings tried
         self.attempts: list[Json] = []
+        self.confirmation: Json | None = None
         self._neighbours: list[Json] = []
         self._spent = Spending()
+        self._helped: dict[tuple[str, str], Sequence[Replay]] = {}  # where each wording seemed to
 
     def has_room(self) -> bool:
         """Whether the step misses the preferred decision often enough for a gain to show."""
@@ -101,7 +107,36 @@ class Trial:
             if helps or guided.share <= baseline.share:
                 break
         self._note(guideline, helps, baseline, guided)
+        self._helped[guideline.text, guideline.placement] = [Replay(self._step, self._preferred)]
         return helps
+
+    def confirms(self, guideline: Guideline, unconfirmed: int) -> bool:
+        """Whether a wording that seemed to help does so again. Of many that are tried, some pass by luck.
+
+        The level falls with each of the pass's guidelines that went `unconfirmed`, and the levels sum to
+        FALSE_DISCOVERY. Each round doubles the samples, and takes an equal part of the level.
+        """
+        level = FALSE_DISCOVERY / ((unconfirmed + 1) * (unconfirmed + 2)) / _CONFIRMING_ROUNDS
+        steps = self._helped[guideline.text, guideline.placement]
+        baseline, guided, helps = Tally(), Tally(), False
+        for _ in range(_CONFIRMING_ROUNDS):
+            count = math.ceil(max(baseline.samples, 2 * self._samples) / len(steps))
+            for step, good in steps:
+                self._draw(baseline, step, good, count, ())
+            for step, good in steps:
+                self._draw_guided(guided, guideline, step, good, count)
+            if (helps := _is_a_rise(baseline, guided, level)) or guided.share <= baseline.share:
+                break
+        self.confirmation = {"baseline": asdict(baseline), "guided": asdict(guided), "level": level}
+        return helps
+
+    def unguided(self, replay: Replay, draws: int, *, until: int | None = None) -> Tally:
+        """So many samples with no guideline, or fewer once there are `until` hits."""
+        tally = Tally()
+        while tally.samples < draws and tally.hits < (until or draws):
+            count = max(until - tally.hits + 1, tally.samples // 2) if until else draws
+            self._draw(tally, *replay, count, ())
+        return tally
 
     def screen(self, guideline: Guideline, replay: Replay) -> float:
         """The share of hits in a few samples with the guideline, which says whether to try it in full."""
@@ -123,13 +158,14 @@ class Trial:
         steps = [Replay(_as_tried(guideline, step), good) for step, good in (*held_out, *sources)]
         held = len(held_out)
         before, after = [Tally() for _ in steps], [Tally() for _ in steps]
+        counts = [self._few] * held + [self._few if len(sources) > 1 else self._samples] * len(sources)
         rechecked: dict[int, list[Json] | None] = {}
         for _ in range(MAX_ROUNDS):
             # All without it and then all with it, so that a provider's prompt cache is of use.
-            for (step, good), tally in zip(steps, before, strict=True):
-                self._draw(tally, step, good, self._few, ())
-            for (step, good), tally in zip(steps, after, strict=True):
-                self._draw_guided(tally, guideline, step, good, self._few)
+            for (step, good), tally, count in zip(steps, before, counts, strict=True):
+                self._draw(tally, step, good, count, ())
+            for (step, good), tally, count in zip(steps, after, counts, strict=True):
+                self._draw_guided(tally, guideline, step, good, count)
             baseline, guided = _pooled(before), _pooled(after)
             for at, replay in enumerate(steps[:held]):
                 if at not in rechecked and before[at].share - after[at].share > _DISTURBANCE:
@@ -140,29 +176,37 @@ class Trial:
             if helps or spoilt or guided.share <= baseline.share or not self.affords(len(steps)):
                 break
         self._note(guideline, helps, baseline, guided)
-        self._neighbours.clear()
+        self._helped[guideline.text, guideline.placement] = sources
+        replayed = {step.id for step, _ in held_out}
+        self._neighbours = [each for each in self._neighbours if each["step"] not in replayed]
         for at, (step, _) in enumerate(held_out):
             self._note_neighbour(step, at in spoilt, before[at], after[at])
         harmed = [(held_out[at].step, instead) for at, instead in spoilt.items()]
         return Verdict(helps, _pooled(after[held:]).share, harmed)
 
-    def disturbs(self, guideline: Guideline, step: Step, replies: Sequence[Json]) -> bool | None:
-        """Whether it turns another step away from the replies that went well there. None if unknown."""
+    def disturbs(
+        self, guideline: Guideline, step: Step, replies: Sequence[Json], *, strictly: bool = False
+    ) -> bool | None:
+        """Whether it turns another step away from the replies that went well there. None if unknown.
+
+        `strictly`, as for a write, any fall counts.
+        """
         # The provider holds the source's address and key, which are not for a step that went elsewhere.
         if route_of(step) != route_of(self._step) or why_not_replay(step):
             return None
         step = _as_tried(guideline, step)
         guided, baseline = Tally(), Tally()
         good = deciding_as(self._prober.comparer.at(step.request), replies)
+        allowed = 0 if strictly else _DISTURBANCE
         self._draw(guided, step, good, self._few, injected(guideline, step))
-        if guided.share < 1 - _DISTURBANCE:
+        if guided.share < 1 - allowed:
             self._draw(baseline, step, good, self._few, ())
-        changed = bool(baseline.samples) and baseline.share - guided.share > _DISTURBANCE
+        changed = bool(baseline.samples) and baseline.share - guided.share > allowed
         self._note_neighbour(step, changed, baseline, guided)
         return changed
 
     def record(self) -> Json:
-        found = {"attempts": self.attempts, "neighbours": self._neighbours}
+        found = {"attempts": self.attempts, "confirmation": self.confirmation, "neighbours": self._neighbours}
         return version_of(self._step)._asdict() | found | asdict(self._spent)
 
     def _spoilt(self, guideline: Guideline, step: Step, good: Judge) -> list[Json] | None:
@@ -216,8 +260,8 @@ class Trial:
         return [reply for reply, hit in zip(drawn.replies, hits, strict=True) if not hit]
 
 
-def _is_a_rise(old: Tally, new: Tally) -> bool:
-    return chance_of_such_a_rise(old.hits, old.samples, new.hits, new.samples) <= SIGNIFICANCE
+def _is_a_rise(old: Tally, new: Tally, level: float = SIGNIFICANCE) -> bool:
+    return chance_of_such_a_rise(old.hits, old.samples, new.hits, new.samples) <= level
 
 
 def _pooled(tallies: Sequence[Tally]) -> Tally:

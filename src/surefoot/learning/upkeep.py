@@ -7,13 +7,17 @@ from surefoot.guidelines.agent_version import as_sent_now, successor, tried_unde
 from surefoot.guidelines.lifecycle import withdraw
 from surefoot.learning.counter_examples import Scope
 from surefoot.learning.loop import Loop
+from surefoot.learning.results import NEEDLESS, OVERRULED, UNHELPFUL
 from surefoot.learning.retirement import retire_harmful
-from surefoot.learning.trial import Trial
+from surefoot.learning.trial import Replay, Trial
 from surefoot.probing.outages import Outages
 from surefoot.probing.sampling import why_not_replay
 from surefoot.providers import Provider
 from surefoot.records import Guideline, Step
 from surefoot.telemetry.monitoring import Counters
+
+_RETRIED = 6  # sources
+_DRAWS_TO_OVERRULE = 20
 
 
 def after_outcomes(loop: Loop, run_ids: Collection[str] | None = None) -> list[Guideline]:
@@ -51,30 +55,59 @@ def try_again(loop: Loop, provider: Callable[[Step], Provider | None], outages: 
     """Repeat the trial of each guideline whose agent has since changed its model or its system prompt."""
     store, retried = loop.recorded.store, []
     for guideline in store.guidelines.all(status="active"):
-        if (version := tried_under(guideline)) is None or guideline.kind.one_version:
+        if (version := tried_under(guideline)) is None:
             continue
         new = successor(version, loop.recorded.neighbours(guideline.agent).versions[guideline.cue])
-        if new is None or not (favoured := loop.learner_of(guideline).favoured(guideline)):
+        new_prompt = new is not None and not version.covers(new.version._replace(model=version.model))
+        # A new prompt gets examples of its own, and these are kept for a rollback.
+        if new is None or (new_prompt and guideline.kind.many_decisions):
             continue
-        (flip, option), [current] = favoured[0], store.steps.get([new.step])
-        step = as_sent_now(flip.step, current)
-        caller = None if outages.given_up_on(step) else provider(current)
-        if caller is None or current.request.protocol != flip.step.request.protocol or why_not_replay(step):
+        [current] = store.steps.get([new.step])
+        sources = _as_sent_now(loop.learner_of(guideline).sources(guideline), current)
+        if not sources or outages.given_up_on(current) or (caller := provider(current)) is None:
             continue
-        if not loop.prober.routes.go_together(flip.step, current):
-            why = "Its source was sent to another provider than the agent now uses."
-            Counters().warn("guidelines", "not_retried", id=guideline.id, why=why)
-            continue
-        trial = Trial(loop.prober, caller, step, option.reply)
+        near = [each["step"] for each in (guideline.trial or {})["neighbours"] if not each["changed"]]
+        held_out = _as_sent_now(list(map(loop.recorded.as_recorded, store.steps.get(near))), current)
+        trial = Trial(loop.prober, caller, sources[0].step)
         try:
-            if not trial.has_room():
-                withdraw(guideline, "The agent's new model or prompt makes the right decision without it.")
-            elif not trial.helps(guideline):
-                withdraw(guideline, "It does not help under the agent's new model or prompt.")
+            if (
+                new_prompt
+                and _rests_on_policy(loop, guideline, sources[0].step)
+                and _overruled(trial, sources)
+            ):
+                withdraw(guideline, OVERRULED)
+            elif objection := _objection(trial, guideline, sources[:_RETRIED], held_out):
+                withdraw(guideline, objection)
         except ModelError as error:
-            outages.note(step, error)
+            outages.note(current, error)
             continue
         guideline.trial = trial.record()
         store.guidelines.revise(guideline)
         retried.append(guideline)
     return retried
+
+
+def _as_sent_now(replays: list[Replay], current: Step) -> list[Replay]:
+    same_form = (each for each in replays if each.step.request.protocol == current.request.protocol)
+    moved = (Replay(as_sent_now(step, current), judge) for step, judge in same_form)
+    return [each for each in moved if not why_not_replay(each.step)]
+
+
+def _rests_on_policy(loop: Loop, guideline: Guideline, step: Step) -> bool:
+    """Its outcomes were earned under the old prompt, and it could enforce a rule that has since gone."""
+    return guideline.kind.one_version or (
+        guideline.decision is not None and loop.recorded.is_about_a_write(loop.recorded.flip_at(step))
+    )
+
+
+def _overruled(trial: Trial, sources: list[Replay]) -> bool:
+    return not all(trial.unguided(each, _DRAWS_TO_OVERRULE, until=1).hits for each in sources)
+
+
+def _objection(
+    trial: Trial, guideline: Guideline, sources: list[Replay], held_out: list[Replay]
+) -> str | None:
+    if trial.across(guideline, sources, held_out).helps:
+        return None
+    baseline = trial.attempts[-1]["baseline"]
+    return NEEDLESS if baseline["hits"] == baseline["samples"] else UNHELPFUL

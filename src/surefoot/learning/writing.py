@@ -28,6 +28,7 @@ class Author:
         self._prober = prober
         self._flip = flip
         self._provider = provider
+        self.failed = False  # a reply held no guideline
 
     @cached_property
     def advice(self) -> str:
@@ -36,7 +37,9 @@ class Author:
 
     def write(self, preferred: Option) -> str:
         others = _listed(option for option in self._flip.options if option is not preferred)
-        return self._ask("write", right=_shown(preferred), others=others)
+        text = self._ask("write", right=_shown(preferred), others=others)
+        self.failed |= not text
+        return text
 
     def _ask(self, prompt: str, **parts: str) -> str:
         """The guideline in the reply, masked. Empty if it was cut off or is too long."""

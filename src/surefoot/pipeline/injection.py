@@ -1,18 +1,25 @@
 """Chooses the guidelines for a call, and pins their text before it is sent."""
 
+import re
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from surefoot.background import Workers
+from surefoot.config import SteadySettings
+from surefoot.guidelines.facts import facts_of
 from surefoot.guidelines.prompt import as_injected
 from surefoot.guidelines.retrieval import Query
 from surefoot.learning.background import BackgroundLearning
 from surefoot.pipeline.runs import LiveRuns
 from surefoot.pipeline.tracking import TrackedCall, as_injections
 from surefoot.protocols import PROTOCOLS
-from surefoot.protocols.tools import declared_tools
+from surefoot.protocols.history import History
 from surefoot.records import CONTROL, Guideline, Injection, Pin, Placement
+from surefoot.steadying.context import Context
 from surefoot.store import Store
 from surefoot.telemetry.monitoring import Counters
+
+_SUMMARY = re.compile(r"\b(?:summary|summari[sz]ed|recap|so far|(?:earlier|previous) conversation)\b", re.I)
 
 
 @dataclass
@@ -22,6 +29,7 @@ class Injector:
     learning: BackgroundLearning
     counters: Counters
     waiters: Workers  # where async calls wait for `inject`
+    steady: SteadySettings
 
     def query(self, call: TrackedCall) -> Query | None:
         """What to retrieve with, or None where no guideline could be injected. It never waits."""
@@ -40,10 +48,15 @@ class Injector:
                 first_sight=position.parent is None and not position.injections,
                 compared=run.assignment != "mode",
                 given=position.injections,
-                system=PROTOCOLS[request.protocol].system_text(request) if history.is_opening else "",
             )
             if conditions.library.could_apply(query):
-                query = replace(query, tools=frozenset(declared_tools(request)))
+                context = Context(request, self.steady)
+                query = replace(
+                    query,
+                    system=PROTOCOLS[request.protocol].system_text(request),
+                    tools=frozenset(context.tools),
+                    facts=cache(partial(facts_of, context, history)),
+                )
                 if conditions.guided:
                     return query
                 self.learning.match_later(run, query, conditions.library)
@@ -54,13 +67,17 @@ class Injector:
         run, history = call.position.run, call.history
         pins = []
         with self.runs.guard(run, "retrieval"):
+            if call.named and query.first_sight and _is_summary(history, query.system):
+                earlier = self.store.pins.of_run(run.id)
+                query = replace(query, carried=tuple(name for pin in earlier for name in pin.guidelines))
             selected = call.conditions.library.select(query)
             if _is_evidence(call):
                 self.learning.note_matches(run, selected)
             placed: dict[Placement, list[Guideline]] = {}
             for guideline in selected:
                 # Past the opening, the system text has been sent and may not change.
-                placed.setdefault(guideline.placement if history.is_opening else "step", []).append(guideline)
+                begins = history.is_opening or guideline.id in query.carried
+                placed.setdefault(guideline.placement if begins else "step", []).append(guideline)
             pins = [_pin(call, where, chosen) for where, chosen in placed.items()]
         if pins:
             with self.runs.guard(run, "pinning"):
@@ -81,6 +98,12 @@ class Injector:
 def _pin(call: TrackedCall, where: Placement, chosen: list[Guideline]) -> Pin:
     ids, versions = tuple(each.id for each in chosen), tuple(each.version for each in chosen)
     return Pin(call.position.run.id, call.history.key, where, as_injected(chosen), ids, versions)
+
+
+def _is_summary(history: History, system: str) -> bool:
+    """Whether a conversation that was not seen before carries on from one that was."""
+    texts = (system, *(turn.text for turn in history.turns))
+    return not history.is_opening or bool(history.last_echo) or any(map(_SUMMARY.search, texts))
 
 
 def _is_evidence(call: TrackedCall) -> bool:

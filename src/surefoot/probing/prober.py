@@ -99,6 +99,7 @@ class Prober:
         on_probe: Callable[[Step, Probe], None] = lambda step, probe: None,
         *,
         sampled: bool = False,
+        aimed: bool = False,
     ) -> None:
         """Probe stored steps, with a progress bar. Raises BudgetError.
 
@@ -111,7 +112,7 @@ class Prober:
         def work(step: Step) -> None:
             probe, error = self.probe(step, sampled=sampled)
             with saving:
-                store.steps.save_probe(step.id, probe)
+                store.steps.save_probe(step.id, replace(probe, aimed=aimed))
                 on_probe(step, probe)
                 progress.advance()
                 if not probe.skipped:

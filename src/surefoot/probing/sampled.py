@@ -16,7 +16,7 @@ def is_sampled(run_id: str, share: float) -> bool:
     return _rank(run_id) < share
 
 
-def steps_to_probe(store: Store, only: RunFilter, runs: int = RUNS) -> list[str]:
+def steps_to_probe(store: Store, only: RunFilter, runs: int = RUNS, *, again: bool = False) -> list[str]:
     """Ids of the steps still to probe, with `sampled=True`, for a sample of so many runs in each arm.
 
     They come run by run in random order, so stopping early leaves a smaller random sample.
@@ -32,12 +32,12 @@ def steps_to_probe(store: Store, only: RunFilter, runs: int = RUNS) -> list[str]
     begun = store.summaries.sampled_steps(only)
     chosen |= {run for run, steps in begun.items() if any(step.matching is None for step in steps)}
     in_order = (step for run in sorted(chosen, key=_rank) for step in store.steps.of_runs([run]))
-    return [step.id for step in in_order if _is_waiting(step)]
+    return [step.id for step in in_order if step.response.status == "ok" and (again or _is_waiting(step))]
 
 
 def _is_waiting(step: Step) -> bool:
     probe = step.probe
-    return step.response.status == "ok" and (not probe or not probe.sampled or "failed" in probe.discarded)
+    return not probe or not probe.sampled or "failed" in probe.discarded
 
 
 def _rank(run_id: str) -> float:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from surefoot.protocols import PROTOCOLS, Protocol, Turn
+from surefoot.protocols.user_text import Answer, answer_in, own_words, request_in
 from surefoot.records import OPENING, Json, Request
 from surefoot.text import composed
 
@@ -111,13 +112,13 @@ class History:
     @property
     def task(self) -> str:
         """A name for an unnamed task that begins here. Worked examples alone would not tell tasks apart."""
-        if self.conversation is None:
-            return self.key.hex()[:16]
         # Each run of a task has a conversation of its own, so its id must have no part in the name.
-        key = _hash(b"")
-        for turn, mark in zip(self.turns, self.marks, strict=True):
-            if turn.role != "system":
-                key = _hash(key + mark)
+        key = self.keys[0] if self.conversation is None else _hash(b"")
+        for at, turn in enumerate(self.turns[: 0 if self.newest is None else self.newest + 1]):
+            if turn.role == "user" and (words := self._own_words(at)) != turn.text.strip():
+                key = _hash(key + fingerprint(turn._replace(text=words))) if words or turn.media else key
+            elif turn.role != "system":
+                key = _hash(key + self.marks[at])
         return key.hex()[:16]
 
     @cached_property
@@ -125,7 +126,7 @@ class History:
         """What kind of step this is. A guideline is only matched against steps of its own kind."""
         if self.is_opening:
             return OPENING
-        if not any(turn.role == "tool" for turn in self._since_reply()):
+        if not any(self.turns[at].role == "tool" for at in self._since_reply()):
             return "user"
         asked = self.last_echo
         return "tool:" + ",".join(sorted({call.name for call in asked.turn.calls} if asked else ()))
@@ -133,23 +134,51 @@ class History:
     @property
     def situation(self) -> str:
         """What the model must answer now, as text to embed."""
-        latest = "\n".join(turn.text.strip() for turn in self._since_reply())
+        latest = "\n".join(filter(None, map(self._words, self._since_reply())))
         if (cue := self.cue).startswith("tool:"):
-            goal = next((turn.text for turn in reversed(self.turns) if turn.role == "user"), "")
-            return (
-                f"{_ends(goal, 1 / 3)}\n{cue.removeprefix('tool:')} returned: {_ends(latest, 2 / 3)}".strip()
-            )
-        if cue == "user" and len(latest.split(maxsplit=_FEW_WORDS)) <= _FEW_WORDS:
+            result = f"{cue.removeprefix('tool:')} returned: {_ends(latest, 2 / 3)}"
+            return f"{_ends(next(self.requests(), ''), 1 / 3)}\n{result}".strip()
+        if cue == "user" and (self.answer != "other" or len(latest.split(maxsplit=_FEW_WORDS)) <= _FEW_WORDS):
             question = next((echo.turn.text for echo in self.echoes()), "")
-            return f"{_ends(question, 1 / 3)}\n{_ends(latest, 2 / 3)}".strip()
+            # How a user words a yes says nothing of what it is a yes to.
+            parts = (next(self.requests(), ""), question) if self.answer == "yes" else (question, latest)
+            return "\n".join(_ends(part, 1 / 2) for part in parts).strip()
         return _ends(latest)
 
-    def _since_reply(self) -> list[Turn]:
-        """The turns since the model last spoke."""
+    @cached_property
+    def answer(self) -> Answer:
+        """What the user last said to the model: yes, no or something else."""
+        at = next((at for at in self._user_turns() if self._words(at)), 0)
+        return answer_in(self._words(at)) if self._is_reply(at) else "other"
+
+    def requests(self) -> Iterator[str]:
+        """What the user has said, latest first, but for bare confirmations."""
+        for at in self._user_turns():
+            if (words := self._words(at)) and not (self._is_reply(at) and answer_in(words) == "yes"):
+                yield words
+
+    def _user_turns(self) -> Iterator[int]:
+        return (at for at in reversed(range(len(self.turns))) if self.turns[at].role == "user")
+
+    def _is_reply(self, at: int) -> bool:
+        if not self.turns or self.is_opening:
+            return False
+        return self.is_chained or any(turn.role == "assistant" for turn in self.turns[:at])
+
+    def _words(self, at: int) -> str:
+        words = self._own_words(at)
+        return request_in(words) if self.turns[at].role == "user" else words
+
+    def _own_words(self, at: int) -> str:
+        followed = at + 1 < len(self.turns) and self.turns[at].role == self.turns[at + 1].role == "user"
+        return own_words(self.turns[at].text, followed=followed)
+
+    def _since_reply(self) -> list[int]:
+        """The places of the turns since the model last spoke."""
         start = end = 0 if self.newest is None else self.newest + 1
         while start and self.turns[start - 1].role != "assistant":
             start -= 1
-        return [turn for turn in self.turns[start:end] if turn.role != "system"]
+        return [at for at in range(start, end) if self.turns[at].role != "system"]
 
 
 def task_of(request: Request) -> str:

@@ -31,6 +31,7 @@ _REST = 20
 _COUNTERS = {
     "steps": ("status", "Model calls recorded."),
     "injections": ("placement", "Guidelines newly pinned to a conversation."),
+    "guidelines_withheld": ("reason", "Times that a guideline was passed over, as it awaits a new trial."),
     "probes": ("shape", "Steps probed."),
     "probes_skipped": ("reason", "Steps drawn for a probe and not probed."),
     "samples_discarded": ("reason", "Samples that a probe could not use."),

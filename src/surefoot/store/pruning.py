@@ -176,7 +176,7 @@ def _cleared(guideline: Guideline) -> Json:
     if guideline.reason and '"' in guideline.reason:
         values["reason"] = guideline.reason.partition('"')[0] + PRUNED
     if guideline.status not in _IN_USE:
-        values |= {"text": PRUNED, "action": None}
+        values |= {"text": PRUNED, "action": None, "conditions": None}
     return values
 
 

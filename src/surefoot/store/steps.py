@@ -140,9 +140,10 @@ class Steps(Queries):
         """Ids of steps whose probe found competing decisions, lowest agreement first."""
         return self._scalars(select_probed(only, steps.c.id).where(probes.c.agreement < 1).limit(limit))
 
-    def newest(self, only: RunFilter, *, limit: int) -> list[str]:
-        """Ids of the latest answered steps."""
+    def newest(self, only: RunFilter, *, limit: int, graded: bool = False) -> list[str]:
+        """Ids of the latest answered steps or, with `graded`, of those whose run has an outcome."""
         query = select_steps(only, steps.c.id).where(steps.c.status == "ok")
+        query = query.where(runs.c.passed.is_not(None)) if graded else query
         return self._scalars(query.order_by(runs.c.started_at.desc(), steps.c.started_at.desc()).limit(limit))
 
     def weight(self, ids: Sequence[str]) -> Spending:
@@ -206,7 +207,7 @@ class StepBatch:
 def select_steps(only: RunFilter, *columns: Any) -> Select[Any]:
     """A query over the steps of these runs. Its `agent` is the one that made the step, in whoever's run."""
     query = select_all_steps(replace(only, agent=None), *columns)
-    return query if only.agent is None else query.where(only.agent == AGENT)
+    return query if only.agent is None else query.where(AGENT.in_([only.agent]))
 
 
 def select_all_steps(only: RunFilter, *columns: Any) -> Select[Any]:

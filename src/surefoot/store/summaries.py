@@ -80,7 +80,7 @@ def _query() -> Select[Any]:
         "reworded": func.count(case(((probes.c.agreement == 1) & (probes.c.wordings > 1), 1))),
     }
     joined = runs.outerjoin(steps, steps.c.run_id == runs.c.id).outerjoin(
-        probes, probes.c.step_id == steps.c.id
+        probes, (probes.c.step_id == steps.c.id) & ~probes.c.aimed
     )
     order = (runs.c.started_at, runs.c.id)
     columns = (derived[name] if name in derived else runs.c[name] for name in RunSummary._fields)

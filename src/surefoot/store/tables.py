@@ -155,6 +155,7 @@ probes = Table(
     Column("matching", Integer),
     Column("raised", Boolean, nullable=False, server_default=sqlalchemy.false()),
     Column("sampled", Boolean, nullable=False, server_default=sqlalchemy.false()),
+    Column("aimed", Boolean, nullable=False, server_default=sqlalchemy.false()),
 )
 
 pins = Table(
@@ -191,6 +192,7 @@ guidelines = Table(
     Column("reason", Text),
     Column("created_at", Double, nullable=False),
     Column("changed_at", Double, nullable=False),
+    Column("conditions", Document),
 )
 
 situations = Table(

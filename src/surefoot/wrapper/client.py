@@ -6,7 +6,8 @@ import asyncio
 import atexit
 import os
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from surefoot.config import load_settings
@@ -22,6 +23,8 @@ from surefoot.wrapper.instrument import Instrumentation
 from surefoot.wrapper.run import RunBlock
 
 if TYPE_CHECKING:
+    from surefoot.learning.passes import Probing
+    from surefoot.records import Json
     from surefoot.reports import Report
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -138,6 +141,34 @@ class Surefoot:
         store, ignore = self._pipeline.store, self._pipeline.settings.compare.ignore
         return build_report(store, k=k, only=only, baseline=baseline, candidate=candidate, ignore=ignore)
 
+    def analyze(
+        self,
+        *,
+        agent: str | None = None,
+        experiment: str | None = None,
+        max_calls: int | None = None,
+        dry_run: bool = False,
+    ) -> Json:
+        """`surefoot analyze --json`: probe recorded steps, and return the decision points, worst first."""
+        from surefoot.learning import passes
+
+        with self._probing(agent, experiment, max_calls) as probing:
+            return passes.analyze(probing, dry_run=dry_run)
+
+    def learn(
+        self,
+        *,
+        agent: str | None = None,
+        experiment: str | None = None,
+        max_calls: int | None = None,
+        dry_run: bool = False,
+    ) -> Json:
+        """`surefoot learn --json`: probe what is needed, learn guidelines, and try them."""
+        from surefoot.learning import passes
+
+        with self._probing(agent, experiment, max_calls) as probing:
+            return passes.learn(probing, dry_run=dry_run).as_json()
+
     def evaluate(
         self,
         tasks: str | os.PathLike[str] | Iterable[Mapping[str, Any]],
@@ -183,6 +214,17 @@ class Surefoot:
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
+
+    @contextmanager
+    def _probing(self, agent: str | None, experiment: str | None, max_calls: int | None) -> Iterator[Probing]:
+        from surefoot.learning.passes import Probing
+        from surefoot.probing.prober import Prober
+
+        self._pipeline.flush()
+        prober = Prober.for_command(self._pipeline.settings, store := self._pipeline.store, max_calls)
+        probing = Probing(prober, store, RunFilter(agent=agent, experiment=experiment))
+        yield probing
+        probing.outages.raise_if_any()
 
     def _from_litellm(self, name: str) -> Function:
         # Looked up each time, so that a patch on LiteLLM, a tracer's or a test's, is honoured.

@@ -7,7 +7,7 @@ from surefoot.learning.evidence import Flip, Option
 from surefoot.learning.recorded import Recorded
 from surefoot.learning.results import Lesson, Result
 from surefoot.learning.screening import suspicion
-from surefoot.learning.trial import Trial
+from surefoot.learning.trial import Replay, Trial
 from surefoot.probing.prober import Prober
 from surefoot.providers import Provider
 from surefoot.records import OPENING, Guideline, Placement, Step
@@ -33,15 +33,23 @@ class BaseLearner(ABC):
         return None
 
     def favoured(self, guideline: Guideline) -> list[tuple[Flip, Option]]:
-        """The decision that it favours at each source. Only with these can upkeep narrow and retry it."""
+        """The decision that it favours at each source. Only with these can upkeep narrow it."""
         return []
+
+    def sources(self, guideline: Guideline) -> list[Replay]:
+        """Its source steps that are still stored, each with what counts as a hit. Upkeep retries it there."""
+        steps = self.store.steps.get([source["step"] for source in guideline.sources])
+        return list(map(self.recorded.as_recorded, steps))
 
     def placements(self, cue: str) -> tuple[Placement, ...]:
         """System text is chosen at the opening, when a later step's situation is not known yet."""
         return self.settings.learn.placements if cue == OPENING else ("step",)
 
     def admit(self, guideline: Guideline, trial: Trial, screened_against: Iterable[Flip] = ()) -> Lesson:
-        """Store one that passed its trial: as active, unless a person must read it first."""
+        """Confirm one that passed its trial, and store it: as active, unless a person must read it first."""
+        if not trial.confirms(guideline, self.recorded.unconfirmed):
+            self.recorded.unconfirmed += 1
+            return self.reject(guideline, trial, "It seemed to help, but fresh samples did not confirm that.")
         approval = _NEEDS_APPROVAL if self.settings.learn.require_approval else None
         reasons = (suspicion(guideline, flip) or approval for flip in screened_against)
         guideline.reason = next(filter(None, reasons), approval)

@@ -11,15 +11,15 @@ from hashlib import sha256
 from itertools import zip_longest
 
 from surefoot.decisions.decision import read_decision
+from surefoot.decisions.masking import Masker
 from surefoot.guidelines import prompt
 from surefoot.guidelines.agent_version import AgentVersion, tried_under, version_of
 from surefoot.guidelines.matching import fill_vectors, vectors_of
 from surefoot.learning.evidence import source_of
 from surefoot.learning.kinds.base import BaseLearner
-from surefoot.learning.masking import Masker
 from surefoot.learning.recorded import Recorded
-from surefoot.learning.results import Lesson
-from surefoot.learning.trial import Replay, Trial, Verdict, deciding_as
+from surefoot.learning.results import OUTDATED, Lesson
+from surefoot.learning.trial import Replay, Trial, Verdict
 from surefoot.probing.prober import Prober
 from surefoot.probing.sampling import route_of, why_not_replay
 from surefoot.protocols.history import History
@@ -50,6 +50,7 @@ class Case:
     history: History
     action: str
     share: float
+    write: bool  # an example would go to every user, whatever their facts, so it is only held out
 
     @property
     def depth(self) -> int:
@@ -67,15 +68,18 @@ class Learner(BaseLearner):
         allowed = "evidence" in self.settings.learn.forms and "system" in self.settings.learn.placements
         if not allowed or run is None or run.passed is None or step.injections:
             return None
-        key = run.agent, version_of(step)
+        if self.recorded.is_about_a_write(self.recorded.flip_at(step)):
+            return None
+        key = (agent := step.agent or run.agent), version_of(step)
         for known in reversed(self.recorded.guidelines):
             # One that quoted a failing run leaves room for another.
-            stands = known.form == _FORM and (known.status, known.reason) != ("retired", REGRADED)
-            if stands and (known.agent, tried_under(known)) == key:
+            if (known.form, known.agent) != (_FORM, agent) or known.reason in (REGRADED, *OUTDATED):
+                continue
+            if known.status == "retired" or ((tried := tried_under(known)) and tried.covers(key[1])):
                 return Lesson("covered") if known.status in ("active", "candidate") else None
         if key in self._not_drafted:
             return None
-        lesson = self._try(run.agent, step, Trial(self.prober, provider, step))
+        lesson = self._try(agent, step, Trial(self.prober, provider, step))
         if lesson is None:
             self._not_drafted.add(key)
         return lesson if lesson and lesson.result != "rejected" else None
@@ -102,7 +106,9 @@ class Learner(BaseLearner):
         last = None
         for _ in range(1 + MAX_NARROWINGS):
             quotable = [
-                it for it in cases if it.action not in left_out and it.history.situation not in spoilt
+                it
+                for it in cases
+                if not (it.write or it.action in left_out or it.history.situation in spoilt)
             ]
             quoted = _examples(quotable, int(_SHARE_OF_TOKENS * self.settings.inject.max_tokens))
             held_out = _held_out(cases, quoted, first=spoilt)
@@ -158,11 +164,13 @@ class Learner(BaseLearner):
                 step = passing[min(groups[0])]
                 if action := _action(step, step.response.replies[0]):
                     share = len(groups[0]) / len(replies)
-                    yield Case(runs[step.run_id], step, History(step.request), action, share)
+                    context = self.recorded.checker.context(step.request)
+                    calls = context.actions(step.response.replies[0])
+                    write = any(context.is_write(each.call.name) for each in calls)
+                    yield Case(runs[step.run_id], step, History(step.request), action, share, write)
 
     def _replays(self, cases: list[Case]) -> list[Replay]:
-        at, steps = self.recorded.comparer.at, (case.step for case in cases)
-        return [Replay(step, deciding_as(at(step.request), step.response.replies)) for step in steps]
+        return [self.recorded.as_recorded(case.step) for case in cases]
 
     def _threshold(self, openings: list[Situation]) -> float:
         import numpy as np

@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
 
+from surefoot.decisions.masking import Masker
 from surefoot.guidelines.agent_version import tried_under, version_of
 from surefoot.guidelines.matching import fill_vectors, match_score, vectors_of
 from surefoot.learning.counter_examples import MAX_COUNTER_EXAMPLES
 from surefoot.learning.evidence import source_of
 from surefoot.learning.kinds.base import BaseLearner
-from surefoot.learning.masking import Masker
 from surefoot.learning.recorded import Recorded
-from surefoot.learning.results import Lesson
-from surefoot.learning.trial import HOPELESS_SCREEN, MIN_SHARE, Replay, Trial, deciding_as
+from surefoot.learning.results import OUTDATED, Lesson
+from surefoot.learning.trial import HOPELESS_SCREEN, MIN_SHARE, Replay, Trial
 from surefoot.probing.prober import Prober
 from surefoot.probing.sampling import route_of, why_not_replay
 from surefoot.protocols.history import History
@@ -57,9 +57,13 @@ class Learner(BaseLearner):
         if not rule or "[redacted" in rule or Masker(step.request).text(rule) != rule:
             return Lesson("particular")
         trial = Trial(self.prober, provider, case.step)
-        if known := self._tried(run.agent, case, finding):
+        if known := self._tried(agent := step.agent or run.agent, case, finding):
             return Lesson("merged" if self._extend(known, case, finding, trial) else "known", known)
-        return self._try(run.agent, case, finding, trial)
+        return self._try(agent, case, finding, trial)
+
+    def sources(self, guideline: Guideline) -> list[Replay]:
+        steps = self.store.steps.get([source["step"] for source in guideline.sources])
+        return [self._heeding(case, case.finding) for case in map(self._case, steps) if case.finding]
 
     def _try(self, agent: str, case: Case, finding: Finding, trial: Trial) -> Lesson:
         others = self._nearest(agent, case)
@@ -107,14 +111,17 @@ class Learner(BaseLearner):
             yield replace(blank, text=finding.advice, placement="step")
 
     def _tried(self, agent: str, case: Case, finding: Finding) -> Guideline | None:
-        """A retired one stays retired. A rejected one gets another trial under another model or prompt."""
+        """A retired one stays retired, at any step. One that failed a trial gets another, after a change."""
         now = version_of(case.step)
         for known in reversed(self.recorded.guidelines):
-            if (known.form, known.agent, known.cue) == ("procedure", agent, case.cue):
-                texts = {known.text, *(each["text"] for each in (known.trial or {}).get("attempts", ()))}
-                then = tried_under(known)
-                holds = then == now if known.status == "rejected" else then and then.model == now.model
-                if texts & {finding.advice, finding.procedure} and (holds or known.status == "retired"):
+            texts = {known.text, *(each["text"] for each in (known.trial or {}).get("attempts", ()))}
+            if (known.form, known.agent) == ("procedure", agent) and texts & {
+                finding.advice,
+                finding.procedure,
+            }:
+                then, failed = tried_under(known), known.status == "rejected" or known.reason in OUTDATED
+                holds = then and (then.covers(now) if failed else then.model == now.model)
+                if (holds and known.cue == case.cue) or (known.status == "retired" and not failed):
                     return known
         return None
 
@@ -152,8 +159,7 @@ class Learner(BaseLearner):
     def _undisturbed(self, case: Case, finding: Finding) -> Replay:
         if finding.source:
             return self._heeding(case, finding)
-        comparer = self.recorded.comparer.at(case.step.request)
-        return Replay(case.step, deciding_as(comparer, case.step.response.replies))
+        return self.recorded.as_recorded(case.step)
 
     def _nearest(self, agent: str, case: Case) -> list[Case]:
         """Other recent steps of its group that can be replayed with it, one for each situation."""

@@ -4,42 +4,59 @@ Where outcomes say which decision is right, `evidence` quotes it and `written` h
 Where they do not, `advice` has a model say how to proceed, and names no decision as right.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import cast
 
+from surefoot.decisions.actions import place_of
 from surefoot.decisions.decision import read_decision
 from surefoot.guidelines.duplicates import Likeness
-from surefoot.guidelines.matching import fill_vectors, vectors_of
+from surefoot.guidelines.facts import ANSWER
+from surefoot.guidelines.matching import fill_vectors, match_score, vectors_of
 from surefoot.guidelines.prompt import QUOTED_DECISION, QUOTED_SITUATION
-from surefoot.learning.counter_examples import Scope
+from surefoot.learning.counter_examples import Scope, has_neighbours
 from surefoot.learning.evidence import Flip, Option
 from surefoot.learning.kinds.base import BaseLearner
+from surefoot.learning.recorded import Recorded
 from surefoot.learning.results import Lesson, Result
-from surefoot.learning.trial import Trial, injected
+from surefoot.learning.trial import Replay, Trial, deciding_as, injected
 from surefoot.learning.writing import Author
+from surefoot.probing.prober import Prober
 from surefoot.providers import Provider
-from surefoot.records import Guideline, Situation, Step
+from surefoot.records import PRUNED, Guideline, Situation, Step
 from surefoot.text import shorten
 
 # A guideline from a situation this similar, for the same decision, is tried before a new one is made.
 _NEAR_COPY = 0.8
+_WRITING_ATTEMPTS = 3
+# Ungraded steps of one decision point say much the same, and each costs a trial.
+_ADVISED_A_POINT = 2
 
 
 class Learner(BaseLearner):
+    def __init__(self, recorded: Recorded, prober: Prober) -> None:
+        super().__init__(recorded, prober)
+        self._advised_at: Counter[Hashable] = Counter()
+
     def learn(self, step: Step, provider: Provider, earlier: Lesson | None) -> Lesson | None:
         flip = self.recorded.flip_at(step)
         if earlier and (flip.proven is None or len(flip.options) < 2):
             return None  # only outcomes can add to what has been said of this step
         # Repeated runs of a task ask the same question, and one answer is enough until outcomes change.
         question = flip.question(self.settings.learn.model)
-        if result := self.store.failed_attempts.get(question):
+        # But the writing model may only have had a bad moment.
+        for attempt in range(_WRITING_ATTEMPTS):
+            result = self.store.failed_attempts.get(asked := question + b"\0" * attempt)
+            if result != "undecided":
+                break
+        if result:
             return Lesson(cast(Result, result))
         calls_before = self.prober.budget.spent.calls
         lesson = self._learn(flip, provider)
         if lesson.guideline is None and self.prober.budget.spent.calls > calls_before:
-            self.store.failed_attempts.add(question, lesson.result)
+            self.store.failed_attempts.add(asked, lesson.result)
         return lesson
 
     def recheck(self, guideline: Guideline) -> str | None:
@@ -55,6 +72,11 @@ class Learner(BaseLearner):
         step_ids = {source["task"]: source["step"] for source in reversed(guideline.sources)}
         flips = map(self.recorded.flip_at, self.store.steps.get(list(step_ids.values())[::-1]))
         return [(flip, option) for flip in flips if (option := self._option_of(guideline, flip))]
+
+    def sources(self, guideline: Guideline) -> list[Replay]:
+        at = self.recorded.comparer.at
+        favoured = self.favoured(guideline)
+        return [Replay(it.step, deciding_as(at(it.step.request), [option.reply])) for it, option in favoured]
 
     def _learn(self, flip: Flip, provider: Provider) -> Lesson:
         if len(flip.options) < 2 or flip.history.newest is None:
@@ -72,6 +94,10 @@ class Learner(BaseLearner):
         preferred = flip.proven
         if preferred is None and self._only_reads(flip):
             return Lesson("reads")
+        if self.recorded.is_about_a_write(flip) and not has_neighbours(self.recorded, flip):
+            return Lesson("too_few")
+        if preferred is None and self._has_had_enough_advice(flip):
+            return Lesson("known")
         if preferred is None and (preferred := self._advised(flip, author, provider)) is None:
             return Lesson("undecided")
         if preferred.only_failed:
@@ -83,6 +109,11 @@ class Learner(BaseLearner):
         context = self.recorded.checker.context(flip.step.request)
         calls = [option.decision.calls for option in flip.options]
         return all(each and not any(context.is_write(call.name) for call in each) for each in calls)
+
+    def _has_had_enough_advice(self, flip: Flip) -> bool:
+        tools = frozenset(option.decision.tools for option in flip.options)
+        self._advised_at[point := (flip.run.agent, place_of(flip.history), tools)] += 1
+        return any(tools) and self._advised_at[point] > _ADVISED_A_POINT
 
     def _advised(self, flip: Flip, author: Author, provider: Provider) -> Option | None:
         """What the model mostly decides once it has advice. The trial then starts from fresh samples."""
@@ -111,18 +142,23 @@ class Learner(BaseLearner):
             decision=preferred.reply,
             action=flip.masker.decision(preferred.decision),
             sources=[flip.source],
+            # A yes and a no to one question lie close together.
+            conditions={ANSWER: [flip.history.answer]} if flip.history.answer != "other" else None,
         )
         fill_vectors(blank.situations, self.recorded.embedder)
         scope = Scope(self.recorded, flip, preferred)
         same = [each for each in self._rules_for(flip) if each.status in ("active", "retired")]
+        # Pruning takes a retired one's decision, and leaves where it applied.
+        pruned = [each for each in self._at(flip) if each.text == PRUNED and each.status == "retired"]
         same = [each for each in same if self._likeness.same_decision(blank, each)]
-        retired = [each for each in same if each.status == "retired"]
+        retired = [each for each in same + pruned if each.status == "retired"]
         # It may join those that have as much behind them as it has, and no more.
         joinable = ("active", blank.verified, False)
         active = [each for each in same if (each.status, each.verified, each.approved) == joinable]
         # What a person or the evidence has withdrawn must not come back under another id.
-        if _near_copy(blank, retired):
+        if _near_copy(blank, retired) or any(self._would_match(each, blank) for each in retired):
             return Lesson("known")
+        active = [each for each in active if each.conditions == blank.conditions]
         if (near_copy := _near_copy(blank, active)) and trial.helps(near_copy):
             return self._merge(blank, near_copy, scope)
         failed = None
@@ -131,13 +167,20 @@ class Learner(BaseLearner):
                 return Lesson("known")
             if not trial.helps(candidate):
                 failed = candidate, "No wording clearly raised the share of the preferred decision."
+            elif not scope.fit(candidate, trial):
+                failed = candidate, "It changed the nearest steps that had gone well without it."
             elif duplicate := self._duplicate(candidate, active):
                 return self._merge(candidate, duplicate, scope)
-            elif scope.fit(candidate, trial):
-                return self.admit(candidate, trial, [flip])
             else:
-                failed = candidate, "It changed the nearest steps that had gone well without it."
-        return self.reject(failed[0], trial, failed[1]) if failed else Lesson("undecided")
+                return self.admit(candidate, trial, [flip])
+        if failed is None or author.failed:
+            return Lesson("undecided")
+        return self.reject(failed[0], trial, failed[1])
+
+    def _would_match(self, known: Guideline, new: Guideline) -> bool:
+        fill_vectors(known.situations, self.recorded.embedder)
+        [vector] = vectors_of(new.situations[:1])
+        return match_score(known, vector, self.settings.inject.min_similarity) is not None
 
     def _candidates(
         self, blank: Guideline, flip: Flip, preferred: Option, author: Author
@@ -154,15 +197,19 @@ class Learner(BaseLearner):
     def _merge(self, new: Guideline, into: Guideline, scope: Scope) -> Lesson:
         """It keeps every source situation, so that it is found from each."""
         into.sources += new.sources
+        into.floor = max(into.floor or 0, new.floor or 0) or None
         others = [each for each in into.situations if each.text != new.when]
         into.situations = sorted([*others, new.situations[0]], key=lambda each: not each.applies)
         scope.narrow(into)
         self.store.guidelines.revise(into)
         return Lesson("merged", into)
 
+    def _at(self, flip: Flip) -> Iterator[Guideline]:
+        here = "rules", flip.run.agent, flip.history.cue
+        return (it for it in self.recorded.guidelines if (it.kind.module, it.agent, it.cue) == here)
+
     def _rules_for(self, flip: Flip) -> Iterator[Guideline]:
-        here = flip.run.agent, flip.history.cue
-        return (each for each in self.recorded.guidelines if each.decision and (each.agent, each.cue) == here)
+        return (each for each in self._at(flip) if each.decision)
 
     def _tried_here(self, flip: Flip) -> Guideline | None:
         """A guideline from this very situation, unless outcomes have since spoken for another decision."""

@@ -25,8 +25,9 @@ def upgrade() -> None:
     op.add_column("steps", sa.Column("agent", sa.Text()))
     for name in ("wordings", "matching"):
         op.add_column("probes", sa.Column(name, sa.Integer()))
-    for name in ("raised", "sampled"):
+    for name in ("raised", "sampled", "aimed"):
         op.add_column("probes", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("guidelines", sa.Column("conditions", sa.JSON()))
     op.create_table(
         "confirmed_routes",
         sa.Column("model", sa.Text(), primary_key=True),

@@ -64,17 +64,17 @@ class Masker:
     def decision(self, decision: Decision) -> str:
         """A call keeps its shape, so that the model fills in the values of the case before it."""
         if decision.kind == "calls":
-            calls = (replace(call, arguments=self._value(call.arguments, None)) for call in decision.calls)
+            calls = (replace(call, arguments=self.value(call.arguments, None)) for call in decision.calls)
             return replace(decision, calls=tuple(calls)).describe()
         if decision.kind == "json":
-            return replace(decision, value=self._value(decision.value, None)).describe()
+            return replace(decision, value=self.value(decision.value, None)).describe()
         return self.text(decision.describe())
 
-    def _value(self, value: Any, name: str | None) -> Any:
+    def value(self, value: Any, name: str | None) -> Any:
         if isinstance(value, dict):
-            return {self.text(key): self._value(item, key) for key, item in value.items()}
+            return {self.text(key): self.value(item, key) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._value(item, name) for item in value]
+            return [self.value(item, name) for item in value]
         if value is None or isinstance(value, bool):
             return value
         if name is None or name.isdigit():

@@ -1,0 +1,1 @@
+"""A scripted support desk: unique tickets, few outcomes, and a write after a confirmation."""

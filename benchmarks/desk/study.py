@@ -1,0 +1,76 @@
+"""Records a desk's traffic, runs one `learn` with default settings, and serves fresh tickets."""
+
+import random
+from dataclasses import dataclass, field
+
+from benchmarks.desk.world import Model, serve, tickets, told_to
+from surefoot import Surefoot
+
+REFUND, CREDIT = "refund_order", "issue_credit"
+# By name: what the model gets wrong, and other arguments of `Desk`.
+DESKS = {
+    "gives credit for a refund": {"slips": {REFUND: (CREDIT, 0.35)}},
+    "refunds what it should not": {"slips": {CREDIT: (REFUND, 0.35)}},
+    "slips both ways": {"slips": {REFUND: (CREDIT, 0.3), CREDIT: (REFUND, 0.3)}},
+    "results in words": {"slips": {REFUND: (CREDIT, 0.35)}, "in_words": True},
+    "never slips": {},
+    "ignores guidelines": {"slips": {REFUND: (CREDIT, 0.3), CREDIT: (REFUND, 0.3)}, "obeys": False},
+}
+
+
+@dataclass
+class Served:
+    runs: int = 0
+    failed: int = 0
+    guided: int = 0
+    misled: int = 0  # wrong writes that a guideline asked for
+
+
+@dataclass
+class Desk:
+    sf: Surefoot
+    seed: int
+    slips: dict = field(default_factory=dict)
+    obeys: bool = True
+    in_words: bool = False
+
+    def __post_init__(self):
+        self.model = Model(self.seed, {}, self.slips, self.obeys)
+        self._complete = self.sf.wrap(self._reply)
+        self._told = None
+
+    def record(self, count=600, graded=25):
+        chosen = set(random.Random(self.seed).sample(range(count), graded))
+        for number, ticket in enumerate(self._tickets(count)):
+            with self.sf.run(id=f"{self.seed}-{ticket.id}") as run:
+                write = serve(self._complete, ticket, in_words=self.in_words)
+                if number in chosen:
+                    run.outcome(passed=write == ticket.right())
+
+    def serve(self, count, arm="guided", **agent):
+        """Fresh tickets, which stay ungraded."""
+        served = Served(count)
+        for ticket in self._tickets(count):
+            self._told = None
+            with self.sf.run(id=f"{self.seed}-{ticket.id}", arm=arm):
+                write = serve(self._complete, ticket, in_words=self.in_words, **agent)
+            wrong = write != ticket.right(agent.get("days", 30))
+            served.failed += wrong
+            served.guided += self._told is not None
+            served.misled += wrong and self.obeys and write == self._told and write is not None
+        return served
+
+    def expected_failures(self, last):
+        """Among the latest tickets, were there no guideline."""
+        return sum(
+            self.slips.get(each.right(), (None, 0))[1] for each in list(self.model.known.values())[-last:]
+        )
+
+    def _tickets(self, count):
+        fresh = list(tickets(self.seed, count, first=len(self.model.known)))
+        self.model.known.update({each.id: each for each in fresh})
+        return fresh
+
+    def _reply(self, **body):
+        self._told = told_to(body["messages"]) or self._told
+        return {"choices": [{"index": 0, "message": self.model(body), "finish_reason": "stop"}]}
