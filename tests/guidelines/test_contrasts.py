@@ -16,6 +16,8 @@ TOOLS = [{"type": "function", "function": {"name": name}} for name in ("get_orde
 def learn_from(cli, upstream, tmp_path, monkeypatch):
     monkeypatch.setenv("SUREFOOT_UPSTREAM", upstream.url)
     monkeypatch.setenv("SUREFOOT_STEADY__READS", '["refund", "escalate"]')
+    monkeypatch.setenv("SUREFOOT_PROBE__LEARNING_SHARE", "1")
+    monkeypatch.setenv("SUREFOOT_LEARN__FORMS", '["evidence"]')
     upstream.script = lambda body: REFUND if "<guidelines>" in str(body["messages"]) else ESCALATE
 
     def learn(passing, failing, *options, arm="control", tools=TOOLS):

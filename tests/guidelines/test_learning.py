@@ -58,11 +58,13 @@ def test_nothing_is_learned_where_every_decision_fails(world, learn):
 
 
 def test_advice_cannot_favour_a_decision_that_only_failed(world, learn):
+    world.refunds_are_writes()
     world.record(RIGHT, passed=False)
     assert learn()["steps"] == {"only_failing": 1}
 
 
 def test_one_run_with_no_outcome_gives_a_guideline_that_needs_a_control_arm(world, learn, cli):
+    world.refunds_are_writes()
     world.record(WRONG, passed=None)
     [guideline] = learn()["learned"]
 
@@ -75,12 +77,14 @@ def test_one_run_with_no_outcome_gives_a_guideline_that_needs_a_control_arm(worl
 
 
 def test_advice_that_steadies_nothing_is_rejected(world, learn):
+    world.refunds_are_writes()
     world.obeys = lambda sent: False
     world.record(RIGHT, passed=None)
     assert learn()["steps"] == {"rejected": 1}
 
 
 def test_without_advice_nothing_is_learned(world, learn):
+    world.refunds_are_writes()
     world.author["advise"] = ""
     world.record(RIGHT, passed=None)
     assert learn()["steps"] == {"undecided": 1}
@@ -99,12 +103,15 @@ def test_a_guideline_that_does_not_help_is_rejected(world, learn, cli):
 @pytest.mark.slow
 def test_chance_seldom_passes_a_trial(world, learn, upstream):
     coin = random.Random(1)
-    upstream.script = lambda body: RIGHT if coin.random() < 0.7 else WRONG
+    usual = upstream.script
+    upstream.script = lambda body: (
+        usual(body) if "<conversation>" in str(body) else RIGHT if coin.random() < 0.7 else WRONG
+    )
     for number in range(30):
         world.record(RIGHT, passed=True, text=f"request {number}")
     steps = learn("--max-calls", 100_000)["steps"]
     assert steps["rejected"] >= 15
-    assert steps.get("learned", 0) <= 3
+    assert "learned" not in steps
 
 
 def test_the_trial_chooses_the_form_and_the_placement(world, learn, upstream, monkeypatch):
@@ -174,9 +181,10 @@ def test_a_retired_guideline_does_not_come_back_under_another_id(world, learn, c
 
 
 def test_a_question_that_led_nowhere_is_paid_for_again_only_on_new_outcomes(world, learn, sf):
+    world.refunds_are_writes()
     world.author["advise"] = ""
     run = world.record(RIGHT, passed=None)
-    assert [learn()["spent"]["calls"] for _ in range(2)] == [1, 0]
+    assert [learn()["spent"]["calls"] for _ in range(4)] == [1, 1, 1, 0]
     sf.outcome(run, passed=True)
     assert learn()["steps"] == {"learned": 1}
 

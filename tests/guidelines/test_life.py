@@ -111,6 +111,7 @@ def test_a_changed_outcome_rechecks_what_was_learned_from_the_run(learned, show,
 
 
 def test_a_late_pass_verifies_a_guideline(world, learn, sf):
+    world.refunds_are_writes()
     run = world.record(RIGHT, passed=None)
     learn()
     sf.outcome(run, passed=True)
@@ -135,6 +136,19 @@ def test_a_new_model_or_prompt_means_a_new_trial(
     assert all(body["model"] == model and prompt in str(body) for body in upstream.requests)
     assert show(learned)["status"] == ("active" if still_helps else "retired")
     assert cli("learn", "--json").json["retried"] == []
+    assert world.is_guided(LATE) == still_helps  # after a rollback
+
+
+def test_a_guideline_that_waits_for_a_new_trial_is_reported(learned, sf, cli):
+    def warnings():
+        return [learned in cli(command).out for command in ("report", "doctor")]
+
+    assert warnings() == [False, False]
+    sf.wrap(Model())(model="newer", messages=[system("Refund late parcels."), user(LATE)])
+    sf.close()
+    assert warnings() == [True, True]
+    cli("learn")
+    assert warnings() == [False, False]
 
 
 def test_a_clock_in_the_prompt_is_no_change(world, learn, sf):

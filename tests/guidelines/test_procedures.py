@@ -70,7 +70,7 @@ def test_findings_give_a_verified_procedure_and_repairs_die_away(desk, learn, cl
     )
     assert "0 of 15 samples without it" in cli("guidelines", "show", guideline["id"]).out
     assert len(desk.run(NEW, checks=True)) == 1
-    assert learn()["spent"]["calls"] == 0
+    assert learn()["spent"]["calls"] == 5  # the new step's probe
 
 
 def test_it_stops_short_of_other_work_and_of_agents_without_the_tool(desk, learn):
@@ -97,7 +97,7 @@ def test_a_text_that_does_not_bring_the_look_up_is_rejected_once(desk, learn, in
     desk.run(MARK[0])
     assert learn()["steps"] == {"rejected": 1}
     assert not desk.is_guided(NEW)
-    assert learn()["spent"]["calls"] == 0
+    assert learn()["spent"]["calls"] == 5  # the new step's probe
 
 
 def test_one_that_spoils_a_step_that_went_well_is_rejected(desk, learn, upstream):
@@ -111,12 +111,10 @@ def test_one_that_spoils_a_step_that_went_well_is_rejected(desk, learn, upstream
     assert learn()["learned"] == []
 
 
-def test_a_probes_samples_are_evidence_too(desk, learn, cli, upstream):
+def test_a_probes_samples_are_evidence_too(desk, learn, upstream):
     upstream.script = lambda body: SEARCH
     desk.run(MARK[0])
     upstream.script = desk._answer
-    assert learn()["steps"] == {}
-    cli("analyze")
     assert learn()["steps"] == {"learned": 1}
 
 
@@ -147,10 +145,10 @@ def test_a_retired_one_stays_retired_and_a_new_model_gets_a_new_trial(desk, lear
     desk.run(MARK[0])
     [first] = learn()["learned"]
     assert not desk.is_guided(MARK[1], model="openai/other")
-    [second] = learn()["learned"]
-    assert (first["trial"]["model"], second["trial"]["model"]) == ("scripted", "other")
-    for guideline in (first, second):
-        cli("guidelines", "retire", guideline["id"])
+    done = learn()
+    assert (done["retried"], done["learned"]) == ([first["id"]], [])
+    assert [desk.is_guided(MARK[1], model=f"openai/{name}") for name in ("scripted", "other")] == [True, True]
+    cli("guidelines", "retire", first["id"])
     desk.run(NEW, model="openai/third")
     assert learn()["learned"] == []
 

@@ -7,14 +7,11 @@ import pytest
 from surefoot.decisions.decision import read_decision
 from surefoot.decisions.masking import Masker
 from surefoot.records import Request
-from tests.guidelines.conftest import LATE, RIGHT, WRONG
+from tests.guidelines.conftest import ALSO_LATE, LATE, RIGHT, WRONG
 from tests.scripted import Model, asker
 from tests.upstream import calls, says, system, user
 
-ALSO_LATE = [
-    "My order was delivered late, please refund me",
-    "The package came late so I would like a refund",
-]
+TWO_ALIKE = ALSO_LATE[:2]
 
 
 def steady_elsewhere(world, upstream, spoilt):
@@ -23,32 +20,32 @@ def steady_elsewhere(world, upstream, spoilt):
 
     def answer(body):
         asked = body["messages"][-1]["content"]
-        if asked.startswith(tuple(ALSO_LATE)):
+        if asked.startswith(tuple(TWO_ALIKE)):
             return WRONG if asked.startswith(spoilt) and "<guidelines>" in str(body) else RIGHT
         return usual(body)
 
     upstream.script = answer
     world.record(RIGHT, passed=True)
-    for text in ALSO_LATE:
+    for text in TWO_ALIKE:
         world.record(RIGHT, passed=True, text=text)
 
 
 def test_steps_that_it_leaves_well_become_examples(world, upstream, learn):
     steady_elsewhere(world, upstream, spoilt=())
     [guideline] = learn()["learned"]
-    assert set(guideline["when"]) == {LATE, *ALSO_LATE}
+    assert set(guideline["when"]) == {LATE, *TWO_ALIKE}
     assert [replay["changed"] for replay in guideline["trial"]["neighbours"]] == [False, False]
-    assert guideline["trial"]["calls"] == 10 + 10 + 2 * 5
+    assert guideline["trial"]["calls"] == 10 + 10 + 2 * 5 + 20 + 20
 
 
 def test_a_step_that_it_changes_becomes_a_counter_example(world, upstream, learn):
-    steady_elsewhere(world, upstream, spoilt=(ALSO_LATE[0],))
-    assert learn()["learned"][0]["not_when"] == ALSO_LATE[:1]
-    assert [world.is_guided(text) for text in ALSO_LATE] == [False, True]
+    steady_elsewhere(world, upstream, spoilt=(TWO_ALIKE[0],))
+    assert learn()["learned"][0]["not_when"] == TWO_ALIKE[:1]
+    assert [world.is_guided(text) for text in TWO_ALIKE] == [False, True]
 
 
 def test_one_that_changes_all_its_neighbours_is_rejected(world, upstream, learn):
-    steady_elsewhere(world, upstream, spoilt=tuple(ALSO_LATE))
+    steady_elsewhere(world, upstream, spoilt=tuple(TWO_ALIKE))
     assert learn()["steps"] == {"rejected": 1}
 
 

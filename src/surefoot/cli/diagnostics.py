@@ -12,6 +12,7 @@ from typing import Literal
 from surefoot.config import Settings, load_settings
 from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import ModelError, SurefootError
+from surefoot.guidelines.withheld import withheld, withheld_in_words
 from surefoot.privacy.credentials import describe_error, scrub
 from surefoot.privacy.redaction import Redactor
 from surefoot.protocols import CHAT
@@ -101,6 +102,8 @@ def _store(store: Store) -> Finding:
     with store.database.write(wait=_LOCK_SECONDS, about=["doctor"]):
         pass
     runs, active = store.runs.count(RunFilter()), len(store.guidelines.all(status="active"))
+    if waiting := withheld(store):
+        return Finding("warning", withheld_in_words(waiting), "Run `surefoot learn`.")
     held = f"{counted(runs, 'run')} and {counted(active, 'active guideline')}"
     return Finding("ok", f"{store.database.name} can be written, and holds {held}.")
 

@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surefoot.cli.common import Agent, AsJson, Data, Encoding, open_store, print_json, spent_in_words
+from surefoot.cli.common import (
+    Agent,
+    AsJson,
+    Data,
+    Encoding,
+    MaxCalls,
+    open_store,
+    print_json,
+    spent_in_words,
+)
 from surefoot.errors import InputError
 from surefoot.kinds import KINDS
 from surefoot.records import Guideline, GuidelineStatus, Json, Placement, Spending
@@ -79,6 +88,7 @@ def add(
     when: Annotated[str, typer.Option(help="A request that it applies to, as a user might put it.")],
     placement: Annotated[Placement, typer.Option(help=_PLACEMENT_HELP)] = "system",
     agent: Annotated[str | None, typer.Option(help="The agent that gets it.")] = None,
+    candidate: Annotated[bool, typer.Option("--candidate", help="Hold it for `try` and `approve`.")] = False,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
@@ -88,12 +98,35 @@ def add(
 
     settings, store = open_store(data)
     guideline = by_hand(text, when, agent=agent or settings.agent, placement=placement)
-    guideline = merged(guideline, store.guidelines.all(agent=guideline.agent, status="active"))
+    if candidate:
+        guideline.status, guideline.reason = "candidate", "Added by hand, and awaiting approval."
+    guideline = merged(guideline, store.guidelines.all(agent=guideline.agent, status=guideline.status))
     _save(settings, store, guideline)
     if as_json:
         print_json(guideline_as_json(guideline))
     else:
         print(guideline.id)
+
+
+@app.command("try")
+def try_(guideline_id: Id, max_calls: MaxCalls = None, as_json: AsJson = False, data: Data = None) -> None:
+    """Replay up to 12 recent steps that a guideline matches, with it and without. Exits 1 if it harms."""
+    from surefoot import terminal
+    from surefoot.learning import summary
+    from surefoot.learning.recorded import Recorded
+    from surefoot.learning.retrial import try_guideline
+    from surefoot.probing.prober import Prober
+
+    settings, store = open_store(data)
+    prober = Prober.for_command(settings, store, max_calls)
+    done = try_guideline(Recorded(settings, store), prober, store.guidelines.get(guideline_id))
+    if as_json:
+        print_json(done.as_json() | {"spent": asdict(prober.budget.spent)})
+    else:
+        for line in (*summary.retrial_in_words(done), f"Spent {spent_in_words(prober.budget.spent)}."):
+            terminal.say(line)
+    if done.verdict == "harms":
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -177,24 +210,32 @@ def _save(settings: Settings, store: Store, *guidelines: Guideline) -> None:
 
 
 def _details(guideline: Guideline) -> Iterator[tuple[str, list[str]]]:
+    from surefoot.guidelines import conditions
+
     yield "text", [" ".join(guideline.text.split())]
     yield "kind", [f"{guideline.kind.label}, {guideline.placement} placement, agent {guideline.agent}"]
     yield "reason", [guideline.explanation] if guideline.explanation else []
+    yield "only if", conditions.in_words(guideline.conditions or {})
     yield "when", [shorten(each.text, 200) for each in guideline.examples]
     yield "not when", [shorten(each.text, 200) for each in guideline.counter_examples]
     if trial := guideline.trial:
         yield "trial", list(map(_attempt, trial["attempts"]))
+        if again := trial.get("confirmation"):
+            yield "", ["on fresh samples, {} without it and {} with it".format(*_counts(again))]
         changed = sum(replay["changed"] for replay in trial["neighbours"])
-        yield "", [f"changed {changed} of {counted(len(trial['neighbours']), 'nearby step')} replayed"]
+        if replayed := len(trial["neighbours"]):
+            yield "", [f"changed {changed} of {counted(replayed, 'nearby step')} replayed"]
         spent = Spending(trial["calls"], trial["tokens"], trial["cost"])
         yield "", [f"on {trial['model']}, in {spent_in_words(spent)}"]
     yield "sources", [f"run {source['run']}, task {source['task']}" for source in guideline.sources]
 
 
+def _counts(tallies: Json) -> list[str]:
+    return [f"{tallies[arm]['hits']} of {tallies[arm]['samples']}" for arm in ("baseline", "guided")]
+
+
 def _attempt(attempt: Json) -> str:
-    without, guided = (
-        f"{attempt[arm]['hits']} of {attempt[arm]['samples']}" for arm in ("baseline", "guided")
-    )
+    without, guided = _counts(attempt)
     kind = KINDS[attempt["form"]]
     what = f"{kind.label}, {attempt['placement']} placement: {kind.aim}"
     if not attempt["baseline"]["samples"]:

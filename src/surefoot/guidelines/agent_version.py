@@ -56,6 +56,26 @@ def tried_under(guideline: Guideline) -> AgentVersion | None:
     return AgentVersion(guideline.trial["model"], guideline.trial["prompt"]) if guideline.trial else None
 
 
+def all_tried_under(guideline: Guideline) -> list[AgentVersion]:
+    """The latest first. The earlier ones hold again after a rollback."""
+    trials = [guideline.trial, *guideline.trial.get("earlier", ())] if guideline.trial else []
+    return [AgentVersion(each["model"], each["prompt"]) for each in trials]
+
+
+def was_tried_under(guideline: Guideline, version: AgentVersion) -> bool:
+    return any(each.covers(version) for each in all_tried_under(guideline))
+
+
+def change_since_trial(guideline: Guideline, now: AgentVersion) -> str | None:
+    """The change, if any, that keeps it from a step until it has had a new trial."""
+    models = [each.model for each in all_tried_under(guideline)]
+    if not models or (guideline.approved and not guideline.kind.one_version):
+        return None
+    if now.model not in models:
+        return "new_model"
+    return "new_prompt" if guideline.kind.one_version and not was_tried_under(guideline, now) else None
+
+
 @lru_cache(64)
 def prompt_hash(system: str) -> str:
     """Of its words, and then of its numbers but for times, dates and ids."""

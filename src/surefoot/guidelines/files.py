@@ -66,9 +66,13 @@ class _Confirmation(BaseModel):
     level: float
 
 
-class _Trial(BaseModel):
+class _Version(BaseModel):
     model: str
     prompt: str
+
+
+class _Trial(_Version):
+    earlier: list[_Version] = []
     attempts: list[_Attempt]
     confirmation: _Confirmation | None = None
     neighbours: list[_Neighbour]

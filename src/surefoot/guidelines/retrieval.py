@@ -16,7 +16,7 @@ from cachetools import LRUCache
 from surefoot.config import Settings
 from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import ModelError
-from surefoot.guidelines.agent_version import AgentVersion, bare_model, prompt_hash, tried_under
+from surefoot.guidelines.agent_version import AgentVersion, bare_model, change_since_trial, prompt_hash
 from surefoot.guidelines.conditions import hold
 from surefoot.guidelines.duplicates import Likeness
 from surefoot.guidelines.facts import Facts
@@ -148,24 +148,23 @@ class Library:
         return chosen
 
     def _allowed(self, guideline: Guideline, query: Query) -> bool:
-        kind, tried = guideline.kind, tried_under(guideline)
+        kind = guideline.kind
         if guideline.cue != query.cue and not kind.any_cue and guideline.id not in query.carried:
             return False
         if kind.calls_first and guideline.action and guideline.action not in query.tools:
             return False
         if guideline.conditions and not hold(guideline.conditions, query.facts()):
             return False
-        new_model = tried is not None and tried.model != bare_model(query.model)
-        if kind.one_version and tried:
-            allowed = tried.covers(AgentVersion(bare_model(query.model), prompt_hash(query.system)))
-        else:
-            policy = self._settings.unverified
-            allowed = guideline.approved or (guideline.verified and not new_model)
-            allowed |= policy == "always" or (policy == "compared" and query.compared)
-        if not allowed and guideline.verified and (new_model or not kind.many_decisions):
-            reason = "new_model" if new_model else "new_prompt"
-            self._counters.warn("guidelines_withheld", reason, id=guideline.id, remedy="surefoot learn")
-        return allowed
+        now = AgentVersion(bare_model(query.model), prompt_hash(query.system))
+        policy = self._settings.unverified
+        unverified_too = policy == "always" or (policy == "compared" and query.compared)
+        if (change := change_since_trial(guideline, now)) is None:
+            return guideline.verified or guideline.approved or unverified_too
+        if unverified_too and not kind.one_version:
+            return True
+        if guideline.verified and (change == "new_model" or not kind.many_decisions):
+            self._counters.warn("guidelines_withheld", change, id=guideline.id, remedy="surefoot learn")
+        return False
 
     def _goes_with(self, guideline: Guideline, given: list[Guideline], chosen: list[Guideline]) -> bool:
         """Of two that repeat or contradict each other, the earlier or the nearer one stands."""

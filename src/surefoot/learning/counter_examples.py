@@ -88,8 +88,8 @@ class Scope:
     def _spares_writes(self, guideline: Guideline, trial: Trial) -> bool:
         """Replay the nearest cases of each action, and raise its threshold above any that it changes.
 
-        A counter-example would keep out that one case, but not the next customer who is like it. Where too few
-        are near enough to show that it is safe, it is kept to the words of its examples.
+        A counter-example would keep out that one case, but not the next customer who is like it.
+        Where too few are near enough to show that it is safe, it is kept to the words of its examples.
         """
         peers = _went_well(self._recorded, self._flip)
         situations = [Situation(each.history.situation) for each in peers]

@@ -52,8 +52,8 @@ def group_of(step: Step) -> Hashable:
     return route_of(step), version_of(step), place_of(History(step.request))
 
 
-def grouped(peers: Iterable[Peer | None]) -> dict[Hashable, list[Peer]]:
+def grouped(peers: Iterable[Peer]) -> dict[Hashable, list[Peer]]:
     groups: dict[Hashable, list[Peer]] = defaultdict(list)
-    for peer in filter(None, peers):
+    for peer in peers:
         groups[group_of(peer.step)].append(peer)
     return groups

@@ -1,6 +1,6 @@
 """The recorded runs as one pass of learning sees them. Nothing here calls a model."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 
@@ -38,7 +38,8 @@ class Recorded:
         self.embedder = shared_embedder(settings.embedder)
         self.unconfirmed = 0  # guidelines of this pass that seemed to help, and then did not
         self.asked: set[bytes] = set()  # questions that this pass has paid for
-        self._peers = cache(self._read_groups)
+        self.peers_of = cache(self._read_peers)
+        self._groups = cache(lambda agent: grouped(self.peers_of(agent)))
         self.neighbours = cache(lambda agent: Neighbours(store, self.embedder, self.recent_steps(agent)))
         # A task's runs are large, and its steps mostly come one after another, so only the last is kept.
         self._forks_of = lru_cache(1)(self._find_forks)
@@ -59,7 +60,7 @@ class Recorded:
 
     def peers(self, flip: Flip) -> list[Peer]:
         """The recent steps at the same place, under the same model and prompt. Newest first."""
-        return self._peers(flip.run.agent)[group_of(flip.step)]
+        return self._groups(flip.run.agent)[group_of(flip.step)]
 
     def is_about_a_write(self, flip: Flip) -> bool:
         context = self.checker.context(flip.step.request)
@@ -113,14 +114,12 @@ class Recorded:
         repeats, forks = self._repeats_of(run), self._forks_of(_task_of(run))
         return weigh(replace(run, agent=step.agent or run.agent), step, repeats, self.comparer, forks)
 
-    def _read_groups(self, agent: str) -> dict[Hashable, list[Peer]]:
+    def _read_peers(self, agent: str) -> list[Peer]:
         run_of = cache(self.store.runs.get)
         steps = self.store.steps.each(recent_step_ids(self.store, RunFilter(agent=agent)))
-        return grouped(
-            Peer.of(run, step, self.checker.context(step.request))
-            for step in steps
-            if (run := run_of(step.run_id))
-        )
+        in_runs = ((run, step) for step in steps if (run := run_of(step.run_id)))
+        peers = (Peer.of(run, step, self.checker.context(step.request)) for run, step in in_runs)
+        return list(filter(None, peers))
 
     def _read_repeats(self, run: Run) -> list[Trajectory]:
         task = RunFilter(agent=run.agent, task=run.task)

@@ -4,11 +4,18 @@ from collections.abc import Iterator
 
 from surefoot.learning.passes import Learning, estimate_in_words
 from surefoot.learning.results import explained
+from surefoot.learning.retrial import Retrial
 from surefoot.records import Guideline, Json
 from surefoot.text import counted, shorten
 
 _POINTS_SHOWN = 3
 _RUNS_SHOWN = 6
+_VERDICTS = {
+    "helps": "It helps.",
+    "harms": "It harms runs that passed without it.",
+    "unclear": "It made no clear difference to that.",
+    "ungraded": "No outcome says what is right at these steps. Grade some of their runs, and try again.",
+}
 
 
 def point_in_words(point: Json) -> str:
@@ -55,6 +62,23 @@ def account(done: Learning) -> Iterator[str]:
         yield "Import those runs with their tools, or record some through the wrapper or the proxy."
     if done.results["held"] or done.results["rejected"]:
         yield "`surefoot guidelines list` shows those that were held or rejected, and `show` says why."
+
+
+def retrial_in_words(done: Retrial) -> Iterator[str]:
+    yield f"It matches {counted(done.matched, 'recent step')}, of which the trial replayed {len(done.steps)}."
+    changed = [each for each in done.steps if each.changed]
+    yield f"It changed the decision at {len(changed)}{':' if changed else '.'}"
+    for each in changed:
+        ended = {True: "passed", False: "failed", None: "ungraded"}[each.passed]
+        change = f"{shorten(each.before, 120)} became {shorten(each.after, 120)}"
+        yield f"  run {each.run}, {ended}: {change}{', a write' if each.write else ''}"
+    before, after = done.baseline, done.guided
+    if before.samples:
+        yield (
+            f"Where outcomes say what is right, {before.hits} of {before.samples} samples did that "
+            f"without it, and {after.hits} of {after.samples} with it."
+        )
+    yield _VERDICTS[done.verdict]
 
 
 def stop_in_words(done: Learning) -> str:

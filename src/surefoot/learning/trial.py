@@ -62,6 +62,10 @@ class Tally:
     def share(self) -> float:
         return self.hits / self.samples
 
+    def add(self, hits: Sequence[bool]) -> None:
+        self.hits += sum(hits)
+        self.samples += len(hits)
+
 
 class Verdict(NamedTuple):
     helps: bool
@@ -103,10 +107,10 @@ class Trial:
                 break
             if baseline.samples < guided.samples:
                 self._draw_source(baseline, ())
-            helps = guided.share >= MIN_SHARE and _is_a_rise(baseline, guided)
+            helps = guided.share >= MIN_SHARE and is_a_rise(baseline, guided)
             if helps or guided.share <= baseline.share:
                 break
-        self._note(guideline, helps, baseline, guided)
+        self.note(guideline, helps, baseline, guided)
         self._helped[guideline.text, guideline.placement] = [Replay(self._step, self._preferred)]
         return helps
 
@@ -125,7 +129,7 @@ class Trial:
                 self._draw(baseline, step, good, count, ())
             for step, good in steps:
                 self._draw_guided(guided, guideline, step, good, count)
-            if (helps := _is_a_rise(baseline, guided, level)) or guided.share <= baseline.share:
+            if (helps := is_a_rise(baseline, guided, level)) or guided.share <= baseline.share:
                 break
         self.confirmation = {"baseline": asdict(baseline), "guided": asdict(guided), "level": level}
         return helps
@@ -138,12 +142,18 @@ class Trial:
             self._draw(tally, *replay, count, ())
         return tally
 
+    def both_ways(self, guideline: Guideline, step: Step) -> tuple[list[Json], list[Json]]:
+        """Fresh replies without the guideline, and with it."""
+        step, none = _as_tried(guideline, step), lambda replies: [False] * len(replies)
+        without = self._draw(Tally(), step, none, self._samples, ())
+        return without, self._draw_guided(Tally(), guideline, step, none, self._samples)
+
     def screen(self, guideline: Guideline, replay: Replay) -> float:
         """The share of hits in a few samples with the guideline, which says whether to try it in full."""
         guided = Tally()
         self._draw_guided(guided, guideline, _as_tried(guideline, replay.step), replay.judge, self._few)
         if guided.share < HOPELESS_SCREEN:
-            self._note(guideline, False, Tally(), guided)
+            self.note(guideline, False, Tally(), guided)
         return guided.share
 
     def affords(self, steps: int) -> bool:
@@ -172,10 +182,10 @@ class Trial:
                     rechecked[at] = self._spoilt(guideline, *replay)
             spoilt = {at: instead for at, instead in rechecked.items() if instead is not None}
             fall = _pooled(before[:held]).share - _pooled(after[:held]).share if held else 0
-            helps = _is_a_rise(baseline, guided) and fall <= _HELD_OUT_FALL and not spoilt
+            helps = is_a_rise(baseline, guided) and fall <= _HELD_OUT_FALL and not spoilt
             if helps or spoilt or guided.share <= baseline.share or not self.affords(len(steps)):
                 break
-        self._note(guideline, helps, baseline, guided)
+        self.note(guideline, helps, baseline, guided)
         self._helped[guideline.text, guideline.placement] = sources
         replayed = {step.id for step, _ in held_out}
         self._neighbours = [each for each in self._neighbours if each["step"] not in replayed]
@@ -207,17 +217,17 @@ class Trial:
 
     def record(self) -> Json:
         found = {"attempts": self.attempts, "confirmation": self.confirmation, "neighbours": self._neighbours}
-        return version_of(self._step)._asdict() | found | asdict(self._spent)
+        return version_of(self._step)._asdict() | {"earlier": []} | found | asdict(self._spent)
 
     def _spoilt(self, guideline: Guideline, step: Step, good: Judge) -> list[Json] | None:
         """The replies given instead, if fresh samples confirm a fall. Among many steps, some fall by luck."""
         baseline, guided, samples = Tally(), Tally(), MAX_ROUNDS * self._few
         self._draw(baseline, step, good, samples, ())
         instead = self._draw_guided(guided, guideline, step, good, samples)
-        fell = baseline.share - guided.share > _DISTURBANCE and _is_a_rise(guided, baseline)
+        fell = baseline.share - guided.share > _DISTURBANCE and is_a_rise(guided, baseline)
         return instead if fell else None
 
-    def _note(self, guideline: Guideline, helps: bool, baseline: Tally, guided: Tally) -> None:
+    def note(self, guideline: Guideline, helps: bool, baseline: Tally, guided: Tally) -> None:
         wording = {"form": guideline.form, "text": guideline.text, "placement": guideline.placement}
         self.attempts.append(
             wording | {"helps": helps, "baseline": asdict(baseline), "guided": asdict(guided)}
@@ -260,7 +270,7 @@ class Trial:
         return [reply for reply, hit in zip(drawn.replies, hits, strict=True) if not hit]
 
 
-def _is_a_rise(old: Tally, new: Tally, level: float = SIGNIFICANCE) -> bool:
+def is_a_rise(old: Tally, new: Tally, level: float = SIGNIFICANCE) -> bool:
     return chance_of_such_a_rise(old.hits, old.samples, new.hits, new.samples) <= level
 
 

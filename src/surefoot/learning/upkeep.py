@@ -3,7 +3,13 @@
 from collections.abc import Callable, Collection
 
 from surefoot.errors import ModelError
-from surefoot.guidelines.agent_version import as_sent_now, successor, tried_under
+from surefoot.guidelines.agent_version import (
+    all_tried_under,
+    as_sent_now,
+    successor,
+    tried_under,
+    was_tried_under,
+)
 from surefoot.guidelines.lifecycle import withdraw
 from surefoot.learning.counter_examples import Scope
 from surefoot.learning.loop import Loop
@@ -18,6 +24,7 @@ from surefoot.telemetry.monitoring import Counters
 
 _RETRIED = 6  # sources
 _DRAWS_TO_OVERRULE = 20
+_VERSIONS_KEPT = 8
 
 
 def after_outcomes(loop: Loop, run_ids: Collection[str] | None = None) -> list[Guideline]:
@@ -60,14 +67,21 @@ def try_again(loop: Loop, provider: Callable[[Step], Provider | None], outages: 
         new = successor(version, loop.recorded.neighbours(guideline.agent).versions[guideline.cue])
         new_prompt = new is not None and not version.covers(new.version._replace(model=version.model))
         # A new prompt gets examples of its own, and these are kept for a rollback.
-        if new is None or (new_prompt and guideline.kind.many_decisions):
+        if (
+            new is None
+            or was_tried_under(guideline, new.version)
+            or (new_prompt and guideline.kind.many_decisions)
+        ):
             continue
         [current] = store.steps.get([new.step])
-        sources = _as_sent_now(loop.learner_of(guideline).sources(guideline), current)
+        sources = _as_sent_now(loop, loop.learner_of(guideline).sources(guideline), current)
+        if not sources:
+            why = "Its sources are pruned, or went to another provider than the agent now uses."
+            Counters().warn("guidelines", "not_retried", id=guideline.id, why=why)
         if not sources or outages.given_up_on(current) or (caller := provider(current)) is None:
             continue
         near = [each["step"] for each in (guideline.trial or {})["neighbours"] if not each["changed"]]
-        held_out = _as_sent_now(list(map(loop.recorded.as_recorded, store.steps.get(near))), current)
+        held_out = _as_sent_now(loop, list(map(loop.recorded.as_recorded, store.steps.get(near))), current)
         trial = Trial(loop.prober, caller, sources[0].step)
         try:
             if (
@@ -81,15 +95,17 @@ def try_again(loop: Loop, provider: Callable[[Step], Provider | None], outages: 
         except ModelError as error:
             outages.note(current, error)
             continue
-        guideline.trial = trial.record()
+        earlier = [each._asdict() for each in all_tried_under(guideline)[:_VERSIONS_KEPT]]
+        guideline.trial = trial.record() | {"earlier": earlier}
         store.guidelines.revise(guideline)
         retried.append(guideline)
     return retried
 
 
-def _as_sent_now(replays: list[Replay], current: Step) -> list[Replay]:
+def _as_sent_now(loop: Loop, replays: list[Replay], current: Step) -> list[Replay]:
     same_form = (each for each in replays if each.step.request.protocol == current.request.protocol)
-    moved = (Replay(as_sent_now(step, current), judge) for step, judge in same_form)
+    allowed = (each for each in same_form if loop.prober.routes.go_together(each.step, current))
+    moved = (Replay(as_sent_now(step, current), judge) for step, judge in allowed)
     return [each for each in moved if not why_not_replay(each.step)]
 
 

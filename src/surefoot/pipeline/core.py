@@ -76,7 +76,9 @@ class Pipeline:
         # The four stages of a call, in order.
         tracker = SharedTracker if self.shared else Tracker
         self._tracker = tracker(settings, self.store, self.runs, self.conversations, self.counters)
-        self._injector = Injector(self.store, self.runs, self.learning, self.counters, self._waiters, settings.steady)
+        self._injector = Injector(
+            self.store, self.runs, self.learning, self.counters, self._waiters, settings.steady
+        )
         self._steadying = Steadying(self.checker, prober, self.counters)
         self._recorder = Recorder(
             settings,

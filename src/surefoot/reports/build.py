@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 
 from surefoot.errors import InputError
+from surefoot.guidelines.withheld import withheld, withheld_in_words
 from surefoot.records import CONTROL, GUIDED
 from surefoot.reports.arms import Runs, arm_report, grouped, rates, ratio
 from surefoot.reports.comparison import compare_arms
@@ -67,6 +68,9 @@ def build_report(
         spending=store.ledger.by_purpose(),
     )
     report.notes += report_notes(report, filtered=only != _ALL)
+    if held := withheld(store, only.agent):
+        text = f"{withheld_in_words(held)} Run `surefoot learn`."
+        report.notes.append(Note(code="guidelines_withheld", text=text, warning=True))
     add_triage(report, store, repeated)
     add_divergence(report, repeated)
     _add_findings(report, store, runs, only)

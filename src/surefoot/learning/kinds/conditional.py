@@ -9,7 +9,7 @@ from hashlib import sha256
 
 from surefoot import jsonio
 from surefoot.decisions.actions import MESSAGE, Naming
-from surefoot.guidelines.agent_version import tried_under, version_of
+from surefoot.guidelines.agent_version import version_of, was_tried_under
 from surefoot.guidelines.conditions import Conditions, hold, in_words
 from surefoot.guidelines.facts import LAST_CALL
 from surefoot.guidelines.prompt import MAX_CHARACTERS
@@ -87,7 +87,7 @@ class Learner(BaseLearner):
         # Here the whole call counts: the text must not change an amount or a reason.
         held_out = [self.recorded.as_recorded(each.step) for each in sources[:REPLAYED]]
         blank = _blank(flip, leaf, bounds, sources)
-        author = Author(self.settings, self.prober.budget, flip, provider)
+        author = Author(self.prober, flip, provider)
         draft, reason = None, "No wording clearly raised the share of the action that passed."
         for text in self._wordings(flip, own, leaf, bounds.stated, author):
             draft = replace(blank, text=text)
@@ -131,8 +131,7 @@ class Learner(BaseLearner):
     def _known(self, peer: Peer) -> Guideline | None:
         """One in use for these facts, or one that a person or its measured harm has retired."""
         for known in self._at(peer):
-            tried = tried_under(known)
-            in_use = known.status in ("active", "candidate") and tried and tried.covers(version_of(peer.step))
+            in_use = known.status in ("active", "candidate") and was_tried_under(known, version_of(peer.step))
             barred = known.status == "retired" and known.reason not in (REGRADED, *OUTDATED)
             if (in_use or barred) and hold(known.conditions, peer.facts):
                 return known

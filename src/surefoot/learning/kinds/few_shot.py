@@ -13,7 +13,7 @@ from itertools import zip_longest
 from surefoot.decisions.decision import read_decision
 from surefoot.decisions.masking import Masker
 from surefoot.guidelines import prompt
-from surefoot.guidelines.agent_version import AgentVersion, tried_under, version_of
+from surefoot.guidelines.agent_version import AgentVersion, version_of, was_tried_under
 from surefoot.guidelines.matching import fill_vectors, vectors_of
 from surefoot.learning.evidence import source_of
 from surefoot.learning.kinds.base import BaseLearner
@@ -75,7 +75,7 @@ class Learner(BaseLearner):
             # One that quoted a failing run leaves room for another.
             if (known.form, known.agent) != (_FORM, agent) or known.reason in (REGRADED, *OUTDATED):
                 continue
-            if known.status == "retired" or ((tried := tried_under(known)) and tried.covers(key[1])):
+            if known.status == "retired" or was_tried_under(known, key[1]):
                 return Lesson("covered") if known.status in ("active", "candidate") else None
         if key in self._not_drafted:
             return None

@@ -10,7 +10,7 @@ from functools import cache
 from hashlib import sha256
 
 from surefoot.decisions.masking import Masker
-from surefoot.guidelines.agent_version import tried_under, version_of
+from surefoot.guidelines.agent_version import change_since_trial, version_of, was_tried_under
 from surefoot.guidelines.matching import fill_vectors, match_score, vectors_of
 from surefoot.learning.counter_examples import MAX_COUNTER_EXAMPLES
 from surefoot.learning.evidence import source_of
@@ -119,8 +119,8 @@ class Learner(BaseLearner):
                 finding.advice,
                 finding.procedure,
             }:
-                then, failed = tried_under(known), known.status == "rejected" or known.reason in OUTDATED
-                holds = then and (then.covers(now) if failed else then.model == now.model)
+                failed = known.status == "rejected" or known.reason in OUTDATED
+                holds = was_tried_under(known, now) if failed else not change_since_trial(known, now)
                 if (holds and known.cue == case.cue) or (known.status == "retired" and not failed):
                     return known
         return None
