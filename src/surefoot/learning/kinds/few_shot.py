@@ -73,7 +73,8 @@ class Learner(BaseLearner):
         key = (agent := step.agent or run.agent), version_of(step)
         for known in reversed(self.recorded.guidelines):
             # One that quoted a failing run leaves room for another.
-            if (known.form, known.agent) != (_FORM, agent) or known.reason in (REGRADED, *OUTDATED):
+            lapsed = known.status == "retired" and known.reason in (REGRADED, *OUTDATED)
+            if (known.form, known.agent) != (_FORM, agent) or lapsed:
                 continue
             if known.status == "retired" or was_tried_under(known, key[1]):
                 return Lesson("covered") if known.status in ("active", "candidate") else None
