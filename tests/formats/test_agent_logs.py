@@ -92,6 +92,17 @@ def test_a_harbor_job_is_graded_by_its_verifier(store, cli):
     assert (arm["mean"], arm["errored"]) == (0.5, 1)
 
 
+def test_each_agent_of_a_harbor_job_is_an_arm(store):
+    trials = [logs.harbor_trial("a"), logs.harbor_trial("b", 0, agent_info={"name": "nop"})]
+    runs = imported(store, "result.json", {"n_total_trials": 2, "stats": {}, "trial_results": trials})
+    assert [each.run.arm for each in runs] == ["terminus-2 | acme/small", "nop"]
+
+
+def test_a_harbor_reward_written_as_text_is_not_taken_for_a_failure(store):
+    assert "'reward' is 'high'" in load(store, "result.json", logs.harbor_trial(reward="high")).error
+    assert imported(store, "result.json", logs.harbor_trial(reward="1.0"))[0].run.passed
+
+
 def test_terminal_bench_counts_a_trial_with_no_verdict_as_failed(store):
     late = logs.terminal_bench_trial("late", True, "agent_timeout")
     write("run/results.json", {"results": [late, logs.terminal_bench_trial("crashed", None, "parse_error")]})

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from surefoot.files import Record, Source, json_beside, json_row
+from surefoot.files import Record, Row, Source, json_beside, json_row
 from surefoot.formats import atif
 from surefoot.formats.base import BadRecordError, Format, Found, Options, amount, count, moment, new_run
 from surefoot.protocols.values import as_object, as_objects, as_text
-from surefoot.records import Json, Outcome, Run, Trajectory
+from surefoot.records import CONTROL, Outcome, Run, Trajectory
 from surefoot.text import suggestion
 
 # In a trial's folder. The agent's own logs hold the same run again.
@@ -28,10 +28,21 @@ def _is_job(value: Any) -> bool:
 
 def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
     for record in records:
-        trials = _trials(source, record) if _is_job(record.value) else [(record, Path())]
+        trials = list(_trials(source, record)) if _is_job(record.value) else [(record, Path())]
+        compared = len({_agent_and_model(trial) for trial, _ in trials if not trial.problem}) > 1
+        if compared and options.arm:
+            source.note(f"{source.name} has several agents or models, which --arm merges.")
         for trial, folder in trials:
             source.parts.update(source.path.parent / folder / name for name in _PARTS)
-            yield Found(trial, partial(_trajectory, trial, folder, source, options))
+            # Harbor gives figures for each agent and model, so they are not repeats of one another.
+            arm = " | ".join(filter(None, _agent_and_model(trial))) if compared else ""
+            yield Found(trial, partial(_trajectory, trial, folder, arm or CONTROL, source, options))
+
+
+def _agent_and_model(trial: Record) -> tuple[str, str]:
+    agent = as_object(as_object(trial.value).get("agent_info"))
+    model = [as_text(as_object(agent.get("model_info")).get(name)) for name in ("provider", "name")]
+    return as_text(agent.get("name")), "/".join(filter(None, model))
 
 
 def _trials(source: Source, job: Record) -> Iterator[tuple[Record, Path]]:
@@ -48,20 +59,21 @@ def _trials(source: Source, job: Record) -> Iterator[tuple[Record, Path]]:
     source.tally("trial", "of the job had no result", max(count(job.value["n_total_trials"]) - len(names), 0))
 
 
-def _trajectory(record: Record, folder: Path, source: Source, options: Options) -> Trajectory:
+def _trajectory(record: Record, folder: Path, arm: str, source: Source, options: Options) -> Trajectory:
     row = json_row(record)
     if (task := row.name("task_name")) is None:
         raise BadRecordError("the trial has no 'task_name'.")
-    model = [row.name(f"agent_info.model_info.{name}") for name in ("provider", "name")]
+    agent, model = _agent_and_model(record)
     run = new_run(
         row.name("id") or "",
         task=task,
-        model="/".join(filter(None, model)) or None,
-        tags=(f"agent={name}",) if (name := row.name("agent_info.name")) else (),
+        arm=arm,
+        model=model or None,
+        tags=(f"agent={agent}",) if agent else (),
         started_at=moment(row.get("started_at")),
         ended_at=moment(row.get("finished_at")) or None,
     )
-    _grade(run, record.value, source, options)
+    _grade(run, record, source, options)
     stages = as_objects(row.get("step_results"))  # of a task in several parts
     steps = []
     for home in [Path("steps", as_text(stage.get("step_name"))) for stage in stages] or [Path()]:
@@ -78,15 +90,15 @@ def _trajectory(record: Record, folder: Path, source: Source, options: Options) 
     return Trajectory(run, steps)
 
 
-def _grade(run: Run, trial: Json, source: Source, options: Options) -> None:
+def _grade(run: Run, record: Record, source: Source, options: Options) -> None:
     """The verifier decides, even after a timeout. Before `reward_valid`, a missing reward counted as 0."""
+    trial = record.value
     if trial.get("reward_valid") is False:
         source.tally("trial", "had no valid reward: ungraded, as in Harbor's own metrics")
         return
     given = as_object(as_object(trial.get("verifier_result")).get("rewards"))
-    rewards = {
-        name: value for name, value in given.items() if type(value) in (int, float) and abs(value) < 1e20
-    }
+    numbers = {name: Row(record, {"reward": value}).number("reward") for name, value in given.items()}
+    rewards = {name: value for name, value in numbers.items() if value is not None}
     run.outcome = Outcome(False)
     if rewards:
         chosen = options.columns.get("passed", "reward" if "reward" in rewards else next(iter(rewards)))

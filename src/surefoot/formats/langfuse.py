@@ -111,12 +111,10 @@ def _id(given: Json, name: str) -> str:
 
 def _without_tools(asked: Any) -> tuple[Any, list[Json]]:
     """LangChain's handler lists each tool's schema as a message."""
-    offered = [
-        each for each in as_objects(asked) if each.get("role") == "tool" and _is_schema(each.get("content"))
-    ]
-    return [each for each in asked if each not in offered] if offered else asked, [
-        e["content"] for e in offered
-    ]
+    offered = [e for e in as_objects(asked) if e.get("role") == "tool" and _is_schema(e.get("content"))]
+    if not offered:
+        return asked, []
+    return [each for each in asked if each not in offered], [each["content"] for each in offered]
 
 
 def _is_schema(content: Any) -> bool:

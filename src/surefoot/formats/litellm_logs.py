@@ -44,20 +44,13 @@ def _runs_by_trace(source: Source) -> dict[str, str]:
     calls = []
     for record in unpacked(json_records(source), "data"):
         with suppress(BadRecordError):  # which is reported when the record is read again
-            if not record.problem and (span := _span(record.value)):
-                step = step_of(span)
-                if step.request.messages:
-                    history, replies = History(step.request), step.response.replies
-                    retries, echo = (history.key, b""), history.last_echo
-                    leaves = (history.key, fingerprint(CHAT.turn(replies[0]))) if replies else retries
-                    calls.append(
-                        (
-                            span.start,
-                            span.trace,
-                            [retries, *([(echo.asked, echo.key)] if echo else [])],
-                            leaves,
-                        )
-                    )
+            span = None if record.problem else _span(record.value)
+            if span and (step := step_of(span)).request.messages:
+                history, replies = History(step.request), step.response.replies
+                retries, echo = (history.key, b""), history.last_echo
+                continues = [retries, (echo.asked, echo.key)] if echo else [retries]
+                leaves = (history.key, fingerprint(CHAT.turn(replies[0]))) if replies else retries
+                calls.append((span.start, span.trace, continues, leaves))
     runs: dict[str, str] = {}
     waiting: dict[tuple[bytes, bytes], deque[str]] = defaultdict(deque)
     for _, trace, continues, leaves in sorted(calls):

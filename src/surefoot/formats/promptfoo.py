@@ -36,10 +36,8 @@ _Column = tuple[str, str]  # provider and prompt
 
 def fits(value: Any) -> bool:
     first = next(iter(as_objects(_summary(value).get("results"))), as_object(value))
-    return {"provider", "prompt", "success", "vars"} <= first.keys() or {
-        "testIdx",
-        "promptIdx",
-    } <= first.keys()
+    keys = first.keys()
+    return {"provider", "prompt", "success", "vars"} <= keys or {"testIdx", "promptIdx"} <= keys
 
 
 def _summary(value: Any) -> Json:
