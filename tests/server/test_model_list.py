@@ -53,7 +53,7 @@ def test_a_client_cannot_steer_litellm(listed, provider, protocol):
     for name in (
         *("api_base", "base_url", "api_key", "mock_response", "extra_body", "extra_headers", "headers"),
         *("custom_llm_provider", "fallbacks", "model_list", "num_retries", "ssl_verify", "cache", "no-log"),
-        *("success_callback", "aws_region_name", "input_cost_per_token", "litellm_metadata", "brand_new"),
+        *("success_callback", "aws_region_name", "input_cost_per_token", "litellm_metadata", "models"),
     ):
         reply = proxy.post(PATHS[protocol], json=body_for(protocol, **{name: provider.url}))
         assert (reply.status_code, name in reply.json()["error"]["message"]) == (400, True)

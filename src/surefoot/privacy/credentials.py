@@ -129,12 +129,17 @@ def _is_address(name: str) -> bool:
 
 def describe_error(error: BaseException, known: Iterable[str] = ()) -> str:
     """Providers quote keys in their errors, and an agent may raise one again where its key is not at hand."""
-    known = list(known)
-    _lately_known.extend([secret for secret in known if secret not in _lately_known])
-    known += [*_lately_known, *(value for name, value in os.environ.items() if is_secret_name(name))]
     try:
         detail = str(error)
     except Exception:
         detail = ""
     name = type(error).__name__
-    return scrub(f"{name}: {detail}" if detail else name, known)[:2000]
+    return scrub_known(f"{name}: {detail}" if detail else name, known)[:2000]
+
+
+def scrub_known(text: str, known: Iterable[str]) -> str:
+    """As `scrub`, and also of the environment's secrets and those that were `known` lately."""
+    known = list(known)
+    _lately_known.extend([secret for secret in known if secret not in _lately_known])
+    known += [*_lately_known, *(value for name, value in os.environ.items() if is_secret_name(name))]
+    return scrub(text, known)

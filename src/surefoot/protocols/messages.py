@@ -45,6 +45,7 @@ _FIELDS = (
     *("model", "messages", "system", "max_tokens", "stream", "temperature", "top_p", "top_k"),
     *("stop_sequences", "tools", "tool_choice", "thinking", "output_config", "output_format", "speed"),
     *("cache_control", "context_management", "container", "mcp_servers", "service_tier", "inference_geo"),
+    *("thread", "compaction", "diagnostics", "safeguards"),
 )
 # A tool's result that holds one of these may hold nothing else.
 _UNMIXED = ("tool_reference", "search_result")

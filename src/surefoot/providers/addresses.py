@@ -20,6 +20,7 @@ _USUAL = {
 _FOLLOW_GLOBAL_BASE = (*_USUAL, "azure", "ollama")
 _SAME_VARIABLES = {"ollama_chat": "ollama", "cohere_chat": "cohere", "text-completion-openai": "openai"}
 _ADDRESS_VARIABLE = re.compile(r"(\w+)_(?:BASE_URL|API_BASE|ENDPOINT)")
+_AZURE_ROOT = re.compile(r"(\w+://[^/]+)|(.+)/openai(?:/v1)?")
 # What else the environment says about where a call goes: for each provider, an option and its variables.
 _PLACING = {
     "azure": {"api_version": ("AZURE_API_VERSION",)},
@@ -54,6 +55,18 @@ def litellm_destination(litellm: Any, arguments: Json) -> str | None:
         return plain_address(litellm.api_base) if provider in _FOLLOW_GLOBAL_BASE else None
     address = address or _address_variable(provider)
     return plain_address(address) if address else _USUAL.get(provider, provider)
+
+
+def provider_name(litellm: Any, arguments: Json) -> str | None:
+    return _provider(litellm, arguments)[0]
+
+
+@lru_cache(maxsize=256)
+def upstream_base(upstream: str, azure_path: str | None) -> str:
+    """Where a call goes. An Azure client's path below /openai is kept where the upstream is Azure's too."""
+    if azure_path is not None and (root := _AZURE_ROOT.fullmatch(upstream)):
+        return f"{root[1] or root[2]}/openai{azure_path}"
+    return upstream
 
 
 def placing_options(arguments: Json) -> Json:

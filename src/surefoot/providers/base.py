@@ -35,6 +35,7 @@ class Outgoing:
     query: str
     headers: Headers  # names in lower case
     content: bytes
+    azure_path: str | None = None  # of an Azure client, what its base URL has after /openai
 
     def again(self, content: bytes) -> Self:
         """A further sample. With an idempotency key, a provider would answer with the first reply."""

@@ -12,14 +12,19 @@ from urllib.parse import parse_qsl
 from surefoot import jsonio
 from surefoot.config import ModelEntry, Settings
 from surefoot.errors import InputError, ModelError
-from surefoot.privacy.credentials import describe_error
-from surefoot.protocols import Assembler, Protocol, side_routes
-from surefoot.protocols.values import as_objects, as_text
+from surefoot.privacy.credentials import describe_error, scrub_known
+from surefoot.protocols import CHAT, Assembler, Protocol, side_routes
+from surefoot.protocols.privacy import merged
+from surefoot.protocols.replies import error_text, parsed
+from surefoot.protocols.values import as_object, without_nulls
 from surefoot.providers import provider_for
-from surefoot.providers.base import Answer, Forwarder, Headers, Outgoing, Provider
+from surefoot.providers.base import Answer, Forwarder, Outgoing, Provider
+from surefoot.providers.client_fields import check_fields, client_arguments, not_accepted
 from surefoot.providers.headers import recorded_headers
 from surefoot.providers.litellm_objects import plain, with_hidden
 from surefoot.providers.prices import add_list_price
+from surefoot.providers.rate_limits import advice_in, headers_of, refusal_in, status_of
+from surefoot.providers.token_counts import estimate, providers_count
 from surefoot.providers.via_litellm import (
     destination_of_call,
     entry_arguments,
@@ -28,6 +33,7 @@ from surefoot.providers.via_litellm import (
     secrets_in,
 )
 from surefoot.records import Json, Response, Route
+from surefoot.telemetry.monitoring import Counters
 from surefoot.text import shorten, suggestion
 
 NO_MODEL = (
@@ -40,28 +46,40 @@ _STORED_RESPONSES = {
     "cancel_response": "acancel_responses",
     "input_items": "alist_input_items",
 }
-_RETRY_HEADERS = ("retry-after", "retry-after-ms")
 
 
 class ProviderError(ModelError):
-    """LiteLLM's exception, with the provider's advice on when to try again."""
+    """The provider's own error, out of LiteLLM's exception."""
 
     def __init__(self, error: Exception, secrets: list[str]) -> None:
-        status = getattr(error, "status_code", None)
-        known = isinstance(status, int) and 400 <= status < 600
-        super().__init__(describe_error(error, secrets), status=status if known else 502)
-        given = getattr(error, "litellm_response_headers", None) or {}
-        self.headers: Headers = [(name, str(given[name])) for name in _RETRY_HEADERS if name in given]
+        refusal, status = refusal_in(error), status_of(error)
+        self._body = refusal and parsed(scrub_known(refusal.text, secrets))
+        self._headers = advice_in(headers_of(error))
+        super().__init__(
+            error_text(self._body) if self._body else describe_error(error, secrets),
+            status=status if isinstance(status, int) and 400 <= status < 600 else 502,
+        )
+
+    def answer(self, protocol: Protocol) -> Answer:
+        """Clients act on an error's code and words, so it is put in their form only if it is in another."""
+        status, body = self.status or 502, as_object(self._body)
+        ours = protocol.error_body(status, str(self))
+        if isinstance(body.get("error"), dict) and body.get("type") == ours.get("type"):
+            ours = body | {"error": {"type": ours["error"]["type"]} | body["error"]}
+        answer = Answer.of_json(ours, status)
+        answer.headers += self._headers
+        return answer
 
 
 class ModelList(Forwarder):
     _litellm: Any
 
-    def __init__(self, settings: Settings, model_of: Callable[[str], str | None]) -> None:
+    def __init__(self, settings: Settings, model_of: Callable[[str], str | None], counters: Counters) -> None:
         """`model_of` says, perhaps slowly, which model gave the response with that id."""
         self._settings = settings
         self._entries = {entry.name: entry for entry in reversed(settings.models)}
         self._model_of = model_of
+        self._counters = counters
 
     async def open(self) -> None:
         if self._entries:
@@ -74,9 +92,9 @@ class ModelList(Forwarder):
 
     def check(self, protocol: Protocol, body: Json) -> None:
         entry = self._entry(body.get("model"))
-        sent = _allowed(protocol.litellm_fields, body)
+        check_fields(protocol, body)
         for name in protocol.litellm_required:
-            if name not in sent and name not in entry.options:
+            if body.get(name) is None and name not in entry.options:
                 raise InputError(f"The field {name!r} is required for a model from Surefoot's `models`.")
 
     def route(self, call: Outgoing, model: str) -> Route:
@@ -89,12 +107,22 @@ class ModelList(Forwarder):
 
     async def send(self, protocol: Protocol, call: Outgoing, body: Json) -> Answer:
         entry = self._entry(body.get("model"))
-        sent = _allowed(protocol.litellm_fields, body)
+        # A copy, since a conversation's requests share their messages and LiteLLM may change them.
+        sent, left_out = client_arguments(
+            self._litellm, protocol, jsonio.loads_exactly(call.content), entry_arguments(entry, keyed=False)
+        )
+        if left_out:
+            self._counters.warn(
+                "left_out", "field", model=entry.name, fields=shorten(" ".join(left_out), 200)
+            )
         # Without the provider's own counts, LiteLLM would estimate them.
         counted = protocol.with_usage(sent)
         arguments = self._arguments(entry, counted or sent, call)
-        with _calling(arguments):
-            result = await attrgetter(protocol.litellm_async_function)(self._litellm)(**arguments)
+        try:
+            with _calling(arguments):
+                result = await attrgetter(protocol.litellm_async_function)(self._litellm)(**arguments)
+        except ProviderError as error:
+            return error.answer(protocol)
         withheld = protocol.assembler()
 
         def amend(response: Response) -> None:
@@ -115,18 +143,22 @@ class ModelList(Forwarder):
         if name == "model":
             return Answer.of_json(side_routes.model_card(self._entry(ids["model"]).name))
         if name in side_routes.TOKEN_COUNTS:
-            protocol, rest = side_routes.TOKEN_COUNTS[name]
-            tokens = await asyncio.to_thread(self._count, self._entry(body.get("model")), protocol, body)
-            return Answer.of_json(rest | {"input_tokens": tokens})
+            return await asyncio.to_thread(self._count, *side_routes.TOKEN_COUNTS[name], call, body)
         if name == "embeddings":
-            entry, sent = self._entry(body.get("model")), _allowed(side_routes.EMBEDDING_FIELDS, body)
+            entry, sent = self._entry(body.get("model")), without_nulls(body)
+            sent.pop("metadata", None)
+            if others := sent.keys() - side_routes.EMBEDDING_FIELDS:
+                raise not_accepted(min(others))
             function, arguments = "aembedding", self._arguments(entry, sent, call)
         elif name in _STORED_RESPONSES:
             function, arguments = _STORED_RESPONSES[name], await self._about_response(ids["response"], call)
         else:
             raise ModelError(f"/v1{call.path} is served only with --upstream.", status=404)
-        with _calling(arguments):
-            return Answer.of_json(plain(await getattr(self._litellm, function)(**arguments)))
+        try:
+            with _calling(arguments):
+                return Answer.of_json(plain(await getattr(self._litellm, function)(**arguments)))
+        except ProviderError as error:
+            return error.answer(CHAT)
 
     def _entry(self, name: object) -> ModelEntry:
         if not self._entries:
@@ -144,6 +176,8 @@ class ModelList(Forwarder):
         # The client retries by its own rules, and each attempt should be a step.
         defaults = {"num_retries": 0, "max_retries": 0, "timeout": self._settings.server.timeout}
         arguments: Json = defaults | sent | entry_arguments(entry)
+        if "extra_body" in sent:
+            arguments["extra_body"] = merged(sent["extra_body"], entry.options.get("extra_body", {}))
         if headers := recorded_headers(call.headers, accounts=False):
             arguments["extra_headers"] = headers | arguments.get("extra_headers", {})
         return arguments
@@ -160,30 +194,19 @@ class ModelList(Forwarder):
         del arguments["model"]
         return arguments
 
-    def _count(self, entry: ModelEntry, protocol: Protocol, body: Json) -> int:
-        """An estimate, with the tokenizer that LiteLLM has for the model."""
-        request = protocol.read_request(body)
-        text = jsonio.dumps(request.tools).decode() if request.tools else ""
+    def _count(self, protocol: Protocol, rest: Json, call: Outgoing, body: Json) -> Answer:
+        entry = self._entry(body.get("model"))
+        protocol.read_request(body)
+        if answer := providers_count(
+            self._litellm, self._settings, protocol, call, body, entry_arguments(entry)
+        ):
+            return answer
         with _calling({}):
-            count = self._litellm.token_counter
-            tokens: int = count(model=entry.model, messages=protocol.chat_messages(request))
-            return tokens + (count(model=entry.model, text=text) if text else 0)
-
-
-def _allowed(fields: frozenset[str], body: Json) -> Json:
-    """What may be passed on to LiteLLM. Raises InputError for anything else."""
-    # Clients send `metadata` as a matter of course and it changes no reply, but to LiteLLM it is a control.
-    sent = {name: value for name, value in body.items() if value is not None and name != "metadata"}
-    for name in sent:
-        if name not in fields:
-            raise InputError(
-                f"The field {shorten(name, 80)!r} is not accepted for a model from Surefoot's `models`. "
-                "Leave it out, or put it in that entry's `options`."
+            answer = Answer.of_json(
+                rest | {"input_tokens": estimate(self._litellm, protocol, body, entry.model)}
             )
-    for tool in as_objects(body.get("tools")):
-        if "litellm" in as_text(tool.get("server_url")).partition("/")[0]:
-            raise InputError("A tool's 'server_url' may not name LiteLLM's own MCP gateway.")
-    return sent
+        answer.headers.append(("x-surefoot-estimate", "true"))
+        return answer
 
 
 async def _events(

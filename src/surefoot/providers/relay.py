@@ -15,10 +15,11 @@ from surefoot.errors import ModelError
 from surefoot.privacy.credentials import describe_error, secrets_among
 from surefoot.protocols import Protocol, of_client
 from surefoot.protocols.compression import ENCODINGS
-from surefoot.providers.addresses import plain_address
+from surefoot.providers.addresses import plain_address, upstream_base
 from surefoot.providers.base import Answer, Forwarder, Headers, Outgoing, Provider
+from surefoot.providers.headers import recorded_headers
 from surefoot.providers.prices import add_list_price
-from surefoot.providers.upstream import UpstreamProvider, holds_key, is_blank_key
+from surefoot.providers.upstream import UpstreamProvider, holds_key, is_blank_key, key_headers
 from surefoot.records import Json, Route
 
 CONNECT_SECONDS = 10.0
@@ -82,18 +83,22 @@ class Relay(Forwarder):
 
     def route(self, call: Outgoing, model: str) -> Route:
         route = call.route()
-        route.destination, route.via = plain_address(self._settings.upstream or ""), "upstream"
+        route.destination, route.via = plain_address(self._base_for(call)), "upstream"
         return route
 
     def provider(self, call: Outgoing, route: Route) -> Provider:
         kept = {name: value for name, value in self._passed_on(call) if _is_probed(name)}
-        return UpstreamProvider(self._settings, kept | route.headers, route, call.query)
+        moved = "" if (base := self._base_for(call)) == self._base else base
+        return UpstreamProvider(self._settings, kept | route.headers, route, call.query, moved)
+
+    def _base_for(self, call: Outgoing) -> str:
+        return upstream_base(self._base, call.azure_path)
 
     async def _relay(self, call: Outgoing) -> Answer:
         try:
             reply = await self._session.request(
                 call.method,
-                _url(self._base, call.path, call.query),
+                _url(self._base_for(call), call.path, call.query),
                 headers=self._headers(call),
                 data=call.content or None,
                 allow_redirects=False,
@@ -132,7 +137,8 @@ class Relay(Forwarder):
         if call.content and "content-type" not in given:
             headers.append(("content-type", "application/json"))
         if self._key and not holds_key(given):
-            keyed = of_client(f"/v1{call.path}", given).key_headers(self._key, given | call.route().headers)
+            protocol, joined = of_client(f"/v1{call.path}", given), given | recorded_headers(headers)
+            keyed = key_headers(protocol, self._key, joined, self._base_for(call), call.query)
             headers = [*(pair for pair in headers if pair[0] not in keyed), *keyed.items()]
         elif self._login and "authorization" not in given:
             headers.append(("authorization", self._login))

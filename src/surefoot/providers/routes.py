@@ -85,7 +85,9 @@ class Routes:
         settings = self._settings
         entry = listed(settings, model)
         if entry and destination_of_call(entry_arguments(entry, keyed=False)) == sent_to:
-            return ReplayProvider(settings, entry_arguments(entry), route.headers)
+            return ReplayProvider(
+                settings, entry_arguments(entry), route.headers, from_client=route.via == "models"
+            )
         if route.via == "models":
             gone = "The steps of {} went to {}, where `models` no longer sends it."
             raise self._refusal(gone, model, route)
@@ -140,7 +142,8 @@ def named_provider(settings: Settings, model: str, route: Route) -> Provider:
         return UpstreamProvider(settings, {}, route)
     if route.imported and model.partition("/")[0] in LOGIN_PROVIDERS and not listed(settings, model):
         raise RouteError(f"An imported step may use {model!r} only if `models` lists it.", status=403)
-    return ReplayProvider(settings, _named_arguments(settings, model, route), route.headers)
+    arguments = _named_arguments(settings, model, route)
+    return ReplayProvider(settings, arguments, route.headers, from_client=route.via == "models")
 
 
 def _named_arguments(settings: Settings, model: str, route: Route, *, keyed: bool = True) -> Json:

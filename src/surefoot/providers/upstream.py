@@ -54,7 +54,7 @@ class UpstreamProvider(Provider):
         url = self._base + protocol.path
         secrets = list(secrets_among({"headers": headers, "url": f"{url}?{self._query}"}))
         try:
-            reply = _client(os.getpid()).post(
+            reply = http_client().post(
                 f"{url}?{self._query}" if self._query else url,
                 content=jsonio.dumps(protocol.body(request, injections)),
                 headers=headers,
@@ -88,8 +88,7 @@ class UpstreamProvider(Provider):
     def _headers_for(self, protocol: Protocol) -> dict[str, str]:
         headers = {"content-type": "application/json"} | protocol.headers | self._headers | UNCACHED
         if not holds_key(self._headers) and (key := self._key):
-            at_azure = "api-version=" in self._query
-            headers |= {"api-key": key} if at_azure else protocol.key_headers(key, headers)
+            headers |= key_headers(protocol, key, headers, self._base, self._query)
         return headers
 
 
@@ -101,6 +100,14 @@ def _as_litellm_sends_it(request: Request, route: Route) -> Request:
     params = dict(request.params)
     params |= params.pop("extra_body", None) or {}
     return replace(request, model=model, params=params)
+
+
+def key_headers(
+    protocol: Protocol, key: str, given: Mapping[str, str], base: str, query: str
+) -> dict[str, str]:
+    """Outside its /v1, Azure takes a bearer token for Entra's, and a key only under a name of its own."""
+    at_azure = "api-version=" in query and not base.endswith("/v1")
+    return {"api-key": key} if at_azure else protocol.key_headers(key, given)
 
 
 def holds_key(names: Iterable[str]) -> bool:
@@ -118,6 +125,10 @@ def login_unless_authorized(headers: Mapping[str, str]) -> Any:
     import httpx
 
     return httpx.Auth() if "authorization" in headers else None
+
+
+def http_client() -> httpx.Client:
+    return _client(os.getpid())
 
 
 @functools.cache

@@ -19,6 +19,7 @@ from surefoot.protocols.privacy import merged
 from surefoot.providers import loops
 from surefoot.providers.addresses import litellm_destination
 from surefoot.providers.base import Provider
+from surefoot.providers.client_fields import client_arguments
 from surefoot.providers.headers import for_fresh_sample
 from surefoot.providers.litellm_objects import is_control, read_result, snapshot
 from surefoot.providers.prices import add_list_price, is_priority
@@ -81,13 +82,20 @@ def secrets_in(arguments: Mapping[str, Any]) -> list[str]:
 class ReplayProvider(Provider):
     """Calls a model through LiteLLM, where `arguments` say."""
 
-    def __init__(self, settings: Settings, arguments: Json, headers: Mapping[str, str]) -> None:
+    def __init__(
+        self, settings: Settings, arguments: Json, headers: Mapping[str, str], *, from_client: bool = False
+    ) -> None:
+        """With `from_client`, the requests came through the proxy, and go on as they did there."""
+        self._from_client = from_client
         self._timeout = settings.probe.timeout
         self._arguments = merged({"extra_headers": dict(headers)}, arguments)
 
     def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
         load_litellm().suppress_debug_info = True
-        body = PROTOCOLS[request.protocol].body(request, injections)
+        protocol = PROTOCOLS[request.protocol]
+        body = snapshot(protocol.body(request, injections))
+        if self._from_client:
+            body, _ = client_arguments(load_litellm(), protocol, body, self._arguments)
         # A recorded request may have come from anywhere, and must not steer LiteLLM.
         sent = {name: value for name, value in body.items() if not is_control(name)}
         arguments = for_sampling(merged(sent, self._arguments), self._timeout)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hmac
 import ipaddress
+import re
 import secrets
 import time
 from base64 import b64decode
@@ -22,6 +23,7 @@ from surefoot.server.refusals import RefusedError
 PLACEHOLDER_KEY = "surefoot-placeholder-key"
 
 _KEY_HEADERS = ("x-surefoot-token", "authorization", "x-api-key", "api-key")
+_PROXIED = re.compile("/v1/|/openai/")
 # A shorter token could be part of any header by chance.
 _DISTINCTIVE = 8
 
@@ -55,7 +57,9 @@ class Access:
             raise _other_page()
         # An image or a script sends no Origin. A link to one of our pages is harmless.
         if headers.get("sec-fetch-site") in ("cross-site", "same-site") and (
-            headers.get("sec-fetch-dest") != "document" or request.method != "GET" or "/v1/" in request.path
+            headers.get("sec-fetch-dest") != "document"
+            or request.method != "GET"
+            or _PROXIED.search(request.path)
         ):
             raise _other_page()
         guarded = self._token and not invited and request.path != "/healthz"

@@ -67,7 +67,7 @@ class Server:
         self._forwarder: Forwarder = (
             Relay(settings, self._listener.limit)
             if settings.upstream
-            else ModelList(settings, self._model_of)
+            else ModelList(settings, self._model_of, pipeline.counters)
         )
         self._runner: web.AppRunner | None = None
 

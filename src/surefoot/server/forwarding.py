@@ -44,7 +44,6 @@ class Forwarding:
             self._record(Response("error", error=f"HTTP {status}: {error}"))
             await self._pipeline.off_loop(self._exchange.share)
             answer = Answer.of_json(self._exchange.protocol.error_body(status, str(error)), status)
-            answer.headers += getattr(error, "headers", ())
         self._reader = self._reader_of(answer)
         if self._reader.events:
             self._exchange.watch(self._reader.events.peek)
@@ -103,8 +102,6 @@ class Forwarding:
                 self._exchange.protocol, self._call.again(jsonio.dumps(body)), body
             )
         except ModelError as error:
-            if error.status == 429:
-                self._pipeline.backoff.note(error.retry_after)
             return None, self._scrubbed(Response("error", error=str(error)))
         try:
             return await self.ahold(answer)

@@ -23,7 +23,12 @@ from surefoot.server.forwarding import Forwarding
 from surefoot.server.metrics import Metrics
 from surefoot.server.reading import LARGE_BYTES, is_marked_retry, parse_object, read_content, read_labels
 
-_BASES = ("/v1", "/r/{run:[^/]+}/v1")
+# Each base URL, and for those of Azure's clients what follows /openai.
+_BASES = {
+    run + base: base.removeprefix("/openai") if base != "/v1" else None
+    for base in ("/v1", "/openai", "/openai/v1", "/openai/deployments/{deployment}")
+    for run in ("", "/r/{run:[^/]+}")
+}
 _CLIENT_LEFT = "The client left, or Surefoot was stopped, before the reply ended."
 
 
@@ -36,16 +41,18 @@ class Proxy:
         self._limit = pipeline.settings.server.max_body_mb * 2**20
 
     def add_routes(self, router: web.UrlDispatcher) -> None:
-        for base in _BASES:
+        for base, azure in _BASES.items():
             for protocol in PROTOCOLS.values():
-                router.add_post(base + protocol.path, partial(self._model_call, protocol))
-        for base in _BASES:
+                router.add_post(base + protocol.path, partial(self._model_call, protocol, azure))
+        for base, azure in _BASES.items():
             for route in SIDE_ROUTES:
                 path = route.path.replace("{model}", "{model:.+}")  # a model's name may hold slashes
-                router.add_route(route.method, base + path, partial(self._side_call, route))
+                router.add_route(route.method, base + path, partial(self._side_call, route, azure))
 
-    async def _model_call(self, protocol: Protocol, request: web.Request) -> web.StreamResponse:
-        call = await self._outgoing(request, protocol.path)
+    async def _model_call(
+        self, protocol: Protocol, azure: str | None, request: web.Request
+    ) -> web.StreamResponse:
+        call = await self._outgoing(request, protocol.path, azure)
         began = time.perf_counter()
         wait = asyncio.to_thread if len(call.content) > LARGE_BYTES else self._pipeline.off_loop
         body, exchange = await wait(partial(self._begin, protocol, request, call))
@@ -67,20 +74,33 @@ class Proxy:
     ) -> tuple[Json, Exchange | None]:
         body = parse_object(call.content)
         labels = read_labels(request)
-        if model := self._pipeline.runs.model_for(labels.id):
-            body["model"] = model
-            call.content = jsonio.dumps(body)
+        self._name_model(request, call, body, self._pipeline.runs.model_for(labels.id))
         read = protocol.read_request(body)
         self._forwarder.check(protocol, body)
         return body, self._pipeline.begin(
             read, labels, marked_retry=is_marked_retry(request), origin=id(request.protocol)
         )
 
-    async def _side_call(self, route: SideRoute, request: web.Request) -> web.StreamResponse:
-        ids = {name: value for name, value in request.match_info.items() if name != "run"}
+    def _name_model(self, request: web.Request, call: Outgoing, body: Json, model: str | None) -> None:
+        """An eval's `model` stands over the client's. An Azure client names its own in the path."""
+        if deployment := request.match_info.get("deployment"):
+            if model:
+                call.azure_path = f"/deployments/{quote(model, safe='')}"
+            elif not (self._pipeline.settings.upstream and body.get("model")):
+                model = deployment
+        if model:
+            body["model"] = model
+            call.content = jsonio.dumps(body)
+
+    async def _side_call(
+        self, route: SideRoute, azure: str | None, request: web.Request
+    ) -> web.StreamResponse:
+        ids = {name: value for name, value in request.match_info.items() if name not in ("run", "deployment")}
         path = route.path.format_map({name: _path_part(name, value) for name, value in ids.items()})
-        call = await self._outgoing(request, path)
+        call = await self._outgoing(request, path, azure)
         body = await asyncio.to_thread(parse_object, call.content) if call.content else {}
+        if body:
+            self._name_model(request, call, body, None)
         self._pipeline.counters.add("side_calls", route.name)
         if route.name in TOKEN_COUNTS:
             body = await asyncio.to_thread(self._with_pins, TOKEN_COUNTS[route.name][0], request, call, body)
@@ -95,10 +115,12 @@ class Proxy:
                 call.content = jsonio.dumps(body)
         return body
 
-    async def _outgoing(self, request: web.Request, path: str) -> Outgoing:
+    async def _outgoing(self, request: web.Request, path: str, azure: str | None) -> Outgoing:
         content = await read_content(request, self._limit)
         query, headers = self._access.query_to_forward(request), self._access.headers_to_forward(request)
-        return Outgoing(request.method, path, query, headers, content)
+        if azure and (deployment := request.match_info.get("deployment")):
+            azure = azure.format(deployment=_path_part("deployment", deployment))
+        return Outgoing(request.method, path, query, headers, content, azure)
 
     async def _reply(
         self, request: web.Request, answer: Answer, forwarding: Forwarding | None = None
