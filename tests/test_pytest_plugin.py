@@ -215,6 +215,26 @@ def test_it(mode):
     assert [(len(step.guidelines), step.probe) for step in steps] == [(1, None)] * 4 + [(0, None)] * 2
 
 
+def test_the_agents_own_runs_do_not_count_as_live_traffic(session, recorded):
+    session("""
+        import surefoot
+        sf = surefoot.Surefoot()
+        @pytest.fixture
+        def opened():
+            with sf.run(task="outer") as run:
+                yield
+                run.outcome(passed=True)
+        @mark(k=2)
+        def test_it(opened):
+            with sf.run(task="inner") as run:
+                sf.wrap(lambda **_: {"choices": []})(model="m", messages=[{"role": "user", "content": "Hi"}])
+                sf.outcome(run.id, passed=True)
+            assert False
+    """)
+    found = [(each.run.arm, each.run.passed, len(each.steps)) for each in recorded()]
+    assert found == [("pytest", False, 1)] * 2
+
+
 @pytest.mark.parametrize(
     ("arguments", "problem"),
     [

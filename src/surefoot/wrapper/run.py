@@ -31,7 +31,10 @@ class RunBlock:
 
     def __init__(self, pipeline: Pipeline, labels: Labels) -> None:
         self._pipeline = pipeline
-        self._run = pipeline.runs.open(labels)
+        # In a marked test it stands for the test's run, which the test alone ends and grades. A run of its
+        # own would have no steps, and would count as live traffic.
+        self._test = Tested.current
+        self._run = self._test.run_in(pipeline) if self._test else pipeline.runs.open(labels)
         self._agent = labels.agent and well_formed(labels.agent)
 
     @property
@@ -61,7 +64,7 @@ class RunBlock:
             counters.warn("dropped", "unusable_outcome", run=self.id, error=problem)
 
         with counters.guard("recording"):
-            if outcome := usable_outcome(passed, score, note, metrics, warn):
+            if not self._test and (outcome := usable_outcome(passed, score, note, metrics, warn)):
                 self._pipeline.grade_own(self._run, outcome, wait=_patience())
 
     def __enter__(self) -> Self:
@@ -76,6 +79,8 @@ class RunBlock:
         if self in blocks:
             del blocks[-1 - blocks[::-1].index(self)]
             _open_blocks.set(tuple(blocks))
+        if self._test:
+            return
         with self._pipeline.counters.guard("recording"):
             crash = {"error": describe_error(error)} if error is not None and _is_failure(error) else {}
             self._pipeline.runs.change(self._run, ended_at=time.time(), **crash)
