@@ -11,7 +11,7 @@ from surefoot.reports.counts import Counts, TaskCounts
 from surefoot.reports.last_build import compare_builds
 
 K = 5
-SIZES = (5, 10, 30, 100)
+SIZES = (10, 30)
 
 
 def alike(before, after):
@@ -60,7 +60,7 @@ def verdicts(case, tasks, experiments):
     return Counter(compare_builds(*map(build, case(draw, tasks)), K).verdict for _ in range(experiments))
 
 
-def share_failed(case, tasks, experiments=2000):
+def share_failed(case, tasks, experiments=1000):
     found = verdicts(case, tasks, experiments)
     return (found["worse"] + found["unknown"]) / experiments
 

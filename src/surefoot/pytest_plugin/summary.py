@@ -1,5 +1,7 @@
 """The report on a session's marked tests, and its gate."""
 
+from __future__ import annotations
+
 from collections import Counter
 from contextlib import closing, redirect_stdout
 from io import StringIO

@@ -61,7 +61,7 @@ def compare_builds(saved: Counts, current: Counts, k: int) -> LastBuild:
         fall = found.detectable_fall or 1
         few = fall > _LARGE_FALL
         found.verdict = "too_few_runs" if few else "not_worse"
-        opening = "Too few runs to tell from" if few else "Not shown to be less reliable than"
+        opening = "Too few runs to tell this from" if few else "Not shown to be less reliable than"
         advice = " Add tasks, or runs to both builds." * few
         limit = f"A fall under about {fall * 100:.0f} points can be missed."
         found.summary = f"{opening} the saved build. {over} {limit}{advice}"
