@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -74,6 +75,25 @@ def test_k_larger_than_any_task(store):
     assert list(report.arms["control"].pass_hat) == [str(k) for k in range(1, 11)]
     assert report.arms["control"].pass_hat["10"] is None
     assert "--k 3" in report.notes[0].text
+
+
+def test_one_repeated_task_among_forty_does_not_lead(store, capsys):
+    store.save(runs(["P", "F"] * 20 + ["PPPPP"]))
+    report = build_report(store)
+    print_report(report)
+    said = " ".join(capsys.readouterr().out.split())
+    assert (report.depth, report.arms["control"].pass_hat["5"]) == (1, 1)
+    assert "Only 1 of 41 tasks has 5 graded runs" in said
+    assert "100%" not in said
+
+
+def test_the_curve_is_over_one_set_of_tasks_and_says_which(store, capsys):
+    store.save(runs(["PPP", "PPP", "PPF", "F", "F"]))
+    report = build_report(store)
+    print_report(report)
+    assert [point.pass_hat for point in report.arms["control"].curve] == pytest.approx([8 / 9, 7 / 9, 2 / 3])
+    said = " ".join(capsys.readouterr().out.split())
+    assert "In the 3 of 5 tasks with 3 graded runs, it passes 88.9% of the time, and all 3 runs" in said
 
 
 def test_own_spending_is_kept_apart(store):
@@ -159,6 +179,8 @@ def test_any_runs_give_a_report_with_no_nan(tmp_path):
         report.gates = check_gates(report, fail_under=0.5, fail_if_worse=True)
         json.dumps(report.model_dump(), allow_nan=False)
         print_report(report)
+        for arm in report.arms.values():
+            assert all(a.pass_hat >= b.pass_hat for a, b in itertools.pairwise(arm.curve))
         assert sum(arm.runs for arm in report.arms.values()) == len(made)
 
     check()

@@ -3,7 +3,7 @@
 from surefoot.dashboard.summary import DAY, Summary
 from surefoot.records import Json
 from surefoot.reports import Report, tables
-from surefoot.reports.model import Difference, Interval
+from surefoot.reports.model import CurvePoint, Difference, Interval
 from surefoot.reports.wording import arm_in_words, percent
 from surefoot.text import counted, printable, shorten
 
@@ -33,13 +33,14 @@ class Overview:
             self.slices.append(tables.all_arms_table(report))
 
     def _curve(self) -> Json:
-        keys, lines = [str(k) for k in range(1, self.depth + 1)], []
+        lines = []
         for name, arm in self.rated.items():
             label, tone = f"{shorten(name, 14)} " * (len(self.rated) > 1), self.tones[name]
-            bands = [arm.intervals.pass_hat[key] for key in keys]
-            lines.append(_line(f"{label}Pass^k", tone, [arm.pass_hat[key] for key in keys], bands))
-            lines.append(_line(f"{label}Pass@k", tone, [arm.pass_at[key] for key in keys]))
-        return {"unit": "k", "x": list(map(int, keys)), "lines": lines}
+            missing = [CurvePoint(k=0, pass_hat=None, pass_at=None)] * (self.depth - arm.depth)
+            curve = arm.curve + missing
+            lines.append(_line(f"{label}Pass^k", tone, [point.pass_hat for point in curve], list(curve)))
+            lines.append(_line(f"{label}Pass@k", tone, [point.pass_at for point in curve]))
+        return {"unit": "k", "x": list(range(1, self.depth + 1)), "lines": lines}
 
     def _trend(self) -> Json:
         lines = []

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from surefoot.reports.model import Amount, ArmReport, Interval, Intervals, Rates, Triage
+from surefoot.reports.model import Amount, ArmReport, CurvePoint, Interval, Intervals, Rates, Triage
 from surefoot.reports.wording import MEASURES
 from surefoot.stats.estimators import Floats, pass_at, pass_hat
 from surefoot.stats.intervals import rate_bounds
@@ -80,14 +80,18 @@ def rates(runs: Runs, k: int) -> Rates:
     tasks_at = dict.fromkeys(hat, 0)
     # Errors beside runs that nobody graded would put success at 0, when it is unknown.
     deepest = int(graded.max()) if judged or errored == len(runs) else 0
+    curve = []
     for power in range(1, min(k, deepest) + 1):
-        enough = graded >= power
-        chances = pass_hat(passes[enough], graded[enough], power)
-        low, high = rate_bounds(chances)
-        tasks_at[str(power)] = len(chances)
-        hat[str(power)] = chances.mean()
-        at[str(power)] = pass_at(passes[enough], graded[enough], power).mean()
-        bands[str(power)] = Interval(low=float(low), high=float(high))
+        key, enough = str(power), graded >= power
+        point = _point(passes[enough], graded[enough], power)
+        tasks_at[key], hat[key], at[key] = int(enough.sum()), point.pass_hat, point.pass_at
+        bands[key] = Interval(low=point.low, high=point.high)
+        if 2 * tasks_at[key] >= tasks_at["1"]:
+            curve.append(point)
+    # Were each point over other tasks, the curve could rise with k.
+    if curve and tasks_at[str(len(curve))] < tasks_at["1"]:
+        enough = graded >= len(curve)
+        curve = [_point(passes[enough], graded[enough], point.k) for point in curve]
 
     at_k, repeated, top = (graded >= k) & (deepest > 0), graded >= 2, hat[str(k)]
     probed = column(runs, "probed")
@@ -110,6 +114,7 @@ def rates(runs: Runs, k: int) -> Rates:
         pass_at=at,
         tasks_at=tasks_at,
         intervals=Intervals(mean=bands["1"], pass_hat=bands),
+        curve=curve,
         triage=Triage(
             always_pass=int((repeated & (passes == graded)).sum()),
             flaky=int(((passes > 0) & (passes < graded)).sum()),
@@ -119,6 +124,13 @@ def rates(runs: Runs, k: int) -> Rates:
         probed_steps=int(probed.sum()),
         reworded_steps=sum(run.reworded for run in runs),
     )
+
+
+def _point(passes: Floats, graded: Floats, k: int) -> CurvePoint:
+    chances = pass_hat(passes, graded, k)
+    low, high = rate_bounds(chances)
+    any_passes = pass_at(passes, graded, k).mean()
+    return CurvePoint(k=k, pass_hat=chances.mean(), pass_at=any_passes, low=float(low), high=float(high))
 
 
 def ratio(part: float, whole: float) -> float | None:

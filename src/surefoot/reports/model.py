@@ -105,6 +105,14 @@ class Amount(Part):
     runs: int = 0
 
 
+class CurvePoint(Interval):
+    """Pass^k with its 95% interval, and Pass@k."""
+
+    k: int
+    pass_hat: Figure
+    pass_at: Figure
+
+
 class Rates(Part):
     """How often one arm's runs passed. An errored run counts as a graded failure."""
 
@@ -126,6 +134,7 @@ class Rates(Part):
     pass_at: dict[str, Figure]
     tasks_at: dict[str, int]  # how many tasks each of those is over
     intervals: Intervals
+    curve: list[CurvePoint]  # up to the largest k that half the graded tasks have runs for, over those tasks
     triage: Triage
     agreement: Figure  # mean over the probed steps
     probed_steps: int
@@ -138,8 +147,8 @@ class Rates(Part):
 
     @property
     def depth(self) -> int:
-        """The largest k, up to the report's, for which there is a Pass^k."""
-        return sum(count > 0 for count in self.tasks_at.values())
+        """The k to lead with: the largest, up to the report's, that half the graded tasks have runs for."""
+        return len(self.curve)
 
 
 class Steadying(Part):
@@ -384,5 +393,5 @@ class Report(Part):
 
     @property
     def depth(self) -> int:
-        """`k` or, where no task has that many graded runs, the most that one has."""
+        """The k to lead with. An arm whose own is smaller has no figure at it."""
         return max((arm.depth for arm in self.arms.values()), default=0)

@@ -59,9 +59,12 @@ def _sample_notes(report: Report) -> dict[str, str]:
             "under one name, or go by Same^k, which `surefoot analyze` estimates from single runs."
         )
     elif rated and depth < k:
+        most = max(arms.values(), key=lambda arm: arm.tasks_at_k)
+        few = f"Only {most.tasks_at_k:,} of {most.tasks:,} tasks" if most.tasks_at_k else "No task"
         notes["k_too_large"] = (
-            f"No task has {k} graded runs in one arm, so there is no Pass^{k} and the figures stop at "
-            f"Pass^{depth}. Run each task {k} times, or use --k {depth}."
+            f"{few} {'have' if most.tasks_at_k > 1 else 'has'} {k} graded runs in one arm, so the figures "
+            f"stop at Pass^{depth}, the largest k that half the tasks have runs for. Run each task {k} "
+            f"times, or use --k {depth}."
         )
     elif rated and short:
         notes["tasks_left_out"] = (

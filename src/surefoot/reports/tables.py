@@ -50,23 +50,25 @@ def _success(arms: _Arms, depth: int) -> _Rows:
     yield label, [f"{percent(arm.mean)} ({span(arm.intervals.mean)})" if arm else None for arm in rated]
     if depth < 2:
         return
-    deep = [arm if arm and arm.tasks_at[k] else None for arm in rated]
-    cells = [
-        f"{percent(arm.pass_hat[k])} ({span(arm.intervals.pass_hat[k])})" if arm else None for arm in deep
-    ]
-    yield f"Pass^{k}: all {k} pass", cells
-    yield f"Pass@{k}: any of {k} passes", [percent(arm.pass_at[k]) if arm else None for arm in deep]
-    yield f"Gap: Mean@{k} − Pass^{k}", [_gap(arm, k) if arm else None for arm in deep]
-    if any(arm.tasks_at[k] < arm.tasks for arm in arms):
-        yield f"  over tasks with {k} runs", [f"{arm.tasks_at[k]:,}" if arm else None for arm in rated]
+    deep = [arm if arm and arm.depth == depth else None for arm in rated]
+    # Where some tasks have too few runs, the mean above is not the one to hold Pass^k against.
+    if any(arm and arm.tasks_at[k] < arm.tasks for arm in rated):
+        counts = [f"{arm.tasks_at[k]:,} of {arm.tasks:,}" if arm else None for arm in rated]
+        yield f"Tasks with {k} graded runs", counts
+    if any(arm and arm.tasks_at[k] < arm.tasks_at["1"] for arm in deep):
+        yield f"  Mean@{k} of those", [percent(arm.curve[0].pass_hat) if arm else None for arm in deep]
+    ends = [arm.curve[-1] if arm else None for arm in deep]
+    yield (
+        f"Pass^{k}: all {k} pass",
+        [f"{percent(end.pass_hat)} ({span(end)})" if end else None for end in ends],
+    )
+    yield f"Pass@{k}: any of {k} passes", [percent(end.pass_at) if end else None for end in ends]
+    yield f"Gap: Mean@{k} − Pass^{k}", [_gap(arm) if arm else None for arm in deep]
 
 
-def _gap(arm: ArmReport, k: str) -> str | None:
-    """Short of the report's k, it can be told only where Mean@k and Pass^k are over the same tasks."""
-    gap = arm.gap
-    if gap is None and arm.tasks_at[k] == arm.tasks_at["1"]:
-        gap = (arm.mean or 0) - (arm.pass_hat[k] or 0)
-    return None if gap is None else f"{percent(gap)[:-1]} points"
+def _gap(arm: ArmReport) -> str:
+    gap = round((arm.curve[0].pass_hat or 0) - (arm.curve[-1].pass_hat or 0), 9)
+    return f"{percent(gap)[:-1]} points"
 
 
 def _evaluation(report: Report) -> _Rows:
@@ -123,8 +125,10 @@ def _amounts(arms: _Arms) -> _Rows:
 
 def difference_rows(compared: Comparison, k: int) -> Iterator[tuple[list[str], Difference]]:
     """The cells are a name, the baseline, the candidate, their difference and its interval."""
-    mean = f"Mean@{k}" if compared.pass_hat.tasks else "Success rate"
-    rates = {f"Pass^{k}": compared.pass_hat, mean: compared.mean, "Step agreement": compared.agreement}
+    repeated, every = compared.pass_hat.tasks, compared.mean.tasks
+    hat = f"Pass^{k}" + f", in {repeated:,} of {every:,} tasks" * (repeated < every)
+    mean = f"Mean@{k}" if repeated else "Success rate"
+    rates = {hat: compared.pass_hat, mean: compared.mean, "Step agreement": compared.agreement}
     for label, found in rates.items():
         if found.tasks:
             change = _change(found, points, " points")
@@ -183,7 +187,7 @@ def _slice_table(title: str, header: str, slices: Sequence[Slice], report: Repor
                     metric = metric_name(compared.metric, report.k, at_k=False)
                     verdict += f": {metric} {points(main.difference)} ({_change(main, points)[1]})"
             label = "" if position else "(none)" if part.name is None else shorten(part.name, 40)
-            rates = (arm.mean, arm.pass_hat[str(k)]) if arm.success_known else (None, None)
+            rates = (arm.mean, arm.pass_hat[str(k)] if arm.depth >= k else None)
             figures = [f"{arm.tasks:,}", f"{arm.runs:,}", *map(percent, rates)]
             rows.append([label, name, *figures[: 3 + (k > 1)], *[verdict] * bool(report.comparison)])
     numeric = ["tasks", "runs", *([f"Mean@{k}", f"Pass^{k}"] if k > 1 else ["success"])]

@@ -65,7 +65,7 @@ def _arms(report: Report) -> _Section:
             yield _wrapped("Brackets hold 95% intervals.", "dim")
         for name, arm in rated.items():
             if 2 < arm.depth <= 10:
-                curve = ", ".join(percent(rate) for rate in arm.pass_hat.values() if rate is not None)
+                curve = ", ".join(percent(point.pass_hat) for point in arm.curve)
                 yield _wrapped(f"Pass^1 to Pass^{arm.depth} in {name}: {curve}.", "dim")
 
 

@@ -59,14 +59,10 @@ def metric_name(metric: str, k: int, *, at_k: bool) -> str:
 
 
 def arm_in_words(arm: ArmReport, k: int) -> str:
-    if k == 1 or arm.same_hat is None or (arm.success_known and _mostly_repeats(arm)):
+    if k == 1 or arm.same_hat is None or arm.depth > 1:
         return _success_in_words(arm)
     same = f"{percent(arm.same_hat.estimate)} of the time ({span(arm.same_hat)})"
     return f"{_success_in_words(arm)} {k} runs of a task would make the same decisions about {same}."
-
-
-def _mostly_repeats(arm: ArmReport) -> bool:
-    return arm.depth > 1 and 2 * arm.tasks_at[str(arm.depth)] >= arm.tasks_at["1"]
 
 
 def _success_in_words(arm: ArmReport) -> str:
@@ -78,10 +74,16 @@ def _success_in_words(arm: ArmReport) -> str:
             f"{percent(arm.error_rate)} of all runs ended in an error."
         )
     once, k = f"A run passes {percent(arm.mean)} of the time.", str(arm.depth)
-    if not _mostly_repeats(arm):
+    if arm.depth < 2:
         return once
     runs = "Both runs" if arm.depth == 2 else f"All {k} runs"
-    return f"{once} {runs} of a task pass {percent(arm.pass_hat[k])} of the time."
+    every = f"of a task pass {percent(arm.pass_hat[k])} of the time"
+    if (some := arm.tasks_at[k]) == arm.tasks_at["1"]:
+        return f"{once} {runs} {every}."
+    return (
+        f"{once} In the {some:,} of {arm.tasks:,} tasks with {k} graded runs, it passes "
+        f"{percent(arm.curve[0].pass_hat)} of the time, and {runs.lower()} {every}."
+    )
 
 
 def branch_in_words(branch: Branch) -> str:
