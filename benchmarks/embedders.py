@@ -19,6 +19,7 @@ from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
 
 from surefoot.config import DEFAULT_EMBEDDER, InjectSettings
+from surefoot.embeddings import calibration
 from surefoot.embeddings.bert import Bert
 from surefoot.embeddings.embedder import Embedder
 
@@ -48,10 +49,12 @@ def static(model, folder, texts):
     word_vector = cache(lambda word: model([word])[0])
 
     def embed(texts):
-        return [np.mean([word_vector(word) for word, _ in split(text.lower())], axis=0) for text in texts]
+        means = [np.mean([word_vector(word) for word, _ in split(text.lower())], axis=0) for text in texts]
+        return unit(means)
 
     embed(texts)
-    return embed
+    offset = calibration.offset_for(embed(calibration.TEXTS))
+    return lambda texts: embed(texts) - offset
 
 
 def embedders(texts):
@@ -62,7 +65,7 @@ def embedders(texts):
     exact = Bert(default)
     yield "MiniLM, 32 bits", exact
     yield "MiniLM, 8 bits (the default)", Bert(default, quantised=True)
-    yield "MiniLM's word vectors, static", static(exact, default, texts)
+    yield "MiniLM's word vectors, static and centred", static(exact, default, texts)
     yield "e5-small-v2, as it comes", Bert(e5)
     yield "e5-small-v2, centred", Embedder(E5).embed
 

@@ -181,6 +181,7 @@ def serve(folder: str) -> None:
         del os.environ[name]  # many of Chroma's have no prefix
     try:
         while True:
+            answer: tuple[Any, str | None]
             method, *arguments = pickle.load(sys.stdin.buffer)
             try:
                 collections = collections or _Collections(folder)
