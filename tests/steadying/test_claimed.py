@@ -41,6 +41,9 @@ def claimed(text, *history, tools=SHOP):
         ("I've updated your address.", [], "update_address"),
         ("I cancelled it, and I have emailed you.", did("cancel_order"), "send_email"),
         ("I have issued a refund.", [], "refund_order"),
+        ("The cancellation has been processed.", did("cancel_order", "Error: no"), "cancel_order"),
+        ("YOU ARE BEING TRANSFERRED TO A HUMAN AGENT.", did("get_order"), None),
+        ("I've enabled roaming.", did("enable_roaming", "Error: no such line"), "enable_roaming"),
         ("I have booked you a courier.", did("get_order"), None),
         (
             "These have been cancelled:\n- A17\n- B42",
@@ -63,6 +66,8 @@ def test_a_claim_that_no_call_backs(text, history, tool):
         ("I have emailed you.", did("cancel_order", {"email_sent": True})),
         ("I have cancelled it.", did("update_address", status="cancelled")),
         ("It has been cancelled.", did("get_order", {"status": "canceled"})),
+        ("Your refund has been processed.", did("get_order", {"refund": "completed"})),
+        ("Your card has been charged.", did("get_order", {"balance_due": 0})),
         ("It has been cancelled.", did("cancel_order", "Error: already cancelled")),
         ("I have cancelled it.", [says("Hi"), user("Summary so far: order A17 was cancelled.")]),
         (
@@ -81,6 +86,7 @@ def test_a_claim_that_no_call_backs(text, history, tool):
                 'You will get a mail titled "Your order has been cancelled".',
                 "Subject: A17\n\nDear Ann, your order has been cancelled.",
                 "<think>I have cancelled it</think>Shall I cancel it?",
+                "You are being charged for the second bag.",
                 "The striker has been transferred to Leeds.",
                 "I have processed your question and merged the two lists.",
                 "I've updated the poem and I've added a verse.",

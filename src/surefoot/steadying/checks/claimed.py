@@ -44,6 +44,8 @@ _ACTS = [
         ("submitted issued placed filed processed", "submit issue place process create refund send", ""),
         ("deployed published committed pushed merged", "deploy publish commit push merge", ""),
         ("deleted removed archived closed", "delete remove archive close cancel", ""),
+        ("enabled disabled activated deactivated", "enable disable activate deactivate", ""),
+        ("suspended resumed locked unlocked blocked", "suspend resume lock unlock block", ""),
         ("created added saved posted written", "create add insert save write post", ""),
         ("updated changed modified edited marked assigned reassigned renamed moved", _CHANGING, ""),
         ("rescheduled upgraded downgraded replaced reset exchanged", _CHANGING, ""),
@@ -52,7 +54,7 @@ _ACTS = [
 _ACT_OF = {participle: act for act in _ACTS for participle in act.participles}
 _KNOWN_VERBS = frozenset().union(*(act.verbs for act in _ACTS))
 # "Your booking has been completed" says that it was booked.
-_COMPLETED = ("completed", "finalized", "finalised")
+_COMPLETED = ("completed", "finalized", "finalised", "processed")
 _NOUNS = {"booking": "booked", "cancellation": "cancelled", "refund": "refunded", "payment": "paid"}
 
 _DONE = f"(?P<done>{'|'.join((*_ACT_OF, *_COMPLETED))})\\b"
@@ -64,6 +66,8 @@ _PASSIVE = re.compile(
     rf"(?:(?:\bhas|\bhave|'s) {_ADVERBS}been |\b(?:is|are) now |\b(?:was|were|is|are) successfully )"
     rf"{_ADVERBS}$"
 )
+# Of no other act, since "you are being charged" more often explains than claims.
+_HANDING_OVER = re.compile(r"\byou(?: are|'re) (?:now )?being transferred$")
 _STATED = re.compile(rf"\b(?:was|were|been|got|already|i|we|i've|we've) {_ADVERBS}{_DONE}", re.IGNORECASE)
 _UNASSERTED = re.compile(
     r"\b(?:if|once|after|when|until|unless|before|whether|ensure|sure|verify|check|assum\w+|suppose|seems?"
@@ -107,7 +111,10 @@ def check_message(context: Context, text: str) -> Iterator[Finding]:
         return
     writes = [name for name in dict.fromkeys(names) if context.is_write(name)]
     tried = [result for result in results if result.call.name in writes]
+    looked_up = any(result.call.name not in writes and not _failed(result) for result in results)
     for claim in claims:
+        if claim.passive and looked_up and not any(claim.act.verbs & _words(name) for name in writes):
+            continue  # it has no tool for that, so it tells in its own words what it read
         if _is_unbacked(context, claim, writes, tried) and not _was_told(context, claim, results):
             yield Finding(NAME, _tool_for(claim, writes, tried), ADVICE, procedure=ADVICE)
 
@@ -122,9 +129,10 @@ def _claims(text: str) -> Iterator[Claim]:
                 before = clause[max(found.start() - 300, 0) : found.start()]
                 passive = _PASSIVE.search(before)
                 done = found["done"]
+                active = _ACTIVE.search(before) or _HANDING_OVER.search(before + done)
                 if done in _COMPLETED:
                     done = next((_NOUNS[word] for word in name_words(before) if word in _NOUNS), done)
-                if done in _ACT_OF and (passive or _ACTIVE.search(before)) and not _UNASSERTED.search(before):
+                if done in _ACT_OF and (passive or active) and not _UNASSERTED.search(before):
                     yield Claim(own_words.lower(), sentence, done, bool(passive))
 
 
@@ -162,7 +170,8 @@ def _may_have_done(context: Context, result: Result, claim: Claim) -> bool:
 def _was_told(context: Context, claim: Claim, results: list[Result]) -> bool:
     """It passes on what a result shows, or what the user or a summary of earlier turns has stated."""
     forms = {each for each in claim.act.participles if each[:5] == claim.participle[:5]}
-    forms.update(each for each in _COMPLETED if each in claim.sentence)
+    if any(each in claim.sentence for each in _COMPLETED):
+        forms.update(_COMPLETED)
     for result in results:
         text = result.text[:_MAX_CHARACTERS]
         looked_up = claim.passive and not context.is_write(result.call.name)
