@@ -8,7 +8,8 @@ from surefoot.probing import budget as budgets
 from surefoot.probing.budget import Budget, Left
 from surefoot.probing.costs import estimate
 from surefoot.probing.sampling import Sampler
-from surefoot.providers import Provider
+from surefoot.protocols import CHAT
+from surefoot.providers import Provider, prices
 from surefoot.providers.routes import Routes
 from surefoot.records import Request, Response, Spending, Step, Usage
 
@@ -95,3 +96,22 @@ def test_an_estimate_counts_each_sample_with_no_cache():
     cached = step_of("gpt-4o", usage=Usage(100_000, 1000, cached=90_000))
     assert estimate(cached, 5) == Spending(5, 505_000, pytest.approx(1.3))
     assert estimate(step_of("unpriced"), 5) == Spending(5, 500_050, None)
+
+
+@pytest.mark.parametrize(
+    ("usage", "priority", "cost"),
+    [
+        ({"prompt_tokens": 100}, False, 100),
+        ({"prompt_tokens": 100}, True, 300),
+        ({"prompt_tokens": 2000}, False, 4000),
+        ({"prompt_tokens": 100, "prompt_tokens_details": {"cache_write_tokens": 40}}, False, 110),
+    ],
+    ids=["plain", "priority", "long prompt", "cache write"],
+)
+def test_a_deployment_costs_what_its_model_does_with_any_surcharge(monkeypatch, usage, priority, cost):
+    fresh = "input_cost_per_token"
+    rates = {fresh: 1, f"{fresh}_above_1k_tokens": 2, f"{fresh}_priority": 3}
+    rates |= {"cache_creation_input_token_cost": 1.25, "output_cost_per_token": 5}
+    monkeypatch.setattr(prices, "price_table", lambda: {"behind": rates})
+    body = {"model": "behind", "choices": [{"message": REPLY}], "usage": usage | {"completion_tokens": 0}}
+    assert prices.add_list_price(CHAT.read_response(body), "prod", priority=priority).cost == cost

@@ -114,7 +114,8 @@ class TestRecordedRoutes:
             sf.close()
         monkeypatch.setenv("OPENAI_BASE_URL", later.url)
         monkeypatch.setenv("OPENAI_API_KEY", "meant-for-another")
-        monkeypatch.setenv("SUREFOOT_UPSTREAM_KEY", server.key)
+        monkeypatch.setenv("MINE_BASE_URL", server.url)
+        monkeypatch.setenv("MINE_API_KEY", server.key)
         assert cli("analyze", "--json").json["found"] == {"stable": 1}
         assert (later.seen, server.refused) == ([], [])
 
@@ -152,11 +153,18 @@ class TestRecordedRoutes:
         for server in servers:
             sf.wrap(client_of(server).chat.completions.create)(model="gpt-4o", messages=HI)
         sf.close()
-        prober, (first, second) = prober_of(store, upstream_key=OpenAI.key), steps(store)
+        first, second = steps(store)
+        prober = prober_of(store, upstream=servers[1].url, upstream_key=OpenAI.key)
         caller = Caller(prober.routes.provider(first), route_of(first))
         assert len(prober.sampler.sample(second, caller, 2, "trial").replies) == 2
         assert [len(server.seen) for server in servers] == [1, 2]
         assert not prober.routes.go_together(first, second)
+
+    def test_a_proxys_key_does_not_go_to_a_clients_address(self, sf, start, store):
+        sf.wrap(client_of(server := start()).chat.completions.create)(model="gpt-4o", messages=HI)
+        sf.close()
+        assert prober_of(store, upstream_key="for-the-proxy").probe(steps(store)[0])[1].status == 401
+        assert "for-the-proxy" not in str(server.seen)
 
     def test_no_credential_is_recorded(self, sf, start, cli):
         server = start()
@@ -211,8 +219,12 @@ class TestUnknownRoutes:
 
 class TestPrivacy:
     @pytest.mark.parametrize("way", ["proxy", "client", "litellm", "listed"])
-    def test_every_option_reaches_probes_and_the_writing_model(self, sf, through_proxy, start, store, way):
-        server, settings = start(OpenRouter), {"upstream_key": OpenAI.key}
+    def test_every_option_reaches_probes_and_the_writing_model(
+        self, sf, through_proxy, start, store, monkeypatch, way
+    ):
+        server, settings = start(OpenRouter), {}
+        monkeypatch.setenv("MINE_BASE_URL", server.url)
+        monkeypatch.setenv("MINE_API_KEY", server.key)
         private = {"messages": HI, "store": False, "extra_body": ZDR, "extra_headers": NO_LOG}
         if way == "proxy":
             through_proxy(server, "a/b", NO_LOG, store=False, **ZDR)

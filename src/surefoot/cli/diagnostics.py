@@ -18,7 +18,7 @@ from surefoot.privacy.redaction import Redactor
 from surefoot.protocols import CHAT
 from surefoot.providers import provider_for
 from surefoot.providers.checks import missing_variables, upstream_status
-from surefoot.records import Route, Situation
+from surefoot.records import Situation
 from surefoot.store import RunFilter, Store
 from surefoot.text import counted, shorten
 
@@ -161,7 +161,7 @@ def _index(settings: Settings) -> Finding:
 
 
 def _upstream(settings: Settings) -> Finding:
-    untried = "No model was called; --call MODEL does that."
+    untried = "This check calls no model; --call and --live do."
     if not settings.upstream:
         if missing := missing_variables(settings):
             return Finding("failed", "A listed model has no key.", f"Set {', '.join(missing)}.")
@@ -188,7 +188,7 @@ def _upstream(settings: Settings) -> Finding:
 
 
 def _call(settings: Settings, model: str) -> Finding:
-    response = provider_for(settings, Route()).send(CHAT.question(model, "Say OK.", 16))
+    response = provider_for(settings).send(CHAT.question(model, "Say OK.", 16))
     if not response.replies:
         raise ModelError(f"{model!r} gave no reply.")
     return Finding("ok", f"{model} answered: {shorten(CHAT.turn(response.replies[0]).text, 60)}")

@@ -8,7 +8,7 @@ from surefoot.probing.backoff import is_billed
 from surefoot.probing.budget import Budget
 from surefoot.probing.prober import Prober
 from surefoot.protocols import CHAT, PROTOCOLS
-from surefoot.protocols.bodies import without
+from surefoot.protocols.bodies import limit_renamed, without
 from surefoot.protocols.privacy import merged, privacy_params
 from surefoot.providers import Provider
 from surefoot.records import Request, Response, Route, Spending, Step
@@ -68,11 +68,9 @@ def _was_reasoning(response: Response) -> bool:
 
 
 def _mended(request: Request, refusal: str) -> Request | None:
-    params = request.params
-    if "max_tokens" in params and "max_completion_tokens" in refusal:
-        renamed = {"max_completion_tokens": params["max_tokens"]}
-        return replace(request, params=without(params, ["max_tokens"]) | renamed)
+    if renamed := limit_renamed(request, refusal):
+        return renamed
     # A provider that does not know the field stores nothing by it. No other privacy option is given up.
-    if "store" in refusal and (kept := without(params, ["store"])) != params:
+    if "store" in refusal and (kept := without(request.params, ["store"])) != request.params:
         return replace(request, params=kept)
     return None

@@ -112,6 +112,14 @@ def provider_search(request: Request) -> str | None:
     return "the model runs searches at the provider" if searches else None
 
 
+def limit_renamed(request: Request, refusal: str) -> Request | None:
+    """Where the refusal is a reasoning model's, which takes its limit under another name."""
+    if "max_tokens" not in request.params or "max_completion_tokens" not in refusal:
+        return None
+    limit = {"max_completion_tokens": request.params["max_tokens"]}
+    return replace(request, params=without(request.params, ["max_tokens"]) | limit)
+
+
 def for_one_sample(request: Request, *, drop: Iterable[str] = (), **changes: Any) -> Request:
     """The request without what streams, seeds or multiplies its reply, and with `changes`."""
     return replace(request, params=without(request.params, {*_NOT_FOR_SAMPLING, *drop, *changes}) | changes)

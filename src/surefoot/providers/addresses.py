@@ -22,7 +22,7 @@ _SAME_VARIABLES = {"ollama_chat": "ollama", "cohere_chat": "cohere", "text-compl
 _ADDRESS_VARIABLE = re.compile(r"(\w+)_(?:BASE_URL|API_BASE|ENDPOINT)")
 _AZURE_ROOT = re.compile(r"(\w+://[^/]+)|(.+)/openai(?:/v1)?")
 # What else the environment says about where a call goes: for each provider, an option and its variables.
-_PLACING = {
+_PLACING: dict[str, dict[str, tuple[str, ...]]] = {
     "azure": {"api_version": ("AZURE_API_VERSION",)},
     "bedrock": {"aws_region_name": ("AWS_REGION_NAME", "AWS_REGION")},
     "vertex_ai": {"vertex_project": ("VERTEXAI_PROJECT",), "vertex_location": ("VERTEXAI_LOCATION",)},
@@ -75,8 +75,11 @@ def placing_options(arguments: Json) -> Json:
     return {name: value for name, variables in options.items() if (value := _first_set(*variables))}
 
 
-def key_for(settings: Settings, address: str) -> str | None:
-    """A key goes only to the address that it was set beside."""
+def key_for(settings: Settings, address: str, *, proxied: bool = False) -> str | None:
+    """A key goes only to the address that it was set beside.
+
+    `proxied` says that the address was a proxy's `upstream`, which a flag may have set for `serve` alone.
+    """
     key = settings.upstream_key.get_secret_value() if settings.upstream_key else None
     pairs = [(settings.upstream, key)]
     pairs += [(entry.api_base, os.getenv(entry.api_key_env or "")) for entry in settings.models]
@@ -86,7 +89,7 @@ def key_for(settings: Settings, address: str) -> str | None:
     for provider, usual in _USUAL.items():
         pairs.append((_address_variable(provider) or usual, os.getenv(f"{provider.upper()}_API_KEY")))
     found = (each for base, each in pairs if base and each and _is_under(address, base))
-    return next(found, None if settings.upstream else key)
+    return next(found, key if proxied and not settings.upstream else None)
 
 
 def _is_under(address: str, base: str) -> bool:

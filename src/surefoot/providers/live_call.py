@@ -165,8 +165,8 @@ class LiveCall(Provider):
             return call_litellm(request, for_sampling(arguments, self._timeout))
         if self._from_litellm:
             arguments = for_sampling(arguments, self._timeout, defaults)
-            if hasattr(client := arguments.get("client"), "with_options"):
-                arguments["client"] = client.with_options()  # LiteLLM would set `max_retries` on the host's
+            if copy := getattr(arguments.get("client"), "with_options", None):
+                arguments["client"] = copy()  # LiteLLM would set `max_retries` on the host's
         elif hasattr(self._client, "with_options"):
             resource = type(self._owner)(self._client.with_options(max_retries=0))
             function = getattr(resource, self._inner.__name__)

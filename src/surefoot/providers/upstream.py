@@ -82,7 +82,7 @@ class UpstreamProvider(Provider):
     @property
     def _key(self) -> str | None:
         if self._address:
-            return key_for(self._settings, self._address)
+            return key_for(self._settings, self._address, proxied=self._route.via == "upstream")
         return self._settings.upstream_key.get_secret_value() if self._settings.upstream_key else None
 
     def _headers_for(self, protocol: Protocol) -> dict[str, str]:

@@ -106,7 +106,7 @@ def for_sampling(arguments: Json, timeout: float, default_headers: Collection[st
     """For one attempt at one model, past every cache, whatever the host has set for its own calls."""
     headers = for_fresh_sample(litellm_headers(arguments), default_headers)
     replaced = {name: dict(headers) for name in ("extra_headers", *arguments.keys() & {"headers"})}
-    return arguments | snapshot(SAMPLING) | {"timeout": timeout} | replaced
+    return {**arguments, **snapshot(SAMPLING), "timeout": timeout, **replaced}
 
 
 def litellm_headers(arguments: Json) -> Json:
