@@ -101,6 +101,8 @@ def test_a_real_model_makes_one_decision_in_many_words(samples, point):
         ("We open on Monday, Tuesday and Friday.", "We open on Monday, Thursday and Friday."),
         ("I can refund it and you can keep the kettle.", "I can't refund it."),
         ("I have refunded it, and your card remains on file.", "I can't refund it."),
+        ("It can't be cancelled, as it has shipped.", "It can be cancelled, as it has not shipped."),
+        ("Back up the database before you migrate.", "Migrate before you back up the database."),
         ("Spam", "Ham"),
         ("42", "43"),
     ],

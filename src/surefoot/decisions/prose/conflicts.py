@@ -225,8 +225,8 @@ _RULES = (
 
 
 def reversed_roles(a: Passage, b: Passage) -> bool:
-    """Whether the same things are said the other way round: from and to, or who did it to whom."""
-    rules = _words_swapped, _voice_reversed, _route_reversed
+    """Whether the same things are said the other way round: from and to, first and second, or who did it."""
+    rules = _words_swapped, _voice_reversed, _route_reversed, _order_reversed
     return any(rule(a, b) or rule(b, a) for rule in rules)
 
 

@@ -40,7 +40,7 @@ _OFFERING = _any(
     r"(?:say|reply|answer)(?: with)? \W?yes|is that (?:ok|okay|alright|all right)|(?:ok|okay) (?:to|if)",
     r"(?:i|we)(?: can|'ll| will|'m going to| am going to|(?:'m| am|'d be) (?:able|happy|ready|about) to)"
     r"(?! (?:not|only|see|understand|need|help|assist)\b|')",
-    r"eligible|qualif(?:y|ies)|entitled|approved?|granted|accepted|(?:good|great) news",
+    r"eligible|qualif(?:y|ies)|entitled|approved?|granted|accepted|(?:good|great) news|can be \w+ed",
 )
 _DONE = _any(
     r"(?:i|we)(?: have|'ve)? (?:(?:now|just|already|successfully) )?"
