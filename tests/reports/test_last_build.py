@@ -113,6 +113,7 @@ ONE = '{"task": "a", "passed": 1, "graded": 2}'
         ("", "is not a file of counts"),
         ('{"k": 5, "arms": {}}', "is not a file of counts"),
         ('{"surefoot_counts": 2}', "a later release"),
+        ('{"surefoot_counts": null}', "'surefoot_counts': Input should be 1"),
         ('{"surefoot_counts": 1, "arm": "a", "tasks": 3}', "'tasks': Input should be a valid list"),
         (listing(ONE, ONE), "line 3: task 'a' is listed twice"),
         (listing(ONE, '{"task": "b", "passed": 3, "graded": 2}'), "line 3: more runs passed"),

@@ -74,7 +74,7 @@ def read_counts(path: Path) -> Counts:
     value = record.get()
     if more or not isinstance(value, dict) or "surefoot_counts" not in value:
         raise InputError(f"{source.name} is not a file of counts. Write one with --save-counts.")
-    if value["surefoot_counts"] != 1:
+    if isinstance(version := value["surefoot_counts"], int) and version > 1:
         raise InputError(f"{source.name} was written by a later release of Surefoot. Upgrade to read it.")
     try:
         counts = Counts.model_validate(value)
