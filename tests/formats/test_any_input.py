@@ -67,9 +67,8 @@ def survives(store, content, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", DOCUMENTS)
-@fuzz
-@given(data=st.data())
+@settings(fuzz, max_examples=250)
+@given(name=st.sampled_from(list(DOCUMENTS)), data=st.data())
 def test_any_value_in_any_place(store, name, data):
     path = data.draw(st.sampled_from(list(places(DOCUMENTS[name]))))
     document = changed(DOCUMENTS[name], path, data.draw(st.sampled_from(ODD_VALUES)))

@@ -23,9 +23,13 @@ def test_a_trajectory_comes_out_as_it_went_in(store, cli):
 def test_another_store_gets_the_runs_and_this_one_nothing_new(store, cli, tmp_path):
     load(store, "chat.json", logs.chat(), arm="new", agent="shop", tags=("eu",))
     load(store, "tau.json", logs.tau_bench())
-    written = exported(cli)
+    load(
+        store, "promptfoo.json", agent_logs.promptfoo(agent_logs.promptfoo_result(namedScores={"tone": 0.5}))
+    )
+    written, outcomes = exported(cli), [each.run.outcome for each in stored(store)]
     again = load(store, "atif.jsonl", written)
-    assert (again.added, again.steps, again.present) == (0, 0, 4)
+    assert (again.added, again.steps, again.present) == (0, 0, 5)
+    assert [each.run.outcome for each in stored(store)] == outcomes
     assert cli("import", "atif.jsonl", "--data", tmp_path / "other").code == 0
     assert exported(cli, "--data", tmp_path / "other") == written
 

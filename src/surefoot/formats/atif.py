@@ -9,7 +9,7 @@ from typing import Any
 
 from surefoot.files import Record, Source, json_beside, json_row
 from surefoot.formats.base import BadRecordError, Format, Found, Options, amount, count, moment, unpacked
-from surefoot.formats.columns import Columns
+from surefoot.formats.columns import Columns, numbers_in
 from surefoot.formats.transcripts import Transcript, opening_task
 from surefoot.protocols.values import as_object, as_objects, as_text
 from surefoot.records import DEFAULT_AGENT, Json, Response, Run, Step, Trajectory, Usage
@@ -42,6 +42,9 @@ def _trajectory(record: Record, source: Source, columns: Columns) -> Trajectory:
     run.task = run.task or opening_task(steps)
     if ours:
         run.agent, run.experiment = row.name("agent") or DEFAULT_AGENT, row.name("experiment")
+    if ours and run.outcome:
+        run.outcome.score, run.outcome.note = row.number("score"), row.text("note")
+        run.outcome.metrics = numbers_in(record, ours.get("metrics"))
     times = (moment(step.get("timestamp")) for step in given["steps"])
     run.started_at = moment(ours.get("started_at")) or next(filter(None, times), run.started_at)
     return Trajectory(run, steps)

@@ -41,7 +41,14 @@ def run_as_atif(trajectory: Trajectory) -> Json:
         if metrics and all(name in each for each in metrics)
     }
     labels = ("task", "arm", "agent", "experiment", "started_at", "error", "answer", "seconds")
-    ours = {name: getattr(run, name) for name in labels} | {"tags": list(run.tags), "passed": run.passed}
+    ours = {name: getattr(run, name) for name in labels} | {"tags": list(run.tags)}
+    if outcome := run.outcome:
+        ours |= {
+            "passed": run.passed,
+            "score": outcome.score,
+            "note": outcome.note,
+            "metrics": outcome.metrics,
+        }
     failed = len(trajectory.steps) - len(answered)
     return without_nulls(
         {

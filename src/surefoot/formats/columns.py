@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from surefoot.errors import InputError
-from surefoot.files import Row, Source, values
+from surefoot.files import Record, Row, Source, column_key, values
 from surefoot.formats.base import Options, new_run
+from surefoot.protocols.values import as_object
 from surefoot.records import CONTROL, GUIDED, Outcome, Run
 
 # Names that often hold an outcome. They are offered, never guessed at.
@@ -88,6 +89,12 @@ class Columns:
         tags = [tag for tag in listed if isinstance(tag, str)] if isinstance(listed, list) else []
         named = ((column, row.name(column)) for column in self._options.tag_columns)
         return (*tags, *(f"{column}={value}" for column, value in named if value is not None))
+
+
+def numbers_in(record: Record, given: object) -> dict[str, float]:
+    """An object's values, such as rewards or metrics. One that is not a number is an error."""
+    read = {name: Row(record, {column_key(name): v}).number(name) for name, v in as_object(given).items()}
+    return {name: value for name, value in read.items() if value is not None}
 
 
 def likely_outcome(names: list[str]) -> str | None:

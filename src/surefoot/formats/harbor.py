@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from surefoot.files import Record, Row, Source, json_beside, json_row
+from surefoot.files import Record, Source, json_beside, json_row
 from surefoot.formats import atif
 from surefoot.formats.base import BadRecordError, Format, Found, Options, amount, count, moment, new_run
+from surefoot.formats.columns import numbers_in
 from surefoot.protocols.values import as_object, as_objects, as_text
 from surefoot.records import CONTROL, Outcome, Run, Trajectory
 from surefoot.text import suggestion
@@ -96,9 +97,7 @@ def _grade(run: Run, record: Record, source: Source, options: Options) -> None:
     if trial.get("reward_valid") is False:
         source.tally("trial", "had no valid reward: ungraded, as in Harbor's own metrics")
         return
-    given = as_object(as_object(trial.get("verifier_result")).get("rewards"))
-    numbers = {name: Row(record, {"reward": value}).number("reward") for name, value in given.items()}
-    rewards = {name: value for name, value in numbers.items() if value is not None}
+    rewards = numbers_in(record, as_object(trial.get("verifier_result")).get("rewards"))
     run.outcome = Outcome(False)
     if rewards:
         chosen = options.columns.get("passed", "reward" if "reward" in rewards else next(iter(rewards)))

@@ -46,8 +46,8 @@ class Traces:
         if not binary:
             partly = {"rejectedSpans": str(received.rejected), "errorMessage": received.problem}
             return json_response({"partialSuccess": partly} if received.rejected else {})
-        partly = {"rejected_spans": received.rejected, "error_message": received.problem}
-        answer = _messages().ExportTraceServiceResponse(partial_success=partly if received.rejected else None)
+        fields = {"rejected_spans": received.rejected, "error_message": received.problem}
+        answer = _messages().ExportTraceServiceResponse(partial_success=fields if received.rejected else None)
         return web.Response(body=answer.SerializeToString(), content_type=_PROTOBUF)
 
     def _receive(self, parse: Callable[[bytes], Json], content: bytes, labels: Labels) -> Received:
