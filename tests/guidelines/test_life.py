@@ -1,12 +1,13 @@
 """A guideline after it has become active."""
 
 import random
+from contextlib import closing
 
 import pytest
 
 from tests.guidelines.conftest import LATE, RIGHT
 from tests.scripted import Model, asker
-from tests.upstream import system, user
+from tests.upstream import Upstream, system, user
 
 
 @pytest.fixture
@@ -137,6 +138,15 @@ def test_a_new_model_or_prompt_means_a_new_trial(
     assert show(learned)["status"] == ("active" if still_helps else "retired")
     assert cli("learn", "--json").json["retried"] == []
     assert world.is_guided(LATE) == still_helps  # after a rollback
+
+
+def test_sources_do_not_follow_the_agent_to_another_provider(learned, sf, cli):
+    with closing(Upstream()) as theirs:
+        asked = [system("Refund late parcels."), user("Where is my parcel?")]
+        sf.completion(model="openai/newer", messages=asked, api_base=theirs.url, api_key="k")
+        sf.close()
+        result = cli("learn", "--json")
+    assert (result.json["retried"], LATE in str(theirs.requests)) == ([], False)
 
 
 def test_a_guideline_that_waits_for_a_new_trial_is_reported(learned, sf, cli):

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 LATE = "My parcel is late and I want my money back"
 SCHEMA = {"type": "object", "properties": {}}
-NAMES = ("refund", "escalate")
+NAMES = RIGHT, WRONG = "get_refund_rule", "get_tracking"
 CHAT = {
     "messages": [user(LATE)],
     "tools": [{"type": "function", "function": {"name": name, "parameters": SCHEMA}} for name in NAMES],
@@ -67,17 +67,19 @@ def ask(proxy, case, server, run):
     return reply.raise_for_status().text
 
 
-def test_a_guideline_is_written_and_tried_where_the_agent_called(case, server, serve, gpt, cli, monkeypatch):
+def test_a_guideline_is_written_and_tried_where_the_agent_called(
+    case, server, serve, gpt, open_surefoot, monkeypatch
+):
     proxy, wavering = serve(upstream=server.url), itertools.cycle(NAMES)
 
     def script(seen):
         if b"<conversation>" in seen.content:
-            return "When a parcel is late, give the money back."
-        return Use("refund" if b"<guidelines>" in seen.content else next(wavering), {})
+            return "When a parcel is late, read the refund rule."
+        return Use(RIGHT if b"<guidelines>" in seen.content else next(wavering), {})
 
     server.script = script
     for run in range(2):
-        passed = '"name": "escalate"' not in ask(proxy, case, server, run)
+        passed = f'"name": "{WRONG}"' not in ask(proxy, case, server, run)
         proxy.post(f"/api/runs/{run}/outcome", json={"passed": passed}).raise_for_status()
     proxy.stop()
 
@@ -90,14 +92,16 @@ def test_a_guideline_is_written_and_tried_where_the_agent_called(case, server, s
     }
     for name, value in settings.items():
         monkeypatch.setenv(f"SUREFOOT_{name}", value)
-    assert cli("analyze", "--json").json["found"] == {"split": 2}
-    assert [each["form"] for each in cli("learn", "--json").json["learned"]] == ["written"]
+    sf = open_surefoot()
+    assert sf.analyze()["found"] == {"split": 2}
+    done = sf.learn()
+    assert [each["form"] for each in done["learned"]] == ["written"], done["steps"]
     assert gpt.seen == []
 
 
 def test_a_repair_and_a_vote(case, server, serve):
-    server.script = lambda seen: Use("refund" if len(server.seen) > 1 else "refunds", {})
+    server.script = lambda seen: Use(RIGHT if len(server.seen) > 1 else "get_refunds", {})
     proxy = serve(upstream=server.url, steady={"checks": True, "vote": "all"})
-    assert "refunds" not in ask(proxy, case, server, "run")
+    assert "get_refunds" not in ask(proxy, case, server, "run")
     [step] = proxy.steps()
     assert (step.steadied.changed, step.probe.agreement, step.probe.discarded) == (True, 1, {})

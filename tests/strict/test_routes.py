@@ -88,7 +88,8 @@ class TestRecordedRoutes:
         through_proxy(first)
         monkeypatch.setenv("SUREFOOT_UPSTREAM", second.url)
         monkeypatch.setenv("SUREFOOT_UPSTREAM_KEY", second.key)
-        assert cli("analyze").code == 2
+        result = cli("analyze")
+        assert (result.code, f"{first.url} are replayed there" in result.err) == (2, True)
         assert ("authorization" in first.seen[-1].headers, second.seen) == (False, [])
 
         assert "--from" in cli("routes", "confirm", "gpt-4o").err
@@ -166,6 +167,15 @@ class TestRecordedRoutes:
         assert prober_of(store, upstream_key="for-the-proxy").probe(steps(store)[0])[1].status == 401
         assert "for-the-proxy" not in str(server.seen)
 
+    def test_a_provider_of_the_hosts_own(self, sf, monkeypatch):
+        class Own(litellm.CustomLLM):
+            def completion(self, *_, **__):
+                return litellm.ModelResponse(choices=[{"message": says("ok")}])
+
+        monkeypatch.setattr(litellm, "custom_provider_map", [{"provider": "own", "custom_handler": Own()}])
+        sf.completion(model="own/m", messages=HI)
+        assert sf.analyze()["found"] == {"stable": 1}
+
     def test_no_credential_is_recorded(self, sf, start, cli):
         server = start()
         address = server.url.replace("://", "://me:hunter2-login@") + "?key=hunter2-query"
@@ -200,6 +210,12 @@ class TestUnknownRoutes:
 
         assert decoy.url in cli("routes", "confirm", "gpt-4o").out
         assert cli("analyze", "--json").json["found"] == {"stable": 1}
+
+    def test_the_methods_refuse_as_the_commands_do(self, unknown, sf, decoy):
+        for method in (sf.analyze, sf.learn):
+            with pytest.raises(ModelError, match="routes confirm gpt-4o"):
+                method()
+        assert decoy.seen == []
 
     def test_a_confirmation_is_for_one_destination(self, sf, decoy, start, cli, monkeypatch):
         def replayed_at():

@@ -14,7 +14,7 @@ from surefoot.evaluation.graders import Answer, Grader, GraderError, Services, a
 from surefoot.evaluation.pool import StoppedError
 from surefoot.protocols import CHAT
 from surefoot.providers import provider_for
-from surefoot.records import Outcome, Response, Route, Spending
+from surefoot.records import Outcome, Response, Spending
 from surefoot.text import shorten
 
 # Tokens allowed on each try. A reasoning model can use up the first before it writes a word.
@@ -82,7 +82,7 @@ class Judge(Grader):
         """Up to three calls, which the ledger counts. An unusable reply is retried with more tokens."""
         assert services.settings is not None
         assert services.store is not None
-        provider, prompt = provider_for(services.settings, Route()), self._prompt(answer)
+        provider, prompt = provider_for(services.settings), self._prompt(answer)
         found = Judgement()
         for attempt in range(len(MAX_TOKENS)):
             if services.stopping.wait(PAUSE_SECONDS * attempt if found.error else 0):

@@ -11,9 +11,8 @@ from surefoot.guidelines.retrieval import Library, Query
 from surefoot.probing.background import Jobs
 from surefoot.probing.outages import Outages
 from surefoot.probing.prober import Prober
-from surefoot.probing.sampling import route_of
-from surefoot.providers import Provider
-from surefoot.records import Guideline, Run, Step
+from surefoot.providers.routes import Caller
+from surefoot.records import Guideline, Run
 from surefoot.store import Matched, Store, Writer
 from surefoot.telemetry.monitoring import Counters
 
@@ -51,7 +50,7 @@ class BackgroundLearning:
         """Note what a control run would have been given, so that it can be compared with those that were."""
         self._matching.submit(lambda: self.note_matches(run, library.select(query)))
 
-    def learn_later(self, step_id: str, provider: Provider) -> None:
+    def learn_later(self, step_id: str, provider: Caller) -> None:
         self._learning.submit(partial(self._learn, step_id, provider, time.monotonic() + _OUTCOME_SECONDS))
 
     def note_outcome(self, run_id: str) -> None:
@@ -73,7 +72,7 @@ class BackgroundLearning:
             else:
                 jobs.skipped("busy_elsewhere")
 
-    def _learn(self, step_id: str, provider: Provider, ready_at: float) -> None:
+    def _learn(self, step_id: str, provider: Caller, ready_at: float) -> None:
         self._draining.wait(max(ready_at - time.monotonic(), 0))
         self._writer.flush(_OUTCOME_SECONDS)
         if self._prober.budget.backoff.paused:
@@ -81,7 +80,7 @@ class BackgroundLearning:
         else:
             self._in_turn(self._learning, partial(self._learn_now, step_id, provider))
 
-    def _learn_now(self, step_id: str, provider: Provider) -> None:
+    def _learn_now(self, step_id: str, provider: Caller) -> None:
         from surefoot.learning import upkeep
         from surefoot.learning.loop import Loop
 
@@ -89,15 +88,11 @@ class BackgroundLearning:
         [step] = self._store.steps.get([step_id])
         self._counters.add("lessons", loop.learn(step, provider).result)
 
-        def provider_of(other: Step) -> Provider | None:
-            """The caller's client and key are only good for the caller's model."""
-            return provider if route_of(other) == route_of(step) else None
-
         if not self._narrowing_rest.seconds_left:
             began = time.monotonic()
             upkeep.add_counter_examples(loop)
             self._narrowing_rest.start(_REST * (time.monotonic() - began))
-            upkeep.try_again(loop, provider_of, outages := Outages())
+            upkeep.try_again(loop, outages := Outages(), provider)
             outages.raise_if_any()
 
     def _recheck(self) -> None:

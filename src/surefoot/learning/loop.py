@@ -14,7 +14,7 @@ from surefoot.probing.outages import Outages
 from surefoot.probing.prober import Prober
 from surefoot.probing.sampling import why_not_replay
 from surefoot.protocols.history import History
-from surefoot.providers import Provider, provider_for
+from surefoot.providers import Provider
 from surefoot.records import Guideline, Step
 from surefoot.store import Store
 
@@ -37,7 +37,7 @@ class Loop:
     def learner_of(self, guideline: Guideline) -> BaseLearner:
         return self._learners[guideline.kind.module]
 
-    def learn(self, step: Step, provider: Provider) -> Lesson:
+    def learn(self, step: Step, provider: Provider | None = None) -> Lesson:
         """Offer a step to each kind in turn. Raises BudgetError or ModelError, and stores nothing untried."""
         if why_not_replay(step):
             return Lesson("unsafe")
@@ -58,7 +58,7 @@ class Loop:
             for step in self.recorded.store.steps.each(step_ids):
                 if not (outages and outages.given_up_on(step)):
                     try:
-                        self.lessons.append(self.learn(step, provider_for(self.prober.settings, step.route)))
+                        self.lessons.append(self.learn(step))
                         if outages:
                             outages.note(step, None)
                     except ModelError as error:

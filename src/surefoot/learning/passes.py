@@ -17,7 +17,6 @@ from surefoot.probing.outages import Outages
 from surefoot.probing.prober import Prober, competing
 from surefoot.probing.sampled import steps_to_probe
 from surefoot.probing.unstable import described, unstable_groups
-from surefoot.providers import provider_for
 from surefoot.records import Guideline, Json, Probe, Spending, Step
 from surefoot.steadying.checks import Checker
 from surefoot.store import RunFilter, Store
@@ -179,7 +178,7 @@ def learn(probing: Probing, *, dry_run: bool = False) -> Learning:
         done.withdrawn = upkeep.after_outcomes(loop)
         upkeep.add_counter_examples(loop)
         try:
-            done.retried = upkeep.try_again(loop, lambda it: provider_for(prober.settings, it.route), outages)
+            done.retried = upkeep.try_again(loop, outages)
         except BudgetError as error:
             done.stopped = str(error)
         done.withdrawn += [guideline for guideline in done.retried if guideline.status == "retired"]

@@ -15,7 +15,6 @@ from surefoot.learning.recorded import Recorded
 from surefoot.learning.trial import Tally, Trial, deciding_as, is_a_rise
 from surefoot.probing.prober import Prober
 from surefoot.probing.sampling import route_of
-from surefoot.providers import provider_for
 from surefoot.records import ANY_STEP, Guideline, Json, Situation
 
 REPLAYED = 12
@@ -78,7 +77,7 @@ def try_guideline(recorded: Recorded, prober: Prober, guideline: Guideline) -> R
         )
     alike = [each for each in matched if route_of(each.step) == route_of(matched[0].step)]
     peers = distinct(sorted(alike, key=lambda each: each.run.passed is None))[:REPLAYED]
-    trial = Trial(prober, provider_for(recorded.settings, peers[0].step.route), matched[0].step)
+    trial = Trial(prober, None, matched[0].step)
     steps, baseline, guided = [], Tally(), Tally()
     for peer in peers:
         others = tuple(each for each in peer.step.injections if guideline.id not in each.guidelines)

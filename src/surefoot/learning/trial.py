@@ -76,7 +76,9 @@ class Verdict(NamedTuple):
 class Trial:
     """Every sample is fresh. Those of the probe were picked for looking bad, and would flatter any text."""
 
-    def __init__(self, prober: Prober, provider: Provider, step: Step, preferred: Json | None = None) -> None:
+    def __init__(
+        self, prober: Prober, provider: Provider | None, step: Step, preferred: Json | None = None
+    ) -> None:
         self._prober = prober
         self._provider = provider
         self._step = step
@@ -201,7 +203,7 @@ class Trial:
 
         `strictly`, as for a write, any fall counts.
         """
-        # The provider holds the source's address and key, which are not for a step that went elsewhere.
+        # The text may quote its source, and is not tried on a step that went elsewhere.
         if route_of(step) != route_of(self._step) or why_not_replay(step):
             return None
         step = _as_tried(guideline, step)

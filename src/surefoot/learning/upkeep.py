@@ -1,6 +1,6 @@
 """Keeps learned guidelines true to what has been recorded since their trial."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from surefoot.errors import ModelError
 from surefoot.guidelines.agent_version import (
@@ -18,7 +18,7 @@ from surefoot.learning.retirement import retire_harmful
 from surefoot.learning.trial import Replay, Trial
 from surefoot.probing.outages import Outages
 from surefoot.probing.sampling import why_not_replay
-from surefoot.providers import Provider
+from surefoot.providers.routes import Caller, route_of
 from surefoot.records import Guideline, Step
 from surefoot.telemetry.monitoring import Counters
 
@@ -58,8 +58,11 @@ def add_counter_examples(loop: Loop) -> None:
             stored.revise(guideline)
 
 
-def try_again(loop: Loop, provider: Callable[[Step], Provider | None], outages: Outages) -> list[Guideline]:
-    """Repeat the trial of each guideline whose agent has since changed its model or its system prompt."""
+def try_again(loop: Loop, outages: Outages, caller: Caller | None = None) -> list[Guideline]:
+    """Repeat the trial of each guideline whose agent has since changed its model or its system prompt.
+
+    With a live `caller`, only those on its route, since this process may have no key for another.
+    """
     store, retried = loop.recorded.store, []
     for guideline in store.guidelines.all(status="active"):
         if (version := tried_under(guideline)) is None:
@@ -78,7 +81,7 @@ def try_again(loop: Loop, provider: Callable[[Step], Provider | None], outages: 
         if not sources:
             why = "Its sources are pruned, or went to another provider than the agent now uses."
             Counters().warn("guidelines", "not_retried", id=guideline.id, why=why)
-        if not sources or outages.given_up_on(current) or (caller := provider(current)) is None:
+        if not sources or outages.given_up_on(current) or (caller and caller.route != route_of(current)):
             continue
         near = [each["step"] for each in (guideline.trial or {})["neighbours"] if not each["changed"]]
         held_out = _as_sent_now(loop, list(map(loop.recorded.as_recorded, store.steps.get(near))), current)

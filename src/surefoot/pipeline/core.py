@@ -27,6 +27,7 @@ from surefoot.probing.background import OnlineProbes
 from surefoot.probing.budget import Budget
 from surefoot.probing.prober import Prober
 from surefoot.providers.loops import in_thread
+from surefoot.providers.routes import Routes
 from surefoot.records import Injection, Outcome, Request, Run
 from surefoot.steadying.checks import Checker
 from surefoot.store import Graded, Store, UnknownRunError, Writer
@@ -66,7 +67,8 @@ class Pipeline:
         # Async calls wait for their guidelines here. The host's own executor is not ours to fill.
         self._waiters = Workers("surefoot-guide", threads=256, waiting=100_000)
         self._store_waiters = Workers("surefoot-share", threads=256, waiting=100_000)
-        prober = Prober(settings, Budget(settings.probe, self.store.ledger, live=True), self.store)
+        budget = Budget(settings.probe, self.store.ledger, live=True)
+        prober = Prober(settings, budget, Routes(settings, self.store.routes.confirmed))
         self.backoff = prober.budget.backoff  # told when the agent is told to wait, so that we make way
         self.tracing = Tracing(self.store.redactor) if settings.tracing else None
         self.learning = BackgroundLearning(settings, self.store, self.writer, prober, self.counters)

@@ -58,7 +58,7 @@ class OnlineProbes(Jobs):
         writer: Writer,
         prober: Prober,
         counters: Counters,
-        on_flip: Callable[[str, Provider], None] | None,
+        on_flip: Callable[[str, Caller], None] | None,
     ) -> None:
         super().__init__("probes", counters, threads=settings.probe.concurrency, waiting=settings.probe.queue)
         self._rate = settings.probe.rate

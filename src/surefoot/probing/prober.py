@@ -55,8 +55,8 @@ def competing(probe: Probe) -> list[tuple[str, int]]:
 
 
 class Prober:
-    def __init__(self, settings: Settings, budget: Budget, store: Store) -> None:
-        self.routes = Routes(settings, store.routes.confirmed)
+    def __init__(self, settings: Settings, budget: Budget, routes: Routes) -> None:
+        self.routes = routes
         self.budget = budget
         self.sampler = Sampler(settings.probe, budget, self.routes)
         self.comparer = Comparer(settings.compare, settings.embedder)
@@ -64,7 +64,10 @@ class Prober:
 
     @classmethod
     def for_command(cls, settings: Settings, store: Store, max_calls: int | None = None) -> Self:
-        return cls(settings, Budget(settings.probe, store.ledger, calls=max_calls), store)
+        from surefoot.terminal import note
+
+        routes = Routes(settings, store.routes.confirmed, note)
+        return cls(settings, Budget(settings.probe, store.ledger, calls=max_calls), routes)
 
     def probe(
         self, step: Step, provider: Provider | None = None, *, sampled: bool = False

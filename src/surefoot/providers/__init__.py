@@ -12,7 +12,7 @@ from surefoot.records import Injection, Request, Response, Route, Step
 __all__ = ["Provider", "provider_for"]
 
 
-def provider_for(settings: Settings, route: Route | None = None) -> Provider:
+def provider_for(settings: Settings) -> Provider:
     """For a model that the user names. A recorded step goes by its own route instead: see `Routes`."""
     return _Named(settings)
 

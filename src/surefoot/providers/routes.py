@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from surefoot.config import Settings
 from surefoot.errors import ModelError
@@ -39,7 +40,13 @@ class Caller(Provider):
 
 
 class Routes:
-    def __init__(self, settings: Settings, confirmed: Callable[[], Confirmed] = dict) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        confirmed: Callable[[], Confirmed] = dict,
+        note: Callable[[str], object] = lambda text: None,
+    ) -> None:
+        self._note = cache(note)  # each is said once
         self._settings = settings
         self._confirmed = confirmed
 
@@ -49,7 +56,10 @@ class Routes:
             raise RouteError(f"Run {step.run_id} names no model. If it was imported, import it with --model.")
         if offered is not None and offered.serves(step):
             return offered
-        return self.plan(step.request.model, step.route)[1]
+        destination, provider = self.plan(step.request.model, step.route)
+        if (upstream := self._settings.upstream) and destination != plain_address(upstream):
+            self._note(f"Steps that were sent to {destination} are replayed there, not at `upstream`.")
+        return provider
 
     def go_together(self, step: Step, other: Step) -> bool:
         """Whether both are replayed at one place, so that one's conversation may go by the other's route."""

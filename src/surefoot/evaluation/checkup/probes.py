@@ -83,7 +83,7 @@ def _transcript(messages: list[Json]) -> str:
 
 def bare_model(pipeline: Pipeline, model: str, max_tokens: int) -> Function:
     """An agent that only passes its conversation to the model."""
-    provider = provider_for(pipeline.settings, Route())
+    provider = provider_for(pipeline.settings)
 
     def ask(text: str) -> Any:
         request, under_eval = CHAT.question(model, "", max_tokens), evaluated.get()

@@ -25,7 +25,7 @@ class BaseLearner(ABC):
         self.store = recorded.store
 
     @abstractmethod
-    def learn(self, step: Step, provider: Provider, earlier: Lesson | None) -> Lesson | None:
+    def learn(self, step: Step, provider: Provider | None, earlier: Lesson | None) -> Lesson | None:
         """None where this kind has nothing to say. `earlier` is what the kinds before it came to."""
 
     def recheck(self, guideline: Guideline) -> str | None:

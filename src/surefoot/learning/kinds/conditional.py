@@ -32,7 +32,7 @@ _NAMED_RUNS = 3
 
 
 class Learner(BaseLearner):
-    def learn(self, step: Step, provider: Provider, earlier: Lesson | None) -> Lesson | None:
+    def learn(self, step: Step, provider: Provider | None, earlier: Lesson | None) -> Lesson | None:
         """None where no write is at stake, no look-up came before, or the actions differ only in values."""
         flip = self.recorded.flip_at(step)
         own = Peer.of(flip.run, step, self.recorded.checker.context(step.request))
@@ -59,7 +59,7 @@ class Learner(BaseLearner):
         runs = self.store.runs.get_many([source["run"] for source in guideline.sources[:1]])
         return REGRADED if any(run.passed is False for run in runs.values()) else None
 
-    def _once(self, flip: Flip, own: Peer, leaf: Leaf, provider: Provider) -> Lesson:
+    def _once(self, flip: Flip, own: Peer, leaf: Leaf, provider: Provider | None) -> Lesson:
         """Other steps of the leaf would ask the same, until it has new outcomes."""
         graded = sorted((it.run.id, it.run.passed) for it in (*leaf.made, *leaf.differed) if it.run.outcome)
         asked = [own.history.cue, leaf.action, list(version_of(own.step)), graded]
@@ -72,7 +72,7 @@ class Learner(BaseLearner):
             self.store.failed_attempts.add(question, lesson.result)
         return lesson
 
-    def _try(self, flip: Flip, own: Peer, leaf: Leaf, provider: Provider) -> Lesson:
+    def _try(self, flip: Flip, own: Peer, leaf: Leaf, provider: Provider | None) -> Lesson:
         # The conditions are fitted around a run that passed, which one in use may hold already.
         if known := self._known(next(each for each in leaf.made if each.run.passed)):
             return Lesson("known", known)

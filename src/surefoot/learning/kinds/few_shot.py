@@ -62,7 +62,7 @@ class Learner(BaseLearner):
         super().__init__(recorded, prober)
         self._not_drafted: set[tuple[str, AgentVersion]] = set()  # for lack of steps or budget
 
-    def learn(self, step: Step, provider: Provider, earlier: Lesson | None) -> Lesson | None:
+    def learn(self, step: Step, provider: Provider | None, earlier: Lesson | None) -> Lesson | None:
         """Try one for each model and system prompt. What still flips under it is left to the next kind."""
         run = self.store.runs.get(step.run_id)
         allowed = "evidence" in self.settings.learn.forms and "system" in self.settings.learn.placements

@@ -46,7 +46,7 @@ class Learner(BaseLearner):
         super().__init__(recorded, prober)
         self._recent_cases = cache(self._read_cases)
 
-    def learn(self, step: Step, provider: Provider, earlier: Lesson | None) -> Lesson | None:
+    def learn(self, step: Step, provider: Provider | None, earlier: Lesson | None) -> Lesson | None:
         """None where no sample of the step has a finding."""
         if "procedure" not in self.settings.learn.forms:
             return None

@@ -40,7 +40,7 @@ class Learner(BaseLearner):
         super().__init__(recorded, prober)
         self._advised_at: Counter[Hashable] = Counter()
 
-    def learn(self, step: Step, provider: Provider, earlier: Lesson | None) -> Lesson | None:
+    def learn(self, step: Step, provider: Provider | None, earlier: Lesson | None) -> Lesson | None:
         flip = self.recorded.flip_at(step)
         if earlier and (flip.proven is None or len(flip.options) < 2):
             return None  # only outcomes can add to what has been said of this step
@@ -78,7 +78,7 @@ class Learner(BaseLearner):
         favoured = self.favoured(guideline)
         return [Replay(it.step, deciding_as(at(it.step.request), [option.reply])) for it, option in favoured]
 
-    def _learn(self, flip: Flip, provider: Provider) -> Lesson:
+    def _learn(self, flip: Flip, provider: Provider | None) -> Lesson:
         if len(flip.options) < 2 or flip.history.newest is None:
             return Lesson("steady")
         if all(option.only_failed for option in flip.options):
@@ -115,7 +115,7 @@ class Learner(BaseLearner):
         self._advised_at[point := (flip.run.agent, place_of(flip.history), tools)] += 1
         return any(tools) and self._advised_at[point] > _ADVISED_A_POINT
 
-    def _advised(self, flip: Flip, author: Author, provider: Provider) -> Option | None:
+    def _advised(self, flip: Flip, author: Author, provider: Provider | None) -> Option | None:
         """What the model mostly decides once it has advice. The trial then starts from fresh samples."""
         if "advice" not in self.settings.learn.forms or not author.advice:
             return None
