@@ -51,6 +51,8 @@ class Request:
     messages: list[Json] = field(default_factory=list)
     tools: list[Json] | None = None
     params: Json = field(default_factory=dict)
+    # Where the provider keeps the history: the tools that the reply before called. Found again, not stored.
+    called: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(slots=True)

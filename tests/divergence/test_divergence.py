@@ -71,7 +71,7 @@ def test_changes_match_in_any_order():
 
 def test_order_counts_when_nothing_else_differs():
     found = diverged(("P", LOOK, REFUND), ("F", REFUND, LOOK))
-    assert found.summary == "Failing runs call refund before get_order, and passing runs after it."
+    assert found.summary == "Failing runs call refund before get_order, and passing runs do not."
 
 
 def test_doing_it_twice_differs_from_once():
@@ -88,6 +88,28 @@ def test_a_call_that_its_tool_refused_changed_nothing():
     refused = (call("refund", id=7, amount=999), "Error: more than was paid")
     assert diverged(("P", refused, REFUND), ("F", REFUND)) is None
     assert diverged(("P", refused, LOOK), ("F", refused[0], LOOK)).kind == "action"
+
+
+@pytest.mark.parametrize(
+    ("made", "summary"),
+    [
+        (
+            [("P", (REFUND, "Error: too late"), LOOK), ("F", REFUND, LOOK)],
+            "Failing runs call refund successfully where passing runs do not.",
+        ),
+        (
+            [("P", REFUND, call("refund", id=8)), ("F", REFUND)],
+            "Passing runs make a certain call to refund that failing runs do not.",
+        ),
+        (
+            [("P", REFUND), ("P", REFUND), ("F", REFUND), ("F", LOOK)],
+            "Runs that call refund pass more often than the others.",
+        ),
+        ([("P", "Yes"), ("F", LOOK)], "Passing runs give a certain answer that failing runs do not."),
+    ],
+)
+def test_the_summary_claims_no_more_than_every_run_bears_out(made, summary):
+    assert diverged(*made).summary == summary
 
 
 def test_ignored_and_ever_new_arguments():

@@ -205,7 +205,7 @@ def test_litellm_dumps_lose_their_null_fields():
     calls = [call("srvtoolu_1", "web_search", "{}"), *TWO_CALLS]
     whole = litellm.ModelResponse(choices=[{"message": {"tool_calls": calls}, "finish_reason": "tool_calls"}])
     assert CHAT.read_response(whole.model_dump()).replies == [
-        {"role": "assistant", "content": None, "tool_calls": TWO_CALLS}
+        {"role": "assistant", "content": None, "tool_calls": TWO_CALLS, "provider_calls": calls[:1]}
     ]
     stream = litellm.completion(
         "gpt-4o", [USER], mock_response="Hello there", stream=True, stream_options={"include_usage": True}

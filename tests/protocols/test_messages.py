@@ -64,6 +64,7 @@ def test_a_reply_keeps_its_thinking_and_only_the_clients_calls():
     content = [THINKING, text("A"), SEARCH, text("B"), USE]
     (reply,) = MESSAGES.read_response({"content": content, "stop_reason": "tool_use"}).replies
     calls = [call("k1", "f", '{"b":1,"a":2}')]
+    assert reply.pop("provider_calls") == [call("srvtoolu_1", "web_search", "{}")]
     assert reply == {"role": "assistant", "content": "AB", "tool_calls": calls, "thinking_blocks": [THINKING]}
     echo = [*content[1:-1], USE | MARKER | {"input": {"a": 2, "b": 1}}]
     assert MESSAGES.turn({"role": "assistant", "content": echo}) == CHAT.turn(reply)

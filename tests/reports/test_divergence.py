@@ -1,9 +1,13 @@
+import json
+import re
 import subprocess
 import sys
+from statistics import fmean
 
 import pytest
 
 from surefoot.reports import build_report, repeats
+from surefoot.store import RunFilter
 from tests.reports.runs import acted, call, codes, run, saved
 
 REFUND, ESCALATE = call("refund", id=7), call("escalate", summary="They want their money back.")
@@ -90,3 +94,71 @@ def test_no_model_library_is_loaded(store, tmp_path):
         "assert not {'torch', 'onnxruntime', 'sentence_transformers', 'litellm'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program, store.database.folder], check=True)
+
+
+def calls_made(trajectory):
+    """Each call's tool and arguments, and whether it got an error, read without the code under test."""
+    last = trajectory.steps[-1]
+    messages = [*last.request.messages, *last.response.replies]
+    for at, message in enumerate(messages):
+        for each in message.get("tool_calls") or ():
+            results = (it["content"] for it in messages[at:] if it.get("tool_call_id") == each["id"])
+            failed = (next(results, "") or "").startswith("Error")
+            yield each["function"]["name"], json.loads(each["function"]["arguments"]), failed
+
+
+def holds(summary, trajectories):
+    made = [(each.run.passed, list(calls_made(each))) for each in trajectories]
+    tool = (re.search(r"call (?:to )?(\w+)", summary) or [None, None])[1]
+    any_result = "successfully" not in summary
+
+    def arguments(calls):
+        return [given for name, given, failed in calls if name == tool and (any_result or not failed)]
+
+    if "different arguments" in summary:
+        good, bad = ([arguments(calls) for passed, calls in made if passed == side] for side in (True, False))
+        return all(good + bad) and not any(each in bad for each in good)
+    if "change something" in summary:
+        writes = ("book", "cancel", "send", "update", "transfer")
+        tests = [lambda calls: any(name.startswith(writes) and not failed for name, _, failed in calls)]
+    elif "a certain call" in summary:
+        values = [item for _, calls in made for given in arguments(calls) for item in given.items()]
+        tests = [
+            lambda calls, item=item: any(item in given.items() for given in arguments(calls))
+            for item in values
+        ]
+    else:
+        assert re.fullmatch(r"(\w+ runs|Runs that) call \w+( successfully)? (where|pass|fail) .*", summary)
+        tests = [lambda calls: bool(arguments(calls))]
+    side = summary.startswith("Passing") or " pass more often" in summary
+    for test in tests:
+        have, lack = (
+            [passed == side for passed, calls in made if test(calls) == has] for has in (True, False)
+        )
+        if "more often" not in summary and all(have) and not any(lack):
+            return True
+        if "more often" in summary and have and lack and fmean(have) > fmean(lack):
+            return True
+    return False
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("tau-bench/gpt-4o-airline.json", 26),
+        ("tau2/airline-grok3-4tasks-4trials.json", 3),
+        ("tau2/airline-tighter-grok3-4tasks-4trials.json", 2),
+        ("tau2/airline-grok3-task11-10trials.json", 1),
+    ],
+)
+def test_the_sentence_holds_for_the_runs_of_every_public_task(cli, samples, store, name, count):
+    cli("import", samples / name)
+    groups = build_report(store).divergence.contrasts
+    said = {task.task: group.summary for group in groups for task in group.tasks}
+    assert len(said) == count
+    runs = {task: list(store.trajectories(RunFilter(task=task))) for task in said}
+    assert {task: summary for task, summary in said.items() if not holds(summary, runs[task])} == {}
+    if count == 26:  # the check can fail
+        assert not holds("Passing runs call cancel_reservation where failing runs do not.", runs["30"])
+        assert not holds(said["13"].replace(" successfully", ""), runs["13"])

@@ -3,6 +3,7 @@
 import litellm
 import pytest
 
+from surefoot.records import Guideline, Situation
 from tests.server.provider import Use
 from tests.upstream import Refuse, system, user
 
@@ -72,6 +73,19 @@ def test_a_probe_sends_the_same_prompt_and_stores_nothing(
     assert [seen.body.get("store") for seen in provider.seen] == [None, False, False, False]
     assert len(set(provider.prompts)) == 1
     assert "Check the order." in provider.prompts[0]
+
+
+def test_a_chained_result_gets_only_its_own_tools_guideline(open_surefoot, provider, options, store):
+    applies = [Situation("get_order returned: paid")]
+    fields = {"status": "active", "verified": True, "placement": "step", "cue": "tool:get_order"}
+    store.guidelines.save(Guideline("Check the date.", applies, **fields))
+    sf = open_surefoot()
+    for tool in ("get_order", "get_invoice"):
+        provider.script = lambda seen, tool=tool: Use(tool, {})
+        first = sf.responses(input="Refund A1", **options)
+        result = {"type": "function_call_output", "call_id": first.output[0].call_id, "output": "paid"}
+        sf.responses(input=[result], previous_response_id=first.id, **options)
+    assert ["Check the date." in prompt for prompt in provider.prompts] == [False, True, False, False]
 
 
 def test_a_call_bridged_to_chat_is_one_step(sf, provider, options, recorded):

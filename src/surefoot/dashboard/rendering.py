@@ -14,8 +14,8 @@ from surefoot.dashboard.diffs import probe_decisions, shown_call
 from surefoot.dashboard.query import SCOPE
 from surefoot.dashboard.summary import CATEGORIES
 from surefoot.reports import wording
-from surefoot.reports.transcript import place_in_words, probe_in_words, result_of, step_in_words
-from surefoot.text import counted, printable, shorten
+from surefoot.reports.transcript import answered, place_in_words, probe_in_words, result_of, step_in_words
+from surefoot.text import counted, printable, shorten, shorten_among
 
 _HERE = Path(__file__).parent
 _CODE = re.compile(r"(`[^`]+`|(?<= )--[a-z][a-z-]*)")
@@ -57,7 +57,7 @@ def _environment() -> Environment:
     filters = (
         *(wording.number, wording.percent, wording.points, wording.span, wording.branch_in_words),
         *(result_of, step_in_words, place_in_words, probe_in_words, probe_decisions, shown_call),
-        *(counted, shorten, commas, dollars, moment, age, with_code),
+        *(answered, counted, shorten, shorten_among, commas, dollars, moment, age, with_code),
     )
     environment.filters |= {each.__name__: each for each in filters}
     environment.globals |= {

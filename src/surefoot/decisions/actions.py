@@ -55,7 +55,7 @@ def place_of(history: History) -> str:
     if (cue := history.cue) == OPENING:
         return "at the opening"
     called = next((echo.turn.calls for echo in history.echoes() if echo.turn.calls), ())
-    tools = " and ".join(sorted({call.name for call in called}))
+    tools = " and ".join(sorted({call.name for call in called} or set(history.called)))
     if cue != "user":
         return f"after {tools or 'a tool'}"
     return f"after {tools} and the user's reply" if tools else "after the user's reply"

@@ -34,6 +34,7 @@ class RunActions:
     run: Run
     step_ids: list[str]
     actions: list[Action]
+    refused: set[str]  # tools that refused a call, which is then not among the actions
 
     @property
     def tools(self) -> set[str]:
@@ -50,6 +51,7 @@ def actions_of(trajectory: Trajectory, ignore: Sequence[str] = ()) -> RunActions
     """Leaves out chat, thinking tools, calls that their tool refused, and the arguments in `ignore`."""
     steps, stated = trajectory.steps, trajectory.run.answer
     actions: list[Action] = []
+    refusing: set[str] = set()
     read = [
         (index, decision)
         for index, step in enumerate(steps)
@@ -62,6 +64,7 @@ def actions_of(trajectory: Trajectory, ignore: Sequence[str] = ()) -> RunActions
         if decision.kind == "calls":
             refused = _refused(steps[index], steps[index + 1]) if index + 1 < len(steps) else ()
             calls = (call for at, call in enumerate(decision.calls) if at not in refused)
+            refusing.update(call.name for at, call in enumerate(decision.calls) if at in refused)
             actions += _tool_actions(calls, index, ignore)
         elif decision.kind == "code" and not last:
             calls = (Call(tool, {"code": decision.text}) for tool in decision.tools or ("code",))
@@ -71,7 +74,7 @@ def actions_of(trajectory: Trajectory, ignore: Sequence[str] = ()) -> RunActions
     if stated is not None:
         answer = read_decision({"role": "assistant", "content": stated}) or Decision("label", value="")
         actions.append(_answer_action(answer, read[-1][0] if read else None, ignore))
-    return RunActions(trajectory.run, [step.id for step in steps], actions)
+    return RunActions(trajectory.run, [step.id for step in steps], actions, refusing)
 
 
 def _tool_actions(calls: Iterator[Call], step: int, ignore: Sequence[str]) -> Iterator[Action]:

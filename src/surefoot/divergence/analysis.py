@@ -71,14 +71,15 @@ def divergence_of(runs: Sequence[RunActions]) -> Divergence | None:
     weight = split_chance(own, size, passes, len(runs))
     splits = {frozenset(each.runs if runs[0] in each.runs else runs - each.runs.keys()) for each in features}
     kind, arguments, branches = branches_of(best, runs)
+    separates = all(branch.passed in (0, branch.runs) for branch in branches)
     return Divergence(
         kind=kind,
         tool=best.tool or None,
         arguments=arguments,
-        summary=_summary(kind, best, helps=own * len(runs) > passes * size),
+        summary=_summary(kind, best, runs, separates=separates),
         incidental=_is_read(best) or best.form == "order",
         branches=branches,
-        separates=all(branch.passed in (0, branch.runs) for branch in branches),
+        separates=separates,
         weight=weight,
         chance=chance_among(weight, map(len, splits), passes, len(runs)),
     )
@@ -125,15 +126,29 @@ def _scattered(feature: Feature, runs: Sequence[RunActions]) -> bool:
     return len(set().union(*used)) == sum(map(len, used)) > 1
 
 
-def _summary(kind: Kind, feature: Feature, *, helps: bool) -> str:
-    these, those = ("Passing", "failing") if helps else ("Failing", "passing")
+def _summary(kind: Kind, feature: Feature, runs: Sequence[RunActions], *, separates: bool) -> str:
+    """A sentence that holds for every one of the runs."""
     tool = shorten(feature.tool, 80)
-    if kind == "answer":
-        return "Passing and failing runs give different answers."
-    if kind == "arguments":
-        return f"Passing and failing runs call {tool} with different arguments."
-    if feature.form == "order" and feature.name:
-        return f"{these} runs call {tool} before {shorten(feature.name, 80)}, and {those} runs after it."
-    if not tool:
-        return f"{these} runs change something where {those} runs change nothing."
-    return f"{these} runs call {tool} where {those} runs do not."
+    if kind in ("answer", "arguments") and separates and all(feature.tool in run.tools for run in runs):
+        differ = f"call {tool} with different arguments" if tool else "give different answers"
+        return f"Passing and failing runs {differ}."
+    own, size, passes = _passes(feature.runs), len(feature.runs), _passes(runs)
+    helps = own * len(runs) > passes * size
+    clean = (own, size) == ((passes, passes) if helps else (0, len(runs) - passes))
+    these, those = ("Passing", "failing") if helps else ("Failing", "passing")
+    # A refused call is no action, but a reader who opens the run will see it.
+    well = " successfully" * any({feature.tool, feature.name} & run.refused for run in runs)
+    if feature.form == "write":
+        deed, contrast = "change something", f" where {those} runs change nothing"
+    elif feature.form == "order":
+        deed = f"call {tool}{well} before {shorten(feature.name or '', 80)}"
+        contrast = f", and {those} runs do not"
+    elif not tool:
+        deed, contrast = "give a certain answer", f" that {those} runs do not"
+    elif feature.form == "tool" or not any(feature.tool in run.tools for run in runs - feature.runs.keys()):
+        deed, contrast = f"call {tool}{well}", f" where {those} runs do not"
+    else:
+        deed, contrast = f"make a certain call to {tool}{well}", f" that {those} runs do not"
+    if clean:
+        return f"{these} runs {deed}{contrast}."
+    return f"Runs that {deed} {'pass' if helps else 'fail'} more often than the others."

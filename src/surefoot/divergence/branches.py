@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from surefoot.divergence.actions import Action, RunActions
 from surefoot.divergence.features import Feature, figures
-from surefoot.text import shorten
+from surefoot.text import shorten_among
 
 # Another tool, the same tool with other arguments, acting against not acting, or another answer.
 Kind = Literal["tool", "arguments", "action", "answer"]
@@ -68,12 +68,12 @@ def branches_of(feature: Feature, runs: Sequence[RunActions]) -> tuple[Kind, tup
             words = _describe(action, shown if action.tool == pivot.tool else ())
             words += " again" * (again and group[0] in made)
         else:
-            words = _describe_omission(feature, pivot, any(pivot.tool in run.tools for run in group))
+            words = _describe_omission(feature, pivot, group)
         places = [_place(run, chosen[run].step if action else _missed_at(run, example, at)) for run in group]
         tool, passed = action.tool or None if action else None, sum(place.passed for place in places)
-        branches.append(
-            Branch(shorten(words, _DECISION_WIDTH), tool, bool(action), len(group), passed, places)
-        )
+        branches.append(Branch(words, tool, bool(action), len(group), passed, places))
+    whole = [branch.decision for branch in branches]
+    branches = [it._replace(decision=shorten_among(it.decision, whole, _DECISION_WIDTH)) for it in branches]
     branches.sort(key=lambda branch: (branch.passed / branch.runs, -branch.runs))
     kind: Kind = "tool" if 2 * len(instead) > len(others) else "action"
     if pivot.role == "answer":
@@ -154,12 +154,14 @@ def _missed_at(run: RunActions, example: RunActions, pivot: int) -> int | None:
     return min(ours + at - theirs, len(run.step_ids) - 1)
 
 
-def _describe_omission(feature: Feature, pivot: Action, uses_tool: bool) -> str:
+def _describe_omission(feature: Feature, pivot: Action, runs: Sequence[RunActions]) -> str:
     if feature.form == "write":
         return "changes nothing"
     if pivot.role == "answer":
         return "no such answer"
-    return f"no such call to {pivot.tool}" if uses_tool else f"no call to {pivot.tool}"
+    such = "such " * any(pivot.tool in run.tools for run in runs)
+    successful = "successful " * any(pivot.tool in run.refused for run in runs)
+    return f"no {such}{successful}call to {pivot.tool}"
 
 
 def _describe(action: Action, names: Sequence[str]) -> str:

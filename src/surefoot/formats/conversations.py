@@ -145,7 +145,8 @@ def from_protocol(protocol: Protocol, messages: list[Json]) -> list[Json]:
             converted += itertools.chain.from_iterable(map(_with_images, group))
         else:
             converted += protocol.chat_messages(Request(protocol.name, "", messages=list(group)))
-    return converted
+    # These may be sent again, and a provider would refuse a field that is only for people to read.
+    return [{name: value for name, value in each.items() if name != "provider_calls"} for each in converted]
 
 
 def _shows_image(message: Json) -> bool:

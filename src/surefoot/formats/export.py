@@ -42,7 +42,7 @@ def _step(step: Step, earlier: list[Step], compact: bool) -> Json:
         "started_at": step.started_at,
         "seconds": step.seconds,
         "status": response.status,
-        **_fields(request),
+        **{name: value for name, value in _fields(request).items() if name != "called"},
         **_by_reference(request.messages, earlier),
         **(_repeated_parts(step, earlier) if compact else {}),
         "guidelines": step.guidelines,

@@ -96,6 +96,7 @@ class Position:
     injections: tuple[Injection, ...] = ()  # pinned earlier, and moved to where their messages now stand
     settled: bool = False  # this very request was sent before, or its pins are unknown: add nothing
     tied: Sequence[Run] = ()  # every run that fitted equally well, where their arms differ
+    called: tuple[str, ...] = ()  # by the reply that a chained request continues
 
 
 class Conversations:
@@ -182,7 +183,9 @@ class Conversations:
                             self.note_passed(echo, tip)
                     tied = [other.run for other in tips] if len({t.run.arm for t in tips}) > 1 else []
                     carried = _inherited(tip) if upto is None else _carried(tip, history.marks[:upto])
-                    return Position(tip.run, tip.step_id, carried, is_retry, tied)
+                    replies = _replies(tip) if upto is None else ()
+                    called = tuple(call.name for reply in replies for call in reply.calls)
+                    return Position(tip.run, tip.step_id, carried, is_retry, tied, called)
         return None
 
     def note_passed(self, echo: Echo, tip: Tip) -> None:

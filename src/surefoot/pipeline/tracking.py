@@ -56,6 +56,7 @@ class Tracker:
             position = self._by_history(
                 caller, Lookup(history, marked_retry, None, partial(self._fits, caller), hints=hints)
             )
+        request.called = position.called
         self.runs.note_call(position.run, request, position.run.task or history.task)
         conditions = self.runs.conditions_of(position.run)
         return TrackedCall(request, history, position, conditions, isinstance(caller, Run), sub_agent, hints)

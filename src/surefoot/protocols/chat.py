@@ -214,6 +214,7 @@ def _reply(message: Json) -> Json:
     return replies.reply(
         text_of(message.get("content"), ""),
         tool_calls=replies.tool_calls(message),
+        provider_calls=replies.provider_calls(message),
         refusal=replies.refusal(message),
         reasoning_content=_reasoning(message),
         reasoning_details=_compact(message.get("reasoning_details")),

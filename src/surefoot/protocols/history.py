@@ -62,7 +62,7 @@ class History:
     """
 
     def __init__(self, request: Request, sub_agent: str | None = None) -> None:
-        protocol = PROTOCOLS[request.protocol]
+        self._request, protocol = request, PROTOCOLS[request.protocol]
         read = [read_turn(protocol, message) for message in request.messages]
         self.turns = [turn for turn, _ in read]
         self.marks = [mark for _, mark in read]
@@ -128,15 +128,20 @@ class History:
             return OPENING
         if not any(self.turns[at].role == "tool" for at in self._since_reply()):
             return "user"
-        asked = self.last_echo
-        return "tool:" + ",".join(sorted({call.name for call in asked.turn.calls} if asked else ()))
+        return "tool:" + ",".join(sorted(set(self.called)))
+
+    @property
+    def called(self) -> tuple[str, ...]:
+        """The tools that the model's last reply called, whether the request repeats it or only names it."""
+        echo = self.last_echo
+        return tuple(call.name for call in echo.turn.calls) if echo else self._request.called
 
     @property
     def situation(self) -> str:
         """What the model must answer now, as text to embed."""
         latest = "\n".join(filter(None, map(self._words, self._since_reply())))
         if (cue := self.cue).startswith("tool:"):
-            result = f"{cue.removeprefix('tool:')} returned: {_ends(latest, 2 / 3)}"
+            result = f"{cue.removeprefix('tool:') or 'A tool'} returned: {_ends(latest, 2 / 3)}"
             return f"{_ends(next(self.requests(), ''), 1 / 3)}\n{result}".strip()
         if cue == "user" and (self.answer != "other" or len(latest.split(maxsplit=_FEW_WORDS)) <= _FEW_WORDS):
             question = next((echo.turn.text for echo in self.echoes()), "")

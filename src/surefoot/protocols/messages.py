@@ -232,14 +232,17 @@ def _read_message(body: Json) -> Response:
 
 
 def _reply_of(content: Any) -> Json:
-    calls, thinking = [], []
+    calls: list[Json] = []
+    ran: list[Json] = []
+    thinking = []
     for block in as_objects(content):
         kind = type_of(block)
-        if kind == "tool_use":
-            calls.append(replies.function_call(block.get("id"), block.get("name"), block.get("input") or {}))
+        if kind in ("tool_use", "server_tool_use", "mcp_tool_use"):
+            call = replies.function_call(block.get("id"), block.get("name"), block.get("input") or {})
+            (calls if kind == "tool_use" else ran).append(call)
         elif kind in THINKING:
             thinking.append(without_nulls(block))
-    return replies.reply(text_of(content, ""), tool_calls=calls, thinking_blocks=thinking)
+    return replies.reply(text_of(content, ""), tool_calls=calls, provider_calls=ran, thinking_blocks=thinking)
 
 
 def _usage(usage: Json) -> Usage | None:

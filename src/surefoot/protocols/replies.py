@@ -62,6 +62,13 @@ def tool_calls(message: Json) -> list[Json]:
     return [call for call in calls if not call["id"].startswith(_SERVER_CALL_PREFIX)]
 
 
+def provider_calls(message: Json) -> list[Json]:
+    """The calls that the provider ran itself. They are shown to people, and are no part of a decision."""
+    listed = [_call(call) for call in as_objects(message.get("tool_calls"))]
+    ran = [call for call in listed if call["id"].startswith(_SERVER_CALL_PREFIX)]
+    return [*map(_call, as_objects(message.get("provider_calls"))), *ran]
+
+
 def refusal(message: Json) -> str:
     moved = as_object(message.get("provider_specific_fields"))  # where LiteLLM keeps it
     return as_text(message.get("refusal")) or as_text(moved.get("refusal"))
@@ -80,12 +87,15 @@ def _call(call: Json) -> Json:
 
 def assistant_turn(message: Json) -> Turn:
     """The turn of an assistant message in chat form, which all protocols reduce theirs to."""
-    calls = []
-    for call in tool_calls(message):
-        fields = call[call["type"]]
-        arguments = canonical_arguments(fields.get("arguments") or fields.get("input"))
-        calls.append(Call(call["id"], fields["name"], arguments))
-    return Turn("assistant", text_of(message.get("content"), "") + refusal(message), tuple(calls))
+    calls = tuple(map(as_call, tool_calls(message)))
+    return Turn("assistant", text_of(message.get("content"), "") + refusal(message), calls)
+
+
+def as_call(call: Json) -> Call:
+    fields = call[call["type"]]
+    return Call(
+        call["id"], fields["name"], canonical_arguments(fields.get("arguments") or fields.get("input"))
+    )
 
 
 def begin_response(body: Json, read_usage: Callable[[Json], Usage | None]) -> Response:

@@ -62,6 +62,8 @@ _ACTIONS = {
     "shell_call": ("action",),
     "tool_search_call": ("arguments",),
 }
+# What the provider's own tools were asked, where that is not in `arguments` or `action`.
+_ASKED = ("queries", "code", "revised_prompt")
 
 _FINAL_STATES = {
     "response.completed": "completed",
@@ -284,7 +286,7 @@ def _read_output(body: Json) -> Response:
 def _reply_of(items: list[Json]) -> Json:
     texts: list[str] = []
     refusals: list[str] = []
-    calls, reasoning = [], []
+    calls, ran, reasoning = [], [], []
     for item in items:
         kind = type_of(item)
         if kind in ("message", ""):
@@ -296,9 +298,21 @@ def _reply_of(items: list[Json]) -> Json:
             reasoning.append({name: value for name, value in item.items() if value})
         elif call := _client_call(item):
             calls.append(call)
+        elif kind.endswith("_call"):
+            ran.append(_provider_call(item))
     return replies.reply(
-        "".join(texts), tool_calls=calls, refusal="".join(refusals), reasoning_items=reasoning
+        "".join(texts),
+        tool_calls=calls,
+        provider_calls=ran,
+        refusal="".join(refusals),
+        reasoning_items=reasoning,
     )
+
+
+def _provider_call(item: Json) -> Json:
+    name = ".".join(filter(None, (as_text(item.get("server_label")), as_text(item.get("name")))))
+    asked = item.get("arguments") or item.get("action") or {key: item[key] for key in _ASKED if item.get(key)}
+    return replies.function_call(item.get("id"), name or type_of(item).removesuffix("_call"), asked)
 
 
 def _client_call(item: Json) -> Json | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from surefoot.reports.model import ArmReport, Branch, Comparison, Difference, Estimate, Report, Slice
 from surefoot.reports.wording import MEASURES, metric_name, number, percent, points, span
-from surefoot.text import counted, shorten
+from surefoot.text import counted, shorten_among
 
 # With more arms than this, each gets a row and not a column. The charts have as many colours.
 ARM_COLUMNS = 4
@@ -134,8 +134,9 @@ def difference_rows(compared: Comparison, k: int) -> Iterator[tuple[list[str], D
             change = _change(found, points, " points")
             yield [label, percent(found.baseline), percent(found.candidate), *change], found
     measures = [(MEASURES[name], found) for name, found in compared.measures.items()]
-    for label, found in (*measures, *compared.metrics.items()):
+    for name, found in (*measures, *compared.metrics.items()):
         if found.tasks:
+            label = f"{name} (mean of tasks)"  # an arm's own figure is the mean of its runs, and differs
             yield [label, number(found.baseline), number(found.candidate), *_change(found, _signed)], found
 
 
@@ -176,7 +177,7 @@ def all_arms_table(report: Report) -> SliceTable:
 
 def _slice_table(title: str, header: str, slices: Sequence[Slice], report: Report) -> SliceTable:
     """A row for each arm of each slice."""
-    k, rows = max(report.depth, 1), []
+    k, rows, names = max(report.depth, 1), [], [part.name or "" for part in slices]
     for part in slices:
         for position, (name, arm) in enumerate(part.arms.items()):
             verdict = ""
@@ -186,7 +187,7 @@ def _slice_table(title: str, header: str, slices: Sequence[Slice], report: Repor
                 if compared.reason in (None, "within_noise"):
                     metric = metric_name(compared.metric, report.k, at_k=False)
                     verdict += f": {metric} {points(main.difference)} ({_change(main, points)[1]})"
-            label = "" if position else "(none)" if part.name is None else shorten(part.name, 40)
+            label = "" if position else "(none)" if part.name is None else shorten_among(part.name, names, 40)
             rates = (arm.mean, arm.pass_hat[str(k)] if arm.depth >= k else None)
             figures = [f"{arm.tasks:,}", f"{arm.runs:,}", *map(percent, rates)]
             rows.append([label, name, *figures[: 3 + (k > 1)], *[verdict] * bool(report.comparison)])

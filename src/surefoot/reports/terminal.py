@@ -10,7 +10,7 @@ from surefoot.reports import tables
 from surefoot.reports.model import Passes, Report, TaskDivergence
 from surefoot.reports.wording import arm_in_words, branch_in_words, number, percent
 from surefoot.terminal import console, plain, table
-from surefoot.text import counted, printable, shorten
+from surefoot.text import counted, printable, shorten, shorten_among
 
 _TASKS_SHOWN = 3
 _GROUPS_SHOWN = 5
@@ -92,7 +92,10 @@ def _tasks(report: Report) -> _Section:
             name = shorten(f"{task.agent}/{task.task}" if several_agents else task.task, 40)
             name += f" in {task.arm}" if arm is None and len(report.arms) > 1 else ""
             shown = task.endings if task.pattern != "scattered" else []
-            finals = ", ".join(f"{each.runs}× {shorten(each.text, 100 // len(shown))}" for each in shown)
+            texts = [each.text for each in shown]
+            finals = ", ".join(
+                f"{it.runs}× {shorten_among(it.text, texts, 100 // len(shown))}" for it in shown
+            )
             line = f"{name}: {task.passed} of {task.runs} passed" + (f"; {finals}" if finals else "")
             kinds.setdefault((task.pile, task.advice), []).append(line)
     if kinds:
@@ -144,7 +147,8 @@ def _task_divergence(task: TaskDivergence) -> _Section:
     name, branches = shorten(task.task, 40), task.sides
     yield _wrapped(f"Task {name} ({strength if task.strong else 'weak evidence'})", label="    ")
     for branch in tables.outer_branches(branches, _BRANCHES_SHOWN):
-        yield _wrapped(f"{shorten(branch.decision, 240)} ({branch_in_words(branch)})", label="      ")
+        decision = shorten_among(branch.decision, (each.decision for each in branches), 240)
+        yield _wrapped(f"{decision} ({branch_in_words(branch)})", label="      ")
     if hidden := branches[_BRANCHES_SHOWN - 1 : -1]:
         runs, passed = sum(branch.runs for branch in hidden), sum(branch.passed for branch in hidden)
         yield _wrapped(f"others ({counted(runs, 'run')}, {passed:,} passed)", label="      ")

@@ -1,32 +1,93 @@
 """A run as people read it, in a terminal or on a page."""
 
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
-from surefoot.protocols import CHAT, PROTOCOLS, Turn
-from surefoot.records import INHERITED, Injection, Probe, Run, Step
+from surefoot.protocols import CHAT, PROTOCOLS, Call, Turn
+from surefoot.protocols.history import History, fingerprint
+from surefoot.protocols.replies import as_call, provider_calls
+from surefoot.records import INHERITED, Injection, Json, Probe, Run, Step
 from surefoot.store.summaries import RunSummary
-from surefoot.text import counted
+from surefoot.text import counted, shorten_among
+
+
+class Said(NamedTuple):
+    """A message, as a `Turn` with what a reader needs besides."""
+
+    role: str
+    text: str
+    calls: tuple[Call, ...]
+    media: tuple[str, ...]
+    ran: tuple[Call, ...]  # the calls that the provider ran itself
+    answers: Call | None  # of a tool's result, where it is one of several
 
 
 class StepTurns(NamedTuple):
-    """What a step adds to the one before it."""
+    """What a step adds to those before it."""
 
     step: Step
-    asked: list[Turn]
+    asked: list[Said]
     injected: list[Injection]
-    replies: list[Turn]
+    replies: list[Said]
 
 
 def new_turns(steps: Iterable[Step]) -> Iterator[StepTurns]:
-    shown: list[Turn] = []
-    sent: tuple[Injection, ...] = ()
+    conversation, before = _Conversation(), None
     for step in steps:
-        messages = PROTOCOLS[step.request.protocol].chat_messages(step.request)
-        asked, replies = list(map(CHAT.turn, messages)), list(map(CHAT.turn, step.response.replies))
-        new = [turn for at, turn in enumerate(asked) if shown[at : at + 1] != [turn]]
-        yield StepTurns(step, new, [added for added in step.injections if added not in sent], replies)
-        shown, sent = [*asked, *replies[:1]], step.injections
+        protocol, sent = PROTOCOLS[step.request.protocol], before.injections if before else ()
+        failed = before is not None and before.response.status == "error"
+        # A chained request holds new turns alone, even if they read like the last ones.
+        afresh = protocol.keeps_history(step.request) and not failed
+        asked = conversation.add_request(protocol.chat_messages(step.request), afresh=afresh)
+        # Pinned text moves as the history is trimmed. New text only ever follows the newest message.
+        newest = History(step.request).newest if asked and step.injections else INHERITED
+        texts = {added.text for added in sent}
+        injected = [it for it in step.injections if it.text not in texts or INHERITED != it.after == newest]
+        yield StepTurns(step, asked, injected, conversation.add_replies(step.response.replies))
+        before = step
+
+
+class _Conversation:
+    """What a reader has been shown so far."""
+
+    def __init__(self) -> None:
+        self._seen: set[bytes] = set()
+        self._asked: list[bytes] = []  # the last request, but for its system turns
+        self._replied: list[bytes] = []
+        self._parallel: dict[str, Call] = {}  # by id, the latest calls if they were several
+
+    def add_request(self, messages: list[Json], *, afresh: bool) -> list[Said]:
+        """The messages that are new."""
+        turns = list(map(CHAT.turn, messages))
+        marks = list(map(fingerprint, turns))
+        spoken = [at for at, turn in enumerate(turns) if turn.role != "system"]
+        asked = [marks[at] for at in spoken]
+        known = next(
+            (it for it in (self._asked + self._replied, self._asked) if asked[: len(it)] == it), None
+        )
+        if afresh or known is not None:
+            new = set(spoken[0 if afresh else len(known or ()) :])
+        else:  # trimmed, rewritten or another conversation, where only the end is certain to be new
+            new = set(takewhile(lambda at: turns[at].role != "assistant", reversed(spoken)))
+        said = [self._said(message, turn) for message, turn in zip(messages, turns, strict=True)]
+        shown = [each for at, each in enumerate(said) if at in new or marks[at] not in self._seen]
+        self._seen.update(marks)
+        self._asked = asked
+        return shown
+
+    def add_replies(self, replies: list[Json]) -> list[Said]:
+        turns = list(map(CHAT.turn, replies))
+        self._replied = list(map(fingerprint, turns[:1]))
+        self._seen.update(self._replied)
+        return [self._said(reply, turn) for reply, turn in zip(replies, turns, strict=True)]
+
+    def _said(self, message: Json, turn: Turn) -> Said:
+        if turn.calls:
+            by_id = {call.id: call for call in turn.calls}
+            self._parallel = by_id if len(by_id) == len(turn.calls) > 1 else {}
+        ran = tuple(map(as_call, provider_calls(message)))
+        return Said(*turn, ran, self._parallel.get(str(message.get("tool_call_id"))))
 
 
 def result_of(run: Run | RunSummary) -> str:
@@ -72,7 +133,8 @@ def step_lines(turns: StepTurns) -> Iterator[tuple[str, str]]:
     from surefoot.probing.prober import competing  # 34 ms that `runs list` need not wait for
 
     step = turns.step
-    yield from ((turn.role, _text(turn)) for turn in turns.asked)
+    for said in turns.asked:
+        yield from _lines(f"result of {answered(said, turns)}" if said.answers else said.role, said)
     for added in turns.injected:
         source = ", ".join(added.guidelines) or "repair"
         yield f"injected after {place_in_words(added)} ({source})", added.text
@@ -83,7 +145,8 @@ def step_lines(turns: StepTurns) -> Iterator[tuple[str, str]]:
             why = f" ({', '.join(other['findings'])})" if other["findings"] else ""
             shown = _text(CHAT.turn(other["reply"])) if other["reply"] else other["error"] or "no reply"
             yield f"held back{why}", shown
-    yield from (("reply", _text(reply)) for reply in turns.replies)
+    for reply in turns.replies:
+        yield from _lines("reply", reply)
     for finding in step.findings or ():
         yield f"finding ({', '.join(filter(None, [finding.check, finding.tool]))})", finding.advice
     if step.response.error:
@@ -94,6 +157,21 @@ def step_lines(turns: StepTurns) -> Iterator[tuple[str, str]]:
             yield from ((f"  {count}×", decision) for decision, count in competing(probe))
 
 
-def _text(turn: Turn) -> str:
-    calls = [f"{call.name}({call.arguments})" for call in turn.calls]
+def answered(said: Said, turns: StepTurns) -> str:
+    """The call that a result answers, with enough of its arguments to tell it from the others."""
+    calls = [_call(each.answers) for each in turns.asked if each.answers]
+    return shorten_among(_call(said.answers), calls, 80) if said.answers else ""
+
+
+def _lines(label: str, said: Said) -> Iterator[tuple[str, str]]:
+    yield from (("run by the provider", _call(call)) for call in said.ran)
+    yield label, _text(said)
+
+
+def _call(call: Call) -> str:
+    return f"{call.name}({call.arguments})"
+
+
+def _text(turn: Turn | Said) -> str:
+    calls = map(_call, turn.calls)
     return "\n".join(filter(None, [turn.text, *calls, *("[attachment]" for _ in turn.media)]))

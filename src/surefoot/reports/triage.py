@@ -14,7 +14,7 @@ from surefoot.reports.model import DecisionCount, Note, Pattern, Report, TaskRep
 from surefoot.reports.repeats import RepeatedTask, worth_reading
 from surefoot.store import Store
 from surefoot.store.summaries import RunSummary
-from surefoot.text import counted, shorten
+from surefoot.text import counted, shorten, shorten_among
 
 # Parsing a decision costs far more than all else that is done for a run. Past this many distinct
 # answers and replies, the rest are equal only if they are the same text.
@@ -116,6 +116,10 @@ def _task_report(task: RepeatedTask, finals: _Finals) -> TaskReport:
         advice = "The same error every time: fix the crash."
     else:
         advice = "Every failure is an error: fix the crash, or retry."
+    endings = sorted(groups.values(), key=lambda group: -group.runs)[:_DECISIONS_SHOWN]
+    whole = [each.text for each in endings]
+    for each in endings:
+        each.text = shorten_among(each.text, whole, _WIDTH)
     return TaskReport(
         agent=task.runs[0].agent,
         task=task.runs[0].task or task.runs[0].id,
@@ -125,7 +129,7 @@ def _task_report(task: RepeatedTask, finals: _Finals) -> TaskReport:
         errored=errored,
         pile=task.category,
         pattern=pattern,
-        endings=sorted(groups.values(), key=lambda group: -group.runs)[:_DECISIONS_SHOWN],
+        endings=endings,
         advice=advice,
     )
 
@@ -183,7 +187,7 @@ def _parse(reply: Json) -> FinalDecision | None:
         key = " ".join(unicodedata.normalize("NFKC", decision.text).casefold().split()).rstrip(".!")
     else:
         key = frozen(decision.value)
-    return FinalDecision(decision.kind, (decision.kind, key), shorten(decision.describe(), _WIDTH))
+    return FinalDecision(decision.kind, (decision.kind, key), decision.describe())
 
 
 def _final_decisions(runs: Runs, parsed: Mapping[_Raw, FinalDecision | None]) -> _Finals:
@@ -192,14 +196,12 @@ def _final_decisions(runs: Runs, parsed: Mapping[_Raw, FinalDecision | None]) ->
     def final(run: RunSummary) -> FinalDecision | None:
         if run.error is not None:
             line = shorten(run.error, 400)
-            return FinalDecision(
-                "error", ("error", _INCIDENTAL.sub("#", line)), shorten(f"error: {line}", _WIDTH)
-            )
+            return FinalDecision("error", ("error", _INCIDENTAL.sub("#", line)), f"error: {line}")
         if not (raw := _raw(run)):
             return FinalDecision("unparsed", "", "(an empty answer)") if run.answer == "" else None
         if all_parsed:
             return parsed[raw]
-        return FinalDecision("unparsed", raw, shorten(raw, _WIDTH) if isinstance(raw, str) else "(a reply)")
+        return FinalDecision("unparsed", raw, raw if isinstance(raw, str) else "(a reply)")
 
     return list(map(final, runs))
 
@@ -215,5 +217,5 @@ def _by_writes(task: RepeatedTask, finals: _Finals) -> _Finals | None:
     for run_id, made in writes.items():
         key = frozenset(Counter(action.key for action in made).items())
         text = "; ".join(action.call.describe() for action in made if action.call) or "(no change)"
-        found[run_id] = FinalDecision("writes", ("writes", key), shorten(text, _WIDTH))
+        found[run_id] = FinalDecision("writes", ("writes", key), text)
     return [final if run.error is not None else found.get(run.id) for run, final in pairs]

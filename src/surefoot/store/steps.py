@@ -1,6 +1,7 @@
 """Steps and their probes: how they are found, and how they become rows and back."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Row, Select, bindparam, exists, func, select, true, union_all
 
 from surefoot import records
+from surefoot.protocols import CHAT, PROTOCOLS
 from surefoot.records import Json, Probe, Probed, Record, Spending, Step
 from surefoot.store.contents import ContentReader, ContentWriter, split_ids
 from surefoot.store.database import IDS, Queries, chunks, fields_of, insert_new, rows_for, upsert
@@ -36,6 +38,11 @@ _ITS_PROBE = probes.c.step_id == steps.c.id
 _WITH_PROBES = select(steps, probes).outerjoin(probes, _ITS_PROBE).order_by(*_IN_ORDER)
 _BY_ID, _BY_RUN, _BY_RESPONSE = (
     _WITH_PROBES.where(column.in_(IDS)) for column in (steps.c.id, steps.c.run_id, steps.c.response_id)
+)
+_ANSWERED = (
+    select(steps.c.run_id, steps.c.agent, steps.c.started_at, steps.c.response_id, steps.c.replies)
+    .where(steps.c.run_id.in_(IDS), steps.c.status != "error")
+    .order_by(*_IN_ORDER)
 )
 
 
@@ -183,7 +190,9 @@ class Steps(Queries):
                 ids += [row.setup, row.system, row.tools, row.injections, row.steadied]
                 ids += split_ids(row.replies + (row.samples or b""))
             contents = ContentReader(connection, ids, (row.history for row in rows))
-        return [_step(row, contents) for row in rows]
+            found = [_step(row, contents) for row in rows]
+            _add_called(connection, found)
+        return found
 
 
 class StepBatch:
@@ -261,6 +270,26 @@ def findings_row(findings: Sequence[records.Finding] | None) -> Json:
 
 def _probe_row(step_id: str, probe: Probe, contents: ContentWriter) -> Json:
     return fields_of(probe, _PROBE) | {"step_id": step_id, "samples": contents.add_each(probe.samples)}
+
+
+def _add_called(connection: Connection, found: Sequence[Step]) -> None:
+    """Tell each chained request which tools it answers, since it holds their results alone."""
+    chained = [step for step in found if PROTOCOLS[step.request.protocol].keeps_history(step.request)]
+    if not chained:
+        return
+    answered = defaultdict(list)
+    for row in rows_for(connection, _ANSWERED, list({step.run_id for step in chained})):
+        answered[row.run_id, row.agent].append(row)
+    replies = {}
+    for step in chained:
+        named = PROTOCOLS[step.request.protocol].previous_response(step.request)
+        for row in answered[step.run_id, step.agent]:
+            if row.response_id == named if named else row.started_at < step.started_at:
+                replies[step.id] = split_ids(row.replies)
+    contents = ContentReader(connection, itertools.chain.from_iterable(replies.values()), ())
+    for step in chained:
+        turns = (CHAT.turn(contents.get(name)) for name in replies.get(step.id, ()))
+        step.request.called = tuple(call.name for turn in turns for call in turn.calls)
 
 
 def _step(row: Row[Any], contents: ContentReader) -> Step:
