@@ -134,7 +134,7 @@ def test_no_call_waits_for_a_download(start, tmp_path, monkeypatch, recorded):
 def test_a_new_process_is_ready_for_its_first_call(start, recorded, rule, temporary):
     script = """
         sf = surefoot.Surefoot()
-        assert "onnxruntime" in sys.modules
+        assert {"onnxruntime", "jsonschema"} <= sys.modules.keys()
         attempt(sf, "r", "I would like my money back for this order,")
         assert "chromadb" not in sys.modules
         sf._pipeline.flush()

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from contextvars import copy_context
 from functools import partial
+from importlib import import_module
 from typing import TypeVar
 
 from surefoot.background import Workers
@@ -169,6 +170,7 @@ class Pipeline:
                 if loading := embedder.load():
                     loading.result()
                 self.library.warm().result()
+                import_module("jsonschema")  # a run's first guided reply may wait for its step's checks
                 # Choosing among guidelines that favour no decision compares their texts.
                 active = self.store.guidelines.all(status="active") if fully else ()
                 embedder.embed([each.text for each in active if not each.decision][:_WARMED_TEXTS])
