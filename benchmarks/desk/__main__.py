@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+from collections import Counter
 
 from benchmarks.desk.study import CREDIT, DESKS, REFUND, Desk
 from surefoot import Surefoot
@@ -17,19 +18,21 @@ def study(name, seed):
         upstream.script = desk.model
         desk.record()
         done = sf.learn()
-        agreement = sf.report().arms["guided"].agreement
+        off = abs(sf.report().arms["guided"].agreement - desk.true_agreement())
         served = desk.serve(FRESH)
     upstream.close()
-    return {
-        "top point": bool(done["points"]) and done["points"][0]["actions"] == [CREDIT, REFUND],
-        "activated": len(done["learned"]),
-        "misled": served.misled,
-        "failures before": round(desk.expected_failures(FRESH)),
-        "after": served.failed,
-        "calls": done["spent"]["calls"],
-        "agreement": agreement,
-        "steps": [done["steps"], *(each["text"] for each in done["learned"])],
-    }
+    return (
+        {
+            "top point": bool(done["points"]) and done["points"][0]["actions"] == [CREDIT, REFUND],
+            "seeds with a guideline": bool(done["learned"]),
+            "wrong writes caused": served.misled,
+            "failures without": round(desk.expected_failures(FRESH)),
+            "with": served.failed,
+            "calls": done["spent"]["calls"],
+        },
+        off,
+        [done["steps"], *(each["text"] for each in done["learned"])],
+    )
 
 
 def main():
@@ -39,12 +42,14 @@ def main():
     parser.add_argument("--desk", choices=DESKS, action="append")
     options = parser.parse_args()
     for name in options.desk or DESKS:
-        rows = []
+        totals, worst = Counter(), 0
         for seed in range(options.first_seed, options.first_seed + options.seeds):
-            rows.append(study(name, seed))
-            print(f"  seed {seed}: {rows[-1]}", flush=True)
-        summed = [key for key in rows[0] if key not in ("agreement", "steps")]
-        print(f"{name}: " + ", ".join(f"{key} {sum(row[key] for row in rows)}" for key in summed), flush=True)
+            counts, off, learned = study(name, seed)
+            totals.update(counts)
+            worst = max(worst, off)
+            print(f"  seed {seed}: {counts} {learned}", flush=True)
+        figures = ", ".join(f"{key} {int(count)}" for key, count in totals.items())
+        print(f"{name}: {figures}, agreement off by at most {worst:.3f}", flush=True)
 
 
 main()

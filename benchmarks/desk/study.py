@@ -1,5 +1,6 @@
 """Records a desk's traffic, runs one `learn` with default settings, and serves fresh tickets."""
 
+import math
 import random
 from dataclasses import dataclass, field
 
@@ -37,7 +38,7 @@ class Desk:
     def __post_init__(self):
         self.model = Model(self.seed, {}, self.slips, self.obeys)
         self._complete = self.sf.wrap(self._reply)
-        self._told = None
+        self._told, self._steps = None, 0
 
     def record(self, count=600, graded=25):
         chosen = set(random.Random(self.seed).sample(range(count), graded))
@@ -66,11 +67,22 @@ class Desk:
             self.slips.get(each.right(), (None, 0))[1] for each in list(self.model.known.values())[-last:]
         )
 
+    def true_agreement(self, samples=5):
+        """What probes of every step so far would give on average, were only the actions compared."""
+        flipping = [self.slips.get(each.right(), (None, 0))[1] for each in self.model.known.values()]
+        lost = sum(
+            math.comb(samples, n) * p**n * (1 - p) ** (samples - n) * min(n, samples - n) / samples
+            for p in flipping
+            for n in range(samples + 1)
+        )
+        return 1 - lost / self._steps
+
     def _tickets(self, count):
         fresh = list(tickets(self.seed, count, first=len(self.model.known)))
         self.model.known.update({each.id: each for each in fresh})
         return fresh
 
     def _reply(self, **body):
+        self._steps += 1
         self._told = told_to(body["messages"]) or self._told
         return {"choices": [{"index": 0, "message": self.model(body), "finish_reason": "stop"}]}

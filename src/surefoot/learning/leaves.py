@@ -67,7 +67,8 @@ class Leaf:
         made, differed = (Counter(each.run.passed for each in peers) for peers in (self.made, self.differed))
         support = made[True] + differed[False]
         passes = made[True] >= max(_MIN_PASS_RATE * (made[True] + made[False]), 1)
-        matters = differed[True] <= differed[False] or differed[True] < made[True]
+        # Where another action has passed too, `bounds` must find the fact that sets those runs apart.
+        matters = differed[False] > 0 or differed[True] < made[True]
         return support if passes and matters and (self.share > 1 / 2 or support >= _AGAINST_HABIT) else 0
 
     def takes(self, peer: Peer, reply: Json) -> bool:

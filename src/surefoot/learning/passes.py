@@ -67,8 +67,10 @@ class Probing:
             others = [step for step in (*graded, *needed, *rest) if step not in at_random]
             self.batches = [Batch(sample, sampled=True), Batch(others)]
         elif everything:
+            graded, needed, rest = (
+                [it for it in part if it not in at_random] for part in (graded, needed, rest)
+            )
             first = [Batch(graded, aimed=len(graded) > room), Batch(needed, aimed=True)]
-            rest = [step for step in rest if step not in at_random]
             self.batches = [*first, Batch(sample, sampled=True), Batch(rest, aimed=True)]
         else:
             needed = needed[: max(room - len(graded), 0)]

@@ -167,7 +167,9 @@ class Surefoot:
         from surefoot.learning import passes
 
         with self._probing(agent, experiment, max_calls) as probing:
-            return passes.learn(probing, dry_run=dry_run).as_json()
+            done = passes.learn(probing, dry_run=dry_run)
+        self._pipeline.warm()
+        return done.as_json()
 
     def evaluate(
         self,

@@ -50,7 +50,7 @@ class Learner(BaseLearner):
             return Lesson("too_few", final=True)
         taken = {peer: naming.of(peer.decision, peer.masker) for peer in peers}
         leaves = [Leaf.of(own.facts, taken, action, naming) for action in actions]
-        leaf = max(leaves, key=lambda each: each.support)
+        leaf = max(leaves, key=lambda each: (each.support > 0 and each.share > 1 / 2, each.support))
         lesson = self._once(flip, own, leaf, provider) if leaf.support else _without_evidence(leaves)
         return lesson._replace(final=True)
 
