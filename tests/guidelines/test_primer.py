@@ -5,7 +5,7 @@ import random
 import pytest
 
 from surefoot.guidelines.prompt import block, estimated_tokens
-from surefoot.records import REGRADED, Outcome
+from surefoot.records import REGRADED, Guideline, Outcome, Situation
 from tests.scripted import Model, asker
 from tests.upstream import Refuse, says, system, user
 
@@ -160,6 +160,16 @@ def test_where_none_is_drafted(shop, learn, cli, record):
     shop.record(**record)
     learn()
     assert few_shots(cli) == []
+
+
+def test_a_guideline_for_one_of_its_decisions_is_given_beside_it(shop, learn, store):
+    shop.record()
+    [examples] = learn()["learned"]
+    request, answer = RUNS[0][0]
+    rule = Guideline("Answer in one word.", [Situation(request)], status="active", verified=True)
+    rule.form, rule.decision, rule.action = "written", says(answer), answer
+    store.guidelines.save(rule)
+    assert [text in shop.system_text(request) for text in (examples["text"], rule.text)] == [True, True]
 
 
 def test_a_standing_order_in_an_example_holds_it(shop, learn, cli, monkeypatch):

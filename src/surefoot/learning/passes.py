@@ -67,11 +67,13 @@ class Probing:
             others = [step for step in (*graded, *needed, *rest) if step not in at_random]
             self.batches = [Batch(sample, sampled=True), Batch(others)]
         elif everything:
-            graded, needed, rest = (
-                [it for it in part if it not in at_random] for part in (graded, needed, rest)
-            )
-            first = [Batch(graded, aimed=len(graded) > room), Batch(needed, aimed=True)]
-            self.batches = [*first, Batch(sample, sampled=True), Batch(rest, aimed=True)]
+            # Were the sample's graded runs to go first, one that is cut short would not be random.
+            early = at_random <= set(graded)
+            graded = [step for step in graded if not (early and step in at_random)]
+            needed, rest = ([step for step in part if step not in at_random] for part in (needed, rest))
+            self.batches = [Batch(graded, aimed=len(graded) > room), Batch(needed, aimed=True)]
+            self.batches += [Batch(rest, aimed=True)]
+            self.batches.insert(0 if early else 2, Batch(sample, sampled=True))
         else:
             needed = needed[: max(room - len(graded), 0)]
             self.batches = [Batch(graded[:room], aimed=len(graded) > room), Batch(needed, aimed=True)]

@@ -1,0 +1,109 @@
+"""The facts of a step, and the conditions that are fitted to them."""
+
+import json
+import random
+
+import pytest
+
+from surefoot.config import SteadySettings
+from surefoot.guidelines.conditions import around, hold, in_words, leading_to
+from surefoot.guidelines.facts import facts_of
+from surefoot.protocols.history import History
+from surefoot.protocols.user_text import answer_in
+from surefoot.records import Request
+from surefoot.steadying.context import Context
+from tests.upstream import calls, system, user
+
+
+def facts(result):
+    answer = {"role": "tool", "tool_call_id": "call_1", "content": result}
+    request = Request("chat", "m", [system("Today is 2026-03-31."), user("Hi"), calls("get"), answer])
+    return facts_of(Context(request, SteadySettings()), History(request))
+
+
+@pytest.mark.parametrize(
+    ("result", "fact", "value"),
+    [
+        ('{"order": {"total": "$1,250.50"}}', "get.order.total", 1250.5),
+        ("{'paid': True}", "get.paid", True),
+        ('{"delivered": "2026-03-01T10:00:00Z"}', "the age in days of get.delivered", 30),
+        ('{"items": [{"size": "S"}, {"size": "S"}]}', "get.items[].size", "S"),
+        ('{"items": [{"size": "S"}, {"size": "M"}]}', "get.items[].size", "mixed"),
+        ("status: delivered, total: 20", "get.status", "delivered"),
+        ("It arrived 12 days ago.", "the number of days in get", 12),
+        ('{"order_id": 1234}', "get.order_id", None),
+        ('{"total": NaN}', "get.total", None),
+    ],
+)
+def test_facts_in_a_result(result, fact, value):
+    assert facts(result).get(fact) == value
+
+
+def test_no_result_breaks_the_reading():
+    dice = random.Random(0)
+    parts = [
+        "{",
+        "}",
+        "[",
+        "]",
+        '"a"',
+        ":",
+        ",",
+        " ",
+        "1e999",
+        "-",
+        "$",
+        "2026-13-45",
+        "9" * 400,
+        "\ud800",
+        "x=1",
+    ]
+    for text in ("[" * 5000, *("".join(dice.choices(parts, k=dice.randint(0, 12))) for _ in range(500))):
+        assert json.dumps(facts(text), allow_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("Yes, please go ahead", "yes"),
+        ("No problem, do it", "yes"),
+        ("Yes, but only the lamp", "other"),
+        ("OK, how much is it?", "other"),
+        ("Please don’t", "no"),
+        ("Yes... wait, no", "no"),
+    ],
+)
+def test_a_confirmation_is_read_for_what_it_means(text, answer):
+    assert answer_in(text) == answer
+
+
+def orders(dice, count):
+    return [
+        {"days": float(dice.randint(0, 60)), "plan": dice.choice("ABC"), "noise": dice.random()}
+        for _ in range(count)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_fitted_conditions_admit_no_new_case_that_the_true_rule_refuses(seed):
+    dice = random.Random(seed)
+    limit = dice.randint(15, 45)
+
+    def owed(order):
+        return order["days"] <= limit and order["plan"] != "C"
+
+    seen = orders(dice, 300)
+    examples, others = [each for each in seen if owed(each)], [each for each in seen if not owed(each)]
+    path = leading_to(examples[0], [(each, owed(each)) for each in seen])
+    conditions, stated = around(examples, path, others)
+    fresh = orders(dice, 500)
+    admitted = [each for each in fresh if hold(conditions, each)]
+    assert all(map(owed, admitted))
+    assert len(admitted) >= 0.8 * sum(map(owed, fresh))
+    assert sorted(in_words(stated))[1] == 'plan is "A" or "B"'
+
+
+def test_noise_seldom_gives_a_condition():
+    dice = random.Random(0)
+    trials = ([(each, dice.random() < 0.6) for each in orders(dice, 100)] for _ in range(200))
+    assert sum(bool(leading_to(cases[0][0], cases)) for cases in trials) <= 8

@@ -1,0 +1,108 @@
+"""Learning from tickets that come once, few of which are graded. `benchmarks/desk` does so at full size."""
+
+import json
+
+import pytest
+
+from benchmarks.desk.study import CREDIT, REFUND, Desk
+from surefoot.store import RunFilter
+
+pytestmark = pytest.mark.slow
+
+SLIPS = {REFUND: (CREDIT, 0.35)}
+
+
+@pytest.fixture
+def desk(open_surefoot, upstream, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_UPSTREAM", upstream.url)
+
+    def record(count=200, graded=25, **world):
+        desk = Desk(open_surefoot(), 100, **world)
+        upstream.script = desk.model
+        desk.record(count, graded)
+        desk.sf.close()
+        return desk
+
+    return record
+
+
+def test_one_learn_mends_a_write_for_the_customers_who_are_owed_it_and_no_others(desk, cli):
+    desk = desk(slips=SLIPS)
+    done = desk.sf.learn()
+    assert (done["points"][0]["actions"], done["points"][0]["write"]) == ([CREDIT, REFUND], True)
+    [guideline] = done["learned"]
+    assert "days_since_delivery is at most" in guideline["text"]
+    assert "the user has agreed" in cli("guidelines", "show", guideline["id"]).out
+
+    served = desk.serve(120)
+    assert served.misled == 0
+    assert served.failed <= desk.expected_failures(120) / 3
+
+    # The old examples would refund up to 30 days.
+    assert desk.serve(40, days=14).guided == 0
+    assert guideline["id"] in cli("report").out
+    assert [each["id"] for each in desk.sf.learn()["retired"]] == [guideline["id"]]
+    assert desk.serve(40, days=14).misled == 0
+
+
+def test_a_model_that_ignores_guidelines_gets_none(desk):
+    assert set(desk(100, slips=SLIPS, obeys=False).sf.learn()["steps"]) == {"rejected", "known"}
+
+
+def test_with_no_outcomes_it_names_the_runs_to_grade(desk, cli):
+    desk = desk(60, graded=0, slips=SLIPS)
+    assert "grade these runs" in cli("learn").out
+    for run in desk.sf.learn()["to_grade"]:
+        desk.sf.outcome(run, passed=True)  # they took the usual action, which is right here
+    assert len(desk.sf.learn()["learned"]) == 1
+
+
+def test_rewording_is_neither_a_flip_nor_paid_for(desk, cli):
+    desk = desk(20, graded=5)
+    assert desk.sf.analyze()["points"] == []
+    assert desk.sf.report().arms["guided"].agreement == 1
+    assert desk.sf.learn()["spent"]["calls"] == 0
+    assert "No step is known to be unstable" in cli("learn").out
+
+
+def test_a_small_budget_goes_to_graded_runs_and_leaves_room_for_trials(desk, store, monkeypatch, cli):
+    monkeypatch.setenv("SUREFOOT_PROBE__DAILY_CALLS", "200")
+    desk(60, graded=5, slips=SLIPS)
+    assert cli("analyze", "--json").json["spent"]["calls"] == 120
+    graded = [each for each in store.trajectories(RunFilter()) if each.run.outcome]
+    assert all(step.probe for each in graded for step in each.steps)
+
+
+def test_a_dry_run_sends_nothing_and_foretells_the_probes(desk, cli, upstream):
+    desk(20, graded=5)
+    foretold = cli("learn", "--dry-run", "--json").json["estimate"]["calls"]
+    assert f"{foretold} calls" in cli("learn", "--dry-run").out
+    assert upstream.requests == []
+    assert cli("learn", "--json").json["spent"]["calls"] == foretold > 0
+
+
+def test_a_guideline_written_by_hand_can_be_tried_before_anyone_gets_it(desk, cli, tmp_path):
+    desk = desk(60, slips=SLIPS)
+    rule = {"text": f"Call {REFUND}.", "placement": "step", "cue": "user"}
+    rule |= {"status": "candidate", "when": [each.request for each in desk.model.known.values()]}
+    owed = {"get_order.days_since_delivery": {"max": 30}, "get_order.total": {"max": 500}}
+    owed |= {
+        "get_order.final_sale": [False],
+        "the user's answer": ["yes"],
+        "the request mentions gift": [None],
+    }
+    (tmp_path / "own.json").write_text(
+        json.dumps([rule | {"id": "all"}, rule | {"id": "owed", "conditions": owed}])
+    )
+    assert cli("guidelines", "import", "own.json").code == 0
+
+    code, out, _ = cli("guidelines", "try", "all")
+    assert (code, "It harms" in out, ", a write" in out) == (1, True, True)
+    assert cli("guidelines", "try", "owed", "--json").json["verdict"] == "helps"
+    assert cli("guidelines", "show", "owed", "--json").json["trial"]["attempts"][0]["helps"]
+    assert desk.serve(10).guided == 0
+
+
+def test_trying_one_that_matches_nothing_says_what_to_do(add_guideline, cli):
+    code, _, err = cli("guidelines", "try", add_guideline("Be brief.", "anything", "--candidate"))
+    assert (code, "matches no recent step" in err) == (2, True)
