@@ -140,10 +140,12 @@ class _Tools:
         candidate: Annotated[str | None, Field(description="The arm to judge.")] = None,
     ) -> Json:
         """Pass^k for each arm, the flaky tasks, and whether one arm is better. Rates run from 0 to 1."""
-        store, ignore = self._pipeline.store, self._pipeline.settings.compare.ignore
+        store, settings = self._pipeline.store, self._pipeline.settings
         self._pipeline.checker.catch_up(store)
         only = RunFilter(agent=agent, experiment=experiment)
-        report = build_report(store, k=k, only=only, baseline=baseline, candidate=candidate, ignore=ignore)
+        report = build_report(
+            store, k=k, only=only, baseline=baseline, candidate=candidate, settings=settings
+        )
         groups = report.divergence.contrasts
         lists: list[tuple[list[Any], int]] = [(report.tasks, _LISTED), (groups, 5)]
         lists += [(group.tasks, 2) for group in groups]

@@ -33,6 +33,11 @@ PRUNED = "[pruned]"  # stands for a text that was deleted
 REGRADED = "source_regraded"
 # Release 0.1.0 stored this sentence instead, and exported files hold it. If it is reworded, read this too.
 _REGRADED_IN_WORDS = "One of the runs that it quotes has since been graded as failing."
+# Why a new trial retired a guideline. The lesson may be learned again from new runs.
+NEEDLESS = "The agent's new model or prompt makes the right decision without it."
+UNHELPFUL = "It does not help under the agent's new model or prompt."
+OVERRULED = "Under its new prompt the agent decides otherwise, so the rule may have changed."
+OUTDATED = NEEDLESS, UNHELPFUL, OVERRULED
 
 
 def new_id() -> str:
@@ -137,6 +142,11 @@ class Steadied:
     advice: str | None = None  # pinned by a repair
     held: list[Json] = field(default_factory=list)  # the others: reply, findings, advice and error
     skipped: str | None = None  # why the step could not be drawn again
+
+    @property
+    def repaired(self) -> bool:
+        """Whether a first reply that had a finding was replaced. Any other change is a vote's."""
+        return self.changed and any(first["findings"] for first in self.held[:1])
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 import json
 
 from surefoot.records import (
+    Finding,
     Guideline,
     Injection,
     Outcome,
@@ -11,6 +12,7 @@ from surefoot.records import (
     Response,
     Run,
     Situation,
+    Steadied,
     Step,
 )
 
@@ -55,3 +57,59 @@ def fill(store, *, task="refund-17", tool="refund", said="Refund order 17, pleas
     store.save(records)
     store.guidelines.save(guideline)
     return guideline
+
+
+def returns(store):
+    """Sixty orders, a day apart. From day 30 they get credit, and so by mistake does every fifth before."""
+    records, refund, credit = [], calling("refund"), calling("credit")
+    for number in range(64):
+        guided, days = number >= 60, number % 60
+        slips = number % 5 == 0 and not guided
+        run = Run(f"return-{number}", f"order-{number}", started_at=START + number)
+        run.outcome = Outcome(not slips) if number < 30 else None
+        messages = [
+            {"role": "user", "content": f"Take order {number} back."},
+            calling("get_order"),
+            {"role": "tool", "tool_call_id": "c", "content": json.dumps({"days": days})},
+        ]
+        step = Step(
+            run.id,
+            Request("chat", "model", messages=messages),
+            Response(replies=[credit if days >= 30 or slips else refund]),
+            id=f"{run.id}-step",
+            injections=(Injection("Refund within 30 days.", ("g-returns",), 2, (1,)),) * guided,
+        )
+        if number == 1:
+            step.probe = Probe([refund] * 4 + [credit], [[0, 1, 2, 3], [4]], 0.8, "split", matching=4)
+        records += [run, step]
+    store.save(records)
+    sources = [{"run": "return-1", "step": "return-1-step", "task": "order-1"}]
+    learned = {"id": "g-returns", "status": "active", "form": "conditional", "sources": sources}
+    store.guidelines.save(Guideline("Refund within 30 days.", [Situation("A return")], **learned))
+
+
+def repairs(store, label=""):
+    """Twenty steadied steps on each of three days, with fewer repairs each day, one vote and one miss."""
+    search, invented = calling("search", name="Ann" + label), calling("delete", id="42" + label)
+    advice, records = "Call search first." + label, []
+
+    def held(reply, findings=(), advice=None):
+        return {"reply": reply, "findings": list(findings), "advice": advice, "error": None}
+
+    for day, repaired in enumerate((18, 10, 5)):
+        for number in range(20):
+            run = Run(f"steadied-{day}-{number}", f"lead-{number}", "guided", started_at=START + day * 86_400)
+            request = Request("chat", "model", messages=[{"role": "user", "content": "Delete Ann." + label}])
+            step = Step(run.id, request, Response(replies=[search]), started_at=run.started_at + number)
+            step.findings, step.steadied = (), Steadied()
+            if number < repaired:
+                step.steadied = Steadied(2, ["invented"], True, advice, [held(invented, ["invented"])])
+            elif number == 18:
+                step.response.replies, step.findings = [invented], (Finding("invented", "delete", advice),)
+                step.steadied = Steadied(2, ["invented"], held=[held(invented, ["invented"], advice)])
+            elif number == 19:
+                step.steadied = Steadied(
+                    4, [], True, None, list(map(held, [calling("archive"), search, search]))
+                )
+            records += [run, step]
+    store.save(records)

@@ -3,11 +3,13 @@ from urllib.parse import urlencode
 import pytest
 
 from surefoot.records import Switch
-from tests.dashboard.stores import HOSTILE, fill
+from surefoot.reports import build_report
+from tests.dashboard.stores import HOSTILE, fill, repairs, returns
 
 pytestmark = pytest.mark.slow
 
 PAGES = ("", "tasks", "task?name=refund-17", "run?id=control-0", "decisions", "guidelines", "guideline?id=g1")
+PAGES += ("findings", "run?id=steadied-0-0")
 
 
 def follow(page, role, name, **options):
@@ -53,11 +55,33 @@ def test_from_the_overview_to_a_divergence_a_guideline_and_the_switch(serve, sto
     assert all(url.startswith(server.url) for url in page.requested)
 
 
+def test_from_the_overview_to_a_decision_point_and_a_repair_on_a_phone(serve, store, page):
+    returns(store)
+    repairs(store)
+    server = serve()
+    server.server.pipeline.counters.warn("steadying_skipped", "unsafe", why="the provider runs its tools")
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(server.url)
+    assert "the provider runs its tools" in page.locator(".banners").inner_text()
+    page.locator(".u-over").last.hover()
+    assert "guided: 50%" in page.locator(".readout").last.inner_text()
+    follow(page, "link", "credit or refund")
+    assert "get_order.days is at most 29" in page.locator(".option").last.inner_text()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    follow(page, "link", "Overview")
+    follow(page, "link", "See what was held back")
+    follow(page, "link", "Delete Ann.")
+    assert page.locator(".draws h3").first.inner_text() == "First reply, held back"
+    assert page.errors == []
+
+
 def test_markup_in_a_run_stays_text(serve, store, page, cli, tmp_path):
     fill(store, task=HOSTILE, tool=HOSTILE, said=HOSTILE, label=HOSTILE)
+    repairs(store, HOSTILE)
     server, report = serve(), tmp_path / "report.html"
     assert cli("report", "--html", report).code == 0
     paths = (
+        *("findings", f"point?id={build_report(store).points[0].id}"),
         *("", "tasks", "decisions", "guidelines", "guideline?id=g1", "task?" + urlencode({"name": HOSTILE})),
         *("run?" + urlencode({"id": arm + HOSTILE}) for arm in ("control-0", "guided-0")),
     )
@@ -74,6 +98,7 @@ def test_markup_in_a_run_stays_text(serve, store, page, cli, tmp_path):
 
 def test_signing_in_by_keyboard_on_a_narrow_dark_screen(serve, store, page):
     fill(store, said="Refund " + "x" * 400)
+    repairs(store, "x" * 200)
     server = serve(token="the-token-123")
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")

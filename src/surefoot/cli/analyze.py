@@ -65,7 +65,7 @@ def analyze(
 
 def _print(probing: Probing, result: Json) -> None:
     from surefoot import terminal
-    from surefoot.learning.summary import point_in_words
+    from surefoot.divergence.points import point_in_words
 
     if found := probing.found:
         shapes = ", ".join(f"{count:,} {shape}" for shape, count in found.most_common())

@@ -78,15 +78,14 @@ def report(
     settings, store = open_store(data)
     with closing(store):
         check_new_steps(settings, store)
-        ignore = settings.compare.ignore
         built = build_report(
-            store, k=k, only=only, baseline=baseline, candidate=candidate, by=by, ignore=ignore
+            store, k=k, only=only, baseline=baseline, candidate=candidate, by=by, settings=settings
         )
         gates.apply(built, store, only)
         if html is not None:
             from surefoot.dashboard.standalone import write_html
 
-            write_html(html, store, built, only)
+            write_html(html, settings, store, built, only)
     show_report(built, as_json=as_json)
 
 

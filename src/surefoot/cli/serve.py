@@ -43,6 +43,7 @@ def serve(
     if pipeline.tracing:
         export_over_otlp()
     server = Server(pipeline)
+    server.worker.prepare()
     pipeline.warm(fully=True)
 
     def announce() -> None:

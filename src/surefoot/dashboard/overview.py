@@ -1,10 +1,13 @@
 """The overview's figures and charts."""
 
+from typing import NamedTuple
+
 from surefoot.dashboard.summary import DAY, Summary
-from surefoot.records import Json
+from surefoot.records import GUIDED, Json, Spending
 from surefoot.reports import Report, tables
-from surefoot.reports.model import CurvePoint, Difference, Interval
-from surefoot.reports.wording import arm_in_words, percent
+from surefoot.reports.model import ArmReport, CurvePoint, Difference, Interval
+from surefoot.reports.stopped import STOPPED
+from surefoot.reports.wording import arm_in_words, number, percent
 from surefoot.text import counted, printable, shorten
 
 
@@ -15,6 +18,7 @@ class Overview:
         self.report = report = summary.report
         self.compared = compared = report.comparison
         self.days = summary.days
+        self.brief = summary.brief
         self.headline = _headline(report)
         self.narrower = _is_narrower(report)
         pair = (compared.baseline, compared.candidate) if compared else ()
@@ -25,6 +29,21 @@ class Overview:
         self.depth = max((arm.depth for arm in self.rated.values()), default=0)
         self.curve = self._curve() if self.depth > 1 else None
         self.trend = self._trend() if self.rated and len(self.days) > 1 else None
+        self.steadied = {name: arm.steadying for name, arm in self.arms.items() if arm.steadying}
+        self.repairs = self._repairs(summary.guidelines_added)
+        self.spent = {purpose: used for purpose, used in report.spending.items() if used.calls}
+        self.probed = summary.probed
+        notes = [note for note in report.notes if note.code not in (*STOPPED, "unchecked")]
+        self.unchecked = [note for note in report.notes if note.code == "unchecked"]
+        self.warnings = [*(compared.warnings if compared else ()), *(it for it in notes if it.warning)]
+        self.notes = [note for note in notes if not note.warning]
+        # The candidate is what the agent has become, and among other arms the largest says most.
+        leading = pair[::-1] or sorted(report.arms, key=lambda name: -report.arms[name].runs)[:2]
+        self.figure = _figure(report.arms[leading[0]], report.k) if leading else None
+        self.sentences = [(name, arm_in_words(report.arms[name], report.k)) for name in leading]
+        self.problems = _problems(report, report.arms[leading[0]]) if leading else ""
+        self.question = "Is Surefoot helping?" if _is_about_us(report) else "Which arm is better?"
+        self.cost = None if self.brief else _cost(report)
         self.figures = tables.arm_rows(report.model_copy(update={"arms": self.arms}))
         differences = tables.difference_rows(compared, report.k) if compared else ()
         self.differences = [(cells, _whisker(found)) for cells, found in differences]
@@ -39,7 +58,7 @@ class Overview:
             missing = [CurvePoint(k=0, pass_hat=None, pass_at=None)] * (self.depth - arm.depth)
             curve = arm.curve + missing
             lines.append(_line(f"{label}Pass^k", tone, [point.pass_hat for point in curve], list(curve)))
-            lines.append(_line(f"{label}Pass@k", tone, [point.pass_at for point in curve]))
+            lines.append(_line(f"{label}Pass@k", tone, [point.pass_at for point in curve]) | {"dotted": True})
         return {"unit": "k", "x": list(range(1, self.depth + 1)), "lines": lines}
 
     def _trend(self) -> Json:
@@ -50,6 +69,71 @@ class Overview:
             bands = [day.intervals.mean if day else Interval() for day in days]
             lines.append(_line(shorten(name, 14), self.tones[name], means, bands))
         return {"unit": "day", "x": [day * DAY for day in self.days], "lines": lines}
+
+    def _repairs(self, guidelines_added: list[float]) -> Json | None:
+        periods = [period for drawn in self.steadied.values() for period in drawn.periods]
+        starts = sorted({period.start for period in periods})
+        if len(starts) < 2:
+            return None
+        lines, length = [], periods[0].seconds
+        for name, drawn in self.steadied.items():
+            shares = {period.start: period.repaired / period.steps for period in drawn.periods}
+            lines.append(_line(shorten(name, 14), self.tones[name], list(map(shares.get, starts))))
+        marks = {min(at, starts[-1]) for at in guidelines_added if starts[0] <= at < starts[-1] + length}
+        unit = "day" if length >= DAY else "time"
+        return {"unit": unit, "x": starts, "lines": lines, "marks": sorted(marks), "fitted": True}
+
+
+class Figure(NamedTuple):
+    name: str
+    value: float | None
+    interval: Interval
+
+
+def _figure(arm: ArmReport, k: int) -> Figure | None:
+    """Pass^k, or Same^k where tasks do not repeat."""
+    if arm.depth > 1:
+        return Figure(f"Pass^{arm.depth}", arm.curve[-1].pass_hat, arm.curve[-1])
+    if arm.same_hat and k > 1:
+        return Figure(f"Same^{k}", arm.same_hat.estimate, arm.same_hat)
+    return Figure("success", arm.mean, arm.intervals.mean) if arm.depth else None
+
+
+def _problems(report: Report, arm: ArmReport) -> str:
+    counts = {"decision point": len(report.points), "faulty run": report.with_findings.runs}
+    if arm.success_known and len(report.arms) == 1:
+        counts |= {"flaky task": arm.triage.flaky, "always failing task": arm.triage.always_fail}
+    found = [counted(count, noun) for noun, count in counts.items() if count]
+    if not found and report.tasks:
+        found = [counted(len({(task.agent, task.task) for task in report.tasks}), "flaky or failing task")]
+    return ", ".join(found) + "." if found else "Nothing found so far."
+
+
+def _is_about_us(report: Report) -> bool:
+    """Arms may also be two models, or two prompts."""
+    if (compared := report.comparison) is None:
+        return True
+    given = (report.evaluation and report.evaluation.injected) or {}
+    pair = compared.baseline, compared.candidate
+    return any(name == GUIDED or report.arms[name].steadying or given.get(name) for name in pair)
+
+
+def _cost(report: Report) -> str:
+    sentences = []
+    if compared := report.comparison:
+        units = {"cost": "${}", "seconds": "{} s"}
+        changes = [
+            f"{unit.format(number(found.candidate))} against {unit.format(number(found.baseline))}"
+            for name, unit in units.items()
+            if (found := compared.measures[name]).difference is not None
+        ]
+        sentences += [f"A run took {', and '.join(changes)}."] * bool(changes)
+    drawn = sum(it.samples - it.steps for arm in report.arms.values() if (it := arm.steadying))
+    sentences += [f"Steadying drew {counted(drawn, 'further sample')}."] * bool(drawn)
+    spent = sum((Spending(**dict(each)) for each in report.spending.values()), Spending())
+    price = "" if spent.cost is None else f" (${number(spent.cost)})"
+    sentences += [f"Surefoot’s own calls: {spent.calls:,}{price}."] * bool(spent.calls)
+    return " ".join(sentences)
 
 
 def _headline(report: Report) -> tuple[str, str]:
@@ -66,7 +150,7 @@ def _headline(report: Report) -> tuple[str, str]:
         named = rest.startswith((compared.baseline, compared.candidate))
         return compared.summary[:cut] + ".", rest if named else rest[0].upper() + rest[1:]
     if len(report.arms) == 1:
-        return arm_in_words(next(iter(report.arms.values())), report.k), ""
+        return "Not measured.", "There is one arm, and nothing to compare it with. A/B injection gives two."
     return f"{counted(len(report.arms), 'arm')}, and no two of them chosen to compare.", ""
 
 

@@ -10,8 +10,9 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from surefoot.dashboard.diffs import probe_decisions, shown_call
+from surefoot.dashboard.diffs import diffed, probe_decisions, shown_call
 from surefoot.dashboard.query import SCOPE
+from surefoot.dashboard.steadied import draws_of, fault
 from surefoot.dashboard.summary import CATEGORIES
 from surefoot.reports import wording
 from surefoot.reports.transcript import answered, place_in_words, probe_in_words, result_of, step_in_words
@@ -43,6 +44,11 @@ def render(template: str, **values: Any) -> bytes:
     return _environment().get_template(f"{template}.html").render(values).encode(errors="replace")
 
 
+def compile_templates() -> None:
+    for name in _environment().list_templates():
+        _environment().get_template(name)
+
+
 @functools.cache
 def _environment() -> Environment:
     environment = Environment(
@@ -58,6 +64,7 @@ def _environment() -> Environment:
         *(wording.number, wording.percent, wording.points, wording.span, wording.branch_in_words),
         *(result_of, step_in_words, place_in_words, probe_in_words, probe_decisions, shown_call),
         *(answered, counted, shorten, shorten_among, commas, dollars, moment, age, with_code),
+        *(wording.findings_in_words, wording.repairs_in_words, diffed, draws_of, fault, rough),
     )
     environment.filters |= {each.__name__: each for each in filters}
     environment.globals |= {
@@ -70,6 +77,8 @@ def _environment() -> Environment:
         "alone": False,
         "can_sign_out": False,
         "snapshot": None,
+        "banners": (),
+        "ROWS": 6,
     }
     return environment
 
@@ -81,6 +90,11 @@ def _visible(value: object) -> object:
 
 def commas(count: int | None) -> str:
     return "–" if count is None else f"{count:,}"
+
+
+def rough(rate: float) -> str:
+    """For an estimate from a few probes."""
+    return "<1%" if 0 < rate < 0.01 else f"{rate:.0%}"
 
 
 def dollars(amount: float | None) -> str:

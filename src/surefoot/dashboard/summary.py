@@ -59,10 +59,15 @@ SORTS: dict[str, Callable[[Task], Any]] = {
 class Summary:
     """A report, with every task and each day's rates. `only` is the filter that it was built with."""
 
-    def __init__(self, store: Store, only: RunFilter, report: Report) -> None:
+    def __init__(self, store: Store, only: RunFilter, report: Report, *, brief: bool = False) -> None:
+        """For a `brief` report it lists no task or day."""
         self.report = report
+        self.brief = brief
+        self.probed = not brief and store.steps.any_probed(only)
+        active = (each for each in store.guidelines.briefs() if each.status == "active")
+        self.guidelines_added = [each.created_at for each in active if only.agent in (None, each.agent)]
         # An arm may have begun since the report was built.
-        runs = [run for run in store.summaries.of(only) if run.arm in report.arms]
+        runs = [] if brief else [it for it in store.summaries.of(only, brief=True) if it.arm in report.arms]
         arm_order = {arm: place for place, arm in enumerate(report.arms)}
         tasks = (_task(its_runs, arm_order) for its_runs in grouped(runs, task_of).values())
         self.tasks = sorted(tasks, key=SORTS["flakiest"])

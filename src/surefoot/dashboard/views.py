@@ -4,11 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
+from surefoot.dashboard.banners import store_banners
 from surefoot.dashboard.diffs import diffed, marked
 from surefoot.dashboard.overview import Overview
+from surefoot.dashboard.point import PointDetail
 from surefoot.dashboard.query import NotFoundError, Query, Scope
 from surefoot.dashboard.rendering import render
+from surefoot.dashboard.steadied import examples
 from surefoot.dashboard.summary import CATEGORIES, SORTS, Summary, openings
+from surefoot.divergence.points import DecisionPoint, points_in
 from surefoot.errors import InputError
 from surefoot.guidelines.lifecycle import MAX_SITUATION_CHARACTERS
 from surefoot.guidelines.prompt import MAX_CHARACTERS
@@ -17,18 +21,26 @@ from surefoot.probing.unstable import StepGroup, described, mean_agreement, unst
 from surefoot.protocols.history import History
 from surefoot.records import Guideline, GuidelineStatus, Json
 from surefoot.reports import Report, build_report
-from surefoot.reports.model import TaskDivergence
+from surefoot.reports.build import point_reports
+from surefoot.reports.model import Note, TaskDivergence
 from surefoot.reports.snapshots import Snapshot, Snapshots
+from surefoot.reports.stopped import stopped_notes
 from surefoot.reports.tables import outer_branches
 from surefoot.reports.transcript import new_turns
 from surefoot.stats.harm import Effect
 from surefoot.store import RunFilter, Store, UnknownRunError
+from surefoot.store.browsing import ProbedStep
+from surefoot.store.findings import KINDS
+from surefoot.store.ledger import current_day
 from surefoot.store.summaries import RunSummary
 from surefoot.text import shorten
 
 ROWS = 50
 CARDS = 25
 STEPS = 40
+# From this many runs, the overview shows its rates before it has read any step.
+LARGE_STORE = 20_000
+_LATEST_FINDINGS = 1000
 _CHOICES = 200
 _BRANCHES = 6
 # Live traffic changes the store between any two views, so a list is not waited for past this.
@@ -39,6 +51,7 @@ def page(source: Snapshots, path: str, values: Mapping[str, str], frame: Json) -
     """The status and the HTML. `frame` holds what only the server knows."""
     query, view = Query(path, values), VIEWS[path]
     try:
+        frame = frame | {"banners": [*_banners(source, query.get("agent")), *frame.get("banners", ())]}
         return 200, render(view.__name__, query=query, **frame, **view(source, query))
     except InputError as error:
         status = 404 if isinstance(error, NotFoundError | UnknownRunError) else 400
@@ -46,18 +59,22 @@ def page(source: Snapshots, path: str, values: Mapping[str, str], frame: Json) -
 
 
 def overview(source: Snapshots, query: Query) -> Json:
-    summary = source.get(_summary, query.scope())
-    store, settings = source.store, source.settings
+    store, settings, scope = source.store, source.settings, query.scope()
+    choices = _filter_choices(source)
+    if store.runs.count(RunFilter()) < LARGE_STORE:
+        summary = source.get(_summary, scope)
+    else:
+        summary = source.get_or_draft(_summary, _brief_summary, scope)
     switch = store.switch.read()
     return {
         **vars(Overview(summary.value)),
-        **_scoped(source, summary),
+        "snapshot": summary,
+        "choices": choices,
         "switched": switch.mode is not None,
         "mode": switch.mode or settings.inject.mode,
         "share": settings.inject.share if switch.share is None else switch.share,
         "active": sum(each.status == "active" for each in source.get(_briefs).value),
         "today": store.ledger.today(),
-        "spending": store.ledger.by_purpose(),
         "budget": settings.probe,
     }
 
@@ -133,7 +150,40 @@ def decisions(source: Snapshots, query: Query) -> Json:
     return _scoped(source, groups) | {
         "shown": shown,
         "cards": _decision_cards(source, shown.items),
-        "any_probed": bool(groups.value) or source.get(_any_probed, only).value,
+        "any_probed": bool(groups.value) or source.store.steps.any_probed(only),
+        "found": point_reports(source.store, source.get(_points, only).value),
+        "most": ROWS,
+    }
+
+
+def point(source: Snapshots, query: Query) -> Json:
+    detail = source.get(_point, query.scope().only, query.get("id"))
+    found = detail.value.point
+    [reported] = point_reports(source.store, [found])
+    shown = query.paged(found.flipped, CARDS // 5)
+    flipped = [[ProbedStep(each.step, 0, found.agent, None, None)] for each in shown.items]
+    return {
+        "snapshot": detail,
+        "point": reported,
+        "detail": detail.value,
+        "guidelines": detail.value.guidelines(source.store.guidelines.briefs()),
+        "shown": shown,
+        "cards": _decision_cards(source, flipped),
+    }
+
+
+def findings(source: Snapshots, query: Query) -> Json:
+    only, kind = query.scope().only, query.choice("kind", list(KINDS))
+    lists = source.get(_findings, only, query.get("check"), query.get("tool"), quick=_LIST_SECONDS)
+    shown = query.paged(lists.value[kind], CARDS)
+    return _scoped(source, lists) | {
+        "kind": kind,
+        "counts": {name: len(ids) for name, ids in lists.value.items()},
+        "most": _LATEST_FINDINGS,
+        "shown": shown,
+        "examples": list(examples(source.store, shown.items)),
+        "learned": _by_source(source),
+        "unchecked": 0 if lists.value["all"] else len(source.store.findings.unchecked(only)),
     }
 
 
@@ -176,13 +226,17 @@ def guideline(source: Snapshots, query: Query) -> Json:
 
 VIEWS: dict[str, Callable[[Snapshots, Query], Json]] = {
     "": overview,
-    **{view.__name__: view for view in (tasks, task, run, decisions, guidelines, guideline)},
+    **{view.__name__: view for view in (tasks, task, run, decisions, point, findings, guidelines, guideline)},
 }
 
 
 def _scoped(source: Snapshots, shown: Snapshot[Any]) -> Json:
-    # The filters' choices seldom change, and are not worth a wait.
-    return {"snapshot": shown, "choices": source.get(_choices, rest=20, quick=0.02).value}
+    return {"snapshot": shown, "choices": _filter_choices(source)}
+
+
+def _filter_choices(source: Snapshots) -> dict[str, list[str]]:
+    # They seldom change, and are not worth a wait.
+    return source.get(_choices, rest=20, quick=0.02).value
 
 
 def _branch_cards(store: Store, found: TaskDivergence) -> tuple[str | None, list[Json]]:
@@ -231,11 +285,16 @@ def _by_source(source: Snapshots) -> dict[str, list[Guideline]]:
 
 
 def _report(source: Snapshots, scope: Scope) -> Report:
-    return build_report(source.store, **scope._asdict(), ignore=source.settings.compare.ignore)
+    return build_report(source.store, **scope._asdict(), settings=source.settings)
 
 
 def _summary(source: Snapshots, scope: Scope) -> Summary:
     return Summary(source.store, scope.only, _report(source, scope))
+
+
+def _brief_summary(source: Snapshots, scope: Scope) -> Summary:
+    report = build_report(source.store, **scope._asdict(), settings=source.settings, brief=True)
+    return Summary(source.store, scope.only, report, brief=True)
 
 
 def _one_task(source: Snapshots, scope: Scope) -> tuple[Report, list[RunSummary]]:
@@ -246,8 +305,38 @@ def _unstable(source: Snapshots, only: RunFilter) -> list[StepGroup]:
     return unstable_groups(source.store, only)
 
 
-def _any_probed(source: Snapshots, only: RunFilter) -> bool:
-    return bool(source.store.steps.probed(only))
+def _points(source: Snapshots, only: RunFilter) -> list[DecisionPoint]:
+    return points_in(source.settings.steady, source.store, only)
+
+
+def _point(source: Snapshots, only: RunFilter, point_id: str | None) -> PointDetail:
+    for found in _points(source, only):
+        if found.id == point_id:
+            return PointDetail(source.settings.steady, source.store, found)
+    raise NotFoundError("No such decision point is among the latest steps within these filters.")
+
+
+def _findings(
+    source: Snapshots, only: RunFilter, check: str | None, tool: str | None
+) -> dict[str, list[str]]:
+    """Step ids by kind. A reply that was held back keeps no tool's name, so a check's are all `found`."""
+    if check is None:
+        return {kind: source.store.findings.newest(only, limit=_LATEST_FINDINGS, kind=kind) for kind in KINDS}
+    found = (
+        it.step for it in source.store.findings.of(only) if it.check == check and tool in (None, it.tool)
+    )
+    ids = list(dict.fromkeys(found))[:_LATEST_FINDINGS]
+    return {"all": ids, "found": ids, "changed": []}
+
+
+def _banners(source: Snapshots, agent: str | None) -> list[str]:
+    stopped = source.get(_stopped, agent, current_day(), quick=_LIST_SECONDS).value
+    return [*(note.text for note in stopped), *store_banners(source.store, agent)]
+
+
+def _stopped(source: Snapshots, agent: str | None, _day: str) -> list[Note]:
+    """Kept by the day too, since the budget begins again with no write."""
+    return stopped_notes(source.settings, source.store, agent)
 
 
 def _briefs(source: Snapshots) -> list[Guideline]:

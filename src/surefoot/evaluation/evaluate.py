@@ -90,8 +90,8 @@ def evaluate(pipeline: Pipeline, found: TaskSet, arms: Sequence[Arm], options: O
             Runner(pipeline, f"{name}-learn", first, options).run()
             learn_from(pipeline, f"{name}-learn", options.max_calls)
         Runner(pipeline, name, plan, options).run()
-    only, ignore = RunFilter(experiment=name), pipeline.settings.compare.ignore
-    return build_report(store, k=options.k, only=only, baseline=pair[0], candidate=pair[1], ignore=ignore)
+    only, settings = RunFilter(experiment=name), pipeline.settings
+    return build_report(store, k=options.k, only=only, baseline=pair[0], candidate=pair[1], settings=settings)
 
 
 def _plan(pipeline: Pipeline, tasks: list[Task], arms: Sequence[Arm], options: Options) -> Plan:

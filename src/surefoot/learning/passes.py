@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from surefoot import terminal
-from surefoot.divergence.points import DecisionPoint, decision_points, visits
+from surefoot.divergence.points import DecisionPoint, points_in, visits
 from surefoot.errors import BudgetError
 from surefoot.guidelines.files import guideline_as_json
 from surefoot.learning import upkeep
@@ -58,7 +58,8 @@ class Probing:
         settings, budget = self.prober.settings, self.prober.budget
         waiting = self.store.steps.unprobed(self.only, again=again)
         sample = steps_to_probe(self.store, self.only, again=again)
-        graded, needed, rest = plan(list(visits(settings, self.store, self.only)) if waiting else [], waiting)
+        seen = list(visits(settings.steady, self.store, self.only)) if waiting else []
+        graded, needed, rest = plan(seen, waiting)
         calls = budget.calls_left("probe")
         if not everything:  # an allowance from --max-calls keeps no share for trials by itself
             calls = min(calls, int(budget.calls_left() * (1 - settings.probe.learning_share)))
@@ -101,7 +102,7 @@ class Probing:
             terminal.note(f"Replayed {replayed} as redacted, which is not what the model first saw.")
 
     def points(self) -> list[DecisionPoint]:
-        return decision_points(visits(self.prober.settings, self.store, self.only))
+        return points_in(self.prober.settings.steady, self.store, self.only)
 
     def _count(self, step: Step, probe: Probe) -> None:
         self.found["skipped" if probe.skipped else probe.shape] += 1

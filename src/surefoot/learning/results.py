@@ -41,11 +41,6 @@ _EXPLANATIONS: dict[Result, str] = {
     "ungraded": "are about a write, and no outcome says which action is right",
     "no_tools": "were imported without their tools' definitions, so a replay cannot call them",
 }
-# Why a new trial retired a guideline. The lesson may be learned again from new runs.
-NEEDLESS = "The agent's new model or prompt makes the right decision without it."
-UNHELPFUL = "It does not help under the agent's new model or prompt."
-OVERRULED = "Under its new prompt the agent decides otherwise, so the rule may have changed."
-OUTDATED = NEEDLESS, UNHELPFUL, OVERRULED
 
 
 class Lesson(NamedTuple):

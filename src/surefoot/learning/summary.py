@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from surefoot.divergence.points import point_in_words
 from surefoot.learning.passes import Learning, estimate_in_words
 from surefoot.learning.results import explained
 from surefoot.learning.retrial import Retrial
-from surefoot.records import Guideline, Json
+from surefoot.records import Guideline
 from surefoot.text import counted, shorten
 
 _POINTS_SHOWN = 3
@@ -16,15 +17,6 @@ _VERDICTS = {
     "unclear": "It made no clear difference to that.",
     "ungraded": "No outcome says what is right at these steps. Grade some of their runs, and try again.",
 }
-
-
-def point_in_words(point: Json) -> str:
-    agent = "" if point["agent"] == "default" else f"{point['agent']}, "
-    return (
-        f"{agent}{point['place']}: {' or '.join(point['actions'])}{', a write' if point['write'] else ''}. "
-        f"About {point['flip_rate']:.0%} of {counted(point['steps'], 'step')} flip "
-        f"({point['probed']:,} probed)."
-    )
 
 
 def forecast(done: Learning) -> Iterator[str]:

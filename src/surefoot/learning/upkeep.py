@@ -13,13 +13,12 @@ from surefoot.guidelines.agent_version import (
 from surefoot.guidelines.lifecycle import withdraw
 from surefoot.learning.counter_examples import Scope
 from surefoot.learning.loop import Loop
-from surefoot.learning.results import NEEDLESS, OVERRULED, UNHELPFUL
 from surefoot.learning.retirement import retire_harmful
 from surefoot.learning.trial import Replay, Trial
 from surefoot.probing.outages import Outages
 from surefoot.probing.sampling import why_not_replay
 from surefoot.providers.routes import Caller, route_of
-from surefoot.records import Guideline, Step
+from surefoot.records import NEEDLESS, OVERRULED, UNHELPFUL, Guideline, Step
 from surefoot.telemetry.monitoring import Counters
 
 _RETRIED = 6  # sources

@@ -63,6 +63,18 @@ class Budget:
     def allows(self, purpose: Purpose, wanted: Spending) -> bool:
         return self.left(purpose).lacks(wanted) is None
 
+    def why_stopped(self) -> str | None:
+        """Set where today's budget has no room for one more probe like those that it paid for."""
+        if not (today := self._ledger.today()).calls:
+            return None
+        part = self._settings.samples / today.calls
+        probe = Spending(self._settings.samples, round(today.tokens * part), today.cost and today.cost * part)
+        stops: dict[Purpose, str] = {"trial": "Probes and learning have", "probe": "Probes have"}
+        for purpose, what in stops.items():
+            if limit := self._left(purpose, today).lacks(probe):
+                return f"{what} stopped until midnight UTC. {self._refusal(purpose, limit)}"
+        return None
+
     @contextmanager
     def reserve(self, purpose: Purpose, most: Spending) -> Iterator[Reservation]:
         """Set `most` aside, across processes, while calls are made. Raises BudgetError."""

@@ -68,7 +68,7 @@ class Summary:
         settings, only = load_settings(), RunFilter(experiment=self._experiment)
         k = max(self._ks, key=lambda k: (self._ks[k], k), default=5)
         with closing(Store.from_settings(settings)) as store:
-            report = build_report(store, k=k, only=only, ignore=settings.compare.ignore)
+            report = build_report(store, k=k, only=only, settings=settings)
             made = sum(graded for _, _, graded in self._tests)
             if (stored := sum(arm.runs - arm.ungraded for arm in report.arms.values())) < made:
                 raise StoreError(

@@ -37,7 +37,9 @@ def task_numbers(runs: Runs) -> np.typing.NDArray[np.intp]:
 
 def column(runs: Runs, name: str) -> Floats:
     """One field of every run, with NaN where it is unknown."""
-    return np.array(list(map(attrgetter(name), runs)), dtype=float)
+    values = list(map(attrgetter(name), runs))
+    # NumPy is slow to read None, and many a figure is known for no run.
+    return np.full(len(values), np.nan) if values.count(None) == len(values) else np.array(values, float)
 
 
 def own_metrics(runs: Runs) -> dict[str, tuple[list[int], list[float]]]:
@@ -52,10 +54,11 @@ def own_metrics(runs: Runs) -> dict[str, tuple[list[int], list[float]]]:
     return dict(sorted(found.items()))
 
 
-def arm_report(runs: Runs, k: int, repeated_tasks: int) -> ArmReport:
+def arm_report(runs: Runs, k: int) -> ArmReport:
+    task = task_numbers(runs)
     return ArmReport(
-        **dict(rates(runs, k)),
-        repeated_tasks=repeated_tasks,
+        **dict(_rates(runs, task, k)),
+        repeated_tasks=int((np.bincount(task) > 1).sum()),
         measures={name: _amount(column(runs, name)) for name in MEASURES},
         metrics={name: _amount(np.array(values, float)) for name, (_, values) in own_metrics(runs).items()},
     )
@@ -70,7 +73,11 @@ def _amount(values: Floats) -> Amount:
 
 
 def rates(runs: Runs, k: int) -> Rates:
-    task, outcome = task_numbers(runs), column(runs, "passed")
+    return _rates(runs, task_numbers(runs), k)
+
+
+def _rates(runs: Runs, task: np.typing.NDArray[np.intp], k: int) -> Rates:
+    outcome = column(runs, "passed")
     graded, passes = np.bincount(task, ~np.isnan(outcome)), np.bincount(task, outcome == 1)
     errored = sum(run.error is not None for run in runs)
     passed, judged = int(passes.sum()), int(graded.sum()) - errored

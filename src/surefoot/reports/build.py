@@ -1,20 +1,23 @@
 """Builds the report from a store."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 
+from surefoot.config import Settings, load_settings
+from surefoot.divergence.points import DecisionPoint, points_in
 from surefoot.errors import InputError
-from surefoot.guidelines.withheld import withheld, withheld_in_words
 from surefoot.records import CONTROL, GUIDED
 from surefoot.reports.arms import Runs, arm_report, grouped, rates, ratio
 from surefoot.reports.comparison import compare_arms
 from surefoot.reports.divergence import add_divergence
 from surefoot.reports.evaluation import add_evaluation
-from surefoot.reports.model import FindingReport, Note, Passes, Report, Slice, Steadying
+from surefoot.reports.model import FindingReport, Note, Passes, PointReport, Report, Slice
 from surefoot.reports.notes import report_notes
+from surefoot.reports.repairs import add_steadying
 from surefoot.reports.repeats import repeated_tasks
 from surefoot.reports.same import add_same_hat
+from surefoot.reports.stopped import stopped_notes
 from surefoot.reports.triage import add_triage
 from surefoot.reports.wording import utc
 from surefoot.store import RunFilter, Store
@@ -44,36 +47,38 @@ def build_report(
     baseline: str | None = None,
     candidate: str | None = None,
     by: str | None = None,
-    ignore: Sequence[str] = (),
+    settings: Settings | None = None,
+    brief: bool = False,
 ) -> Report:
     """The figures for the runs that match `only`. Calls no model.
 
-    `by` also splits them by agent, experiment, model, tag, day or week. `ignore` names arguments
-    that are no part of a decision, as the setting `compare.ignore` does.
+    `by` also splits them by agent, experiment, model, tag, day or week. A `brief` report is quick
+    on a large store: it has the rates and the verdict, and nothing that takes reading the runs' steps.
     """
     if isinstance(k, bool) or not isinstance(k, int) or not 1 <= k <= MAX_K:
         raise InputError(f"k must be a whole number from 1 to {MAX_K}, not {k!r}.")
     if by is not None and by not in _SPLITS:
         raise InputError(f"Cannot split a report by {by!r}. {suggestion(str(by), _SPLITS)}")
-    runs = store.summaries.of(only)
+    runs = store.summaries.of(only, brief=brief)
     arms = _by_arm(runs)
     pair = _choose_pair(list(arms), baseline, candidate) if runs else None
-    repeated = repeated_tasks(store, arms.values(), ignore)
-    repeats = Counter(task.runs[0].arm for task in repeated)
+    settings = settings or load_settings()
     report = Report(
         k=k,
-        arms={name: arm_report(its_runs, k, repeats[name]) for name, its_runs in arms.items()},
+        arms={name: arm_report(its_runs, k) for name, its_runs in arms.items()},
         comparison=compare_arms(runs, *pair, k) if pair else None,
         by=by,
         spending=store.ledger.by_purpose(),
     )
     report.notes += report_notes(report, filtered=only != _ALL)
-    if held := withheld(store, only.agent):
-        text = f"{withheld_in_words(held)} Run `surefoot learn`."
-        report.notes.append(Note(code="guidelines_withheld", text=text, warning=True))
-    add_triage(report, store, repeated)
-    add_divergence(report, repeated)
-    _add_findings(report, store, runs, only)
+    report.notes += stopped_notes(settings, store, only.agent)
+    if not brief:
+        repeated = repeated_tasks(store, arms.values(), settings.compare.ignore)
+        add_triage(report, store, repeated)
+        add_divergence(report, repeated)
+        report.points = point_reports(store, points_in(settings.steady, store, only))
+        _add_findings(report, store, runs, only)
+        add_steadying(report, store, only)
     add_same_hat(report, store, arms, only)
     add_evaluation(report, store, runs, only)
     _add_unseen(report, runs, store.guidelines.source_tasks(), pair)
@@ -118,6 +123,11 @@ def _slice(name: str | None, runs: Runs, k: int, pair: _Pair) -> Slice:
     return Slice(name=name, arms=arms, comparison=comparison)
 
 
+def point_reports(store: Store, points: Sequence[DecisionPoint]) -> list[PointReport]:
+    active = [each for each in store.guidelines.briefs() if each.status == "active"]
+    return [PointReport(**point.as_json(), guidelines=point.guided_by(active)) for point in points]
+
+
 def _add_findings(report: Report, store: Store, runs: Runs, only: RunFilter) -> None:
     by_id = {run.id: run for run in runs}
     kinds = defaultdict(list)
@@ -133,9 +143,6 @@ def _add_findings(report: Report, store: Store, runs: Runs, only: RunFilter) -> 
     report.findings.sort(key=lambda row: (-row.runs, -row.steps, row.check, row.tool or ""))
     report.with_findings = _passes(by_id[run_id] for run_id in flagged)
     report.without_findings = _passes(run for run in runs if run.steps and run.id not in flagged)
-    for arm, drawn in store.findings.steadying(only).items():
-        if arm in report.arms:
-            report.arms[arm].steadying = Steadying.model_validate(drawn)
     if unchecked := len(store.findings.unchecked(only)):
         text = f"Not checked yet: {counted(unchecked, 'step')}. `surefoot report` checks them."
         report.notes.append(Note(code="unchecked", text=text))

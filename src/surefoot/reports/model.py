@@ -151,12 +151,37 @@ class Rates(Part):
         return len(self.curve)
 
 
-class Steadying(Part):
-    """Over the steps at which it was on. `samples` counts each step's first."""
+class Draws(Part):
+    """Over the steps at which steadying was on."""
 
     steps: int
-    samples: int
-    changed: int
+    samples: int  # each step's first included
+    changed: int  # steps at which the agent got another reply than the first
+    repaired: int  # those of them whose first reply had a finding
+
+
+class Period(Draws):
+    start: int  # Unix seconds
+    seconds: int
+
+
+class Steadying(Draws):
+    periods: list[Period]  # those with a step, oldest first
+
+
+class PointReport(Part):
+    """A decision point: two actions that compete at one place in the work. Over the latest 5,000 steps."""
+
+    id: str
+    agent: str
+    place: str
+    actions: list[str]
+    write: bool
+    steps: int
+    probed: int
+    flip_rate: Figure  # the share of its steps that are expected not to make their commonest decision
+    runs: list[str]  # in which it flipped, least stable first
+    guidelines: list[str]  # the active ones that were learned from its steps, or given at them
 
 
 class Passes(Part):
@@ -382,6 +407,7 @@ class Report(Part):
     slices: list[Slice] = []
     tasks: list[TaskReport] = []
     divergence: Divergences = Divergences()
+    points: list[PointReport] = []  # worst first
     findings: list[FindingReport] = []  # in the replies that the agent got
     with_findings: Passes = Passes()
     without_findings: Passes = Passes()  # of the runs that have steps

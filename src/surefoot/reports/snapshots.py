@@ -76,6 +76,27 @@ class Snapshots:
         # A build that was already under way may have missed the latest write.
         return Snapshot(entry.value, entry.read_at, entry.marker != marker)
 
+    def get_or_draft(
+        self, build: Callable[..., T], draft: Callable[..., T], *arguments: Hashable
+    ) -> Snapshot[T]:
+        """As `get`, but where that would wait for a slow build, the quicker `draft` stands in for it."""
+        key, marker = (build, arguments), self.store.browsing.change_marker()
+
+        def must_wait(entry: _Entry | None) -> bool:
+            recent = entry and entry.ended and time.monotonic() - entry.ended < OLDEST_SECONDS
+            return not (recent or (entry and entry.marker == marker))
+
+        with self._lock:
+            waiting = must_wait(self._slow.get(key) or self._quick.get(key))
+        if not waiting:
+            return self.get(build, *arguments)
+        drafted = self.get(draft, *arguments)  # first, or the two would share one core
+        with self._lock:
+            entry = self._slow.get(key) or self._quick.setdefault(key, _Entry())
+            if must_wait(entry) and (not entry.building or entry.building.done()):
+                entry.building = self._builders.submit(self._build, entry, key, marker)
+        return drafted
+
     def _build(self, entry: _Entry, key: tuple[Callable[..., Any], Any], marker: Hashable) -> None:
         build, arguments = key
         # A busy machine does not stretch this thread's own time, but that leaves out a server's work.
@@ -85,7 +106,7 @@ class Snapshots:
             value = build(self, *arguments)
         except Exception:
             with self._lock:  # the next reader then waits, and sees the error in place of old figures
-                entry.marker, entry.took = None, 0.0
+                entry.marker, entry.took, entry.ended = None, 0.0, time.monotonic()
             raise
         with self._lock:
             entry.value, entry.marker, entry.read_at = value, marker, read_at

@@ -6,9 +6,18 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
+from surefoot.divergence.points import point_in_words
 from surefoot.reports import tables
-from surefoot.reports.model import Passes, Report, TaskDivergence
-from surefoot.reports.wording import arm_in_words, branch_in_words, number, percent
+from surefoot.reports.model import Report, TaskDivergence
+from surefoot.reports.wording import (
+    arm_in_words,
+    branch_in_words,
+    findings_in_words,
+    number,
+    pass_rate_in_words,
+    percent,
+    repairs_in_words,
+)
 from surefoot.terminal import console, plain, table
 from surefoot.text import counted, printable, shorten, shorten_among
 
@@ -16,6 +25,7 @@ _TASKS_SHOWN = 3
 _GROUPS_SHOWN = 5
 _BRANCHES_SHOWN = 4
 _FINDINGS_SHOWN = 8
+_POINTS_SHOWN = 5
 _FALLEN_SHOWN = 8
 _STYLES = {"better": "bold green", "worse": "bold red", "inconclusive": "bold"}
 
@@ -26,7 +36,7 @@ def print_report(report: Report) -> None:
     sections = [
         *(each(report) for each in (_headline, _arms, _differences)),
         *(_slices(each) for each in tables.slice_tables(report)),
-        *(each(report) for each in (_tasks, _divergence, _findings, _notes, _fallen, _gates)),
+        *(each(report) for each in (_points, _tasks, _divergence, _findings, _notes, _fallen, _gates)),
     ]
     out = console()
     for position, section in enumerate(filter(None, map(list, sections))):
@@ -80,6 +90,16 @@ def _differences(report: Report) -> _Section:
 
 def _slices(found: tables.SliceTable) -> _Section:
     yield table(found.headers, found.rows, numeric=found.numeric)
+
+
+def _points(report: Report) -> _Section:
+    if report.points:
+        yield plain("Decision points, worst first", "bold")
+    for point in report.points[:_POINTS_SHOWN]:
+        guided = f" Guided by {', '.join(point.guidelines)}." if point.guidelines else ""
+        yield _wrapped(shorten(point_in_words(dict(point)) + guided, 400), label="- ")
+    if hidden := report.points[_POINTS_SHOWN:]:
+        yield _wrapped(f"And {len(hidden):,} more (--json lists all).", "dim")
 
 
 def _tasks(report: Report) -> _Section:
@@ -163,17 +183,20 @@ def _findings(report: Report) -> _Section:
     if report.findings:
         yield plain("Findings in the replies that the agent got", "bold")
         rows = [
-            (shorten(row.check, 30), shorten(row.tool or "–", 40), row.steps, row.runs, _pass_rate(row))
+            (
+                shorten(row.check, 30),
+                shorten(row.tool or "–", 40),
+                row.steps,
+                row.runs,
+                pass_rate_in_words(row),
+            )
             for row in report.findings[:_FINDINGS_SHOWN]
         ]
         headers = ["check", "tool", "steps", "runs", "of those, passed"]
         yield table(headers, rows, numeric=headers[2:])
         if hidden := report.findings[_FINDINGS_SHOWN:]:
             yield _wrapped(f"And {len(hidden):,} more (--json lists all).", "dim")
-        flagged, clean = report.with_findings, report.without_findings
-        summary = f"{counted(flagged.runs, 'run')} of {flagged.runs + clean.runs:,} had a finding."
-        if flagged.graded and clean.graded:
-            summary += f" Of those, {_pass_rate(flagged)} passed, against {_pass_rate(clean)} of the others."
+        summary = findings_in_words(report)
         if not any(arm.steadying for arm in report.arms.values()):
             summary += " `steady.checks` repairs such replies, and `surefoot learn` learns from them."
         yield _wrapped(summary)
@@ -182,14 +205,8 @@ def _findings(report: Report) -> _Section:
             yield _wrapped(
                 f"Steadying in {name} drew {counted(drawn.samples - drawn.steps, 'extra sample')} over "
                 f"{counted(drawn.steps, 'step')}, and changed the reply at {drawn.changed:,}. "
-                "The arm's cost and time include them."
+                f"The arm's cost and time include them. {repairs_in_words(drawn)}"
             )
-
-
-def _pass_rate(counts: Passes) -> str:
-    if not counts.graded:
-        return "ungraded"
-    return f"{percent(counts.pass_rate)} ({counts.passed:,}/{counts.graded:,})"
 
 
 def _notes(report: Report) -> _Section:

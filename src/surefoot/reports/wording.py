@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from surefoot.reports.model import ArmReport, Branch, Difference, Interval
+from surefoot.reports.model import ArmReport, Branch, Difference, Interval, Passes, Report, Steadying
 from surefoot.text import counted
 
 MEASURES = {
@@ -84,6 +84,31 @@ def _success_in_words(arm: ArmReport) -> str:
         f"{once} In the {some:,} of {arm.tasks:,} tasks with {k} graded runs, it passes "
         f"{percent(arm.curve[0].pass_hat)} of the time, and {runs.lower()} {every}."
     )
+
+
+def pass_rate_in_words(counts: Passes) -> str:
+    if not counts.graded:
+        return "ungraded"
+    return f"{percent(counts.pass_rate)} ({counts.passed:,}/{counts.graded:,})"
+
+
+def findings_in_words(report: Report) -> str:
+    flagged, clean = report.with_findings, report.without_findings
+    text = f"{counted(flagged.runs, 'run')} of {flagged.runs + clean.runs:,} had a finding."
+    if flagged.graded and clean.graded:
+        passed, others = map(pass_rate_in_words, (flagged, clean))
+        text += f" Of those, {passed} passed, against {others} of the others."
+    return text
+
+
+def repairs_in_words(drawn: Steadying) -> str:
+    """Sets the later half of the periods against the earlier."""
+    text, half = f"Repaired {drawn.repaired:,} of {counted(drawn.steps, 'step')}", len(drawn.periods) // 2
+    if not (half and drawn.repaired):
+        return text + "."
+    parts = drawn.periods[:half], drawn.periods[half:]
+    old, new = (f"{sum(it.repaired for it in part):,} of {sum(it.steps for it in part):,}" for part in parts)
+    return f"{text}: {old} before {utc(parts[1][0].start, '%Y-%m-%d %H:%M')} UTC, and {new} since."
 
 
 def branch_in_words(branch: Branch) -> str:

@@ -79,8 +79,8 @@ class Api:
 
 
 def _report_as_json(source: Snapshots, k: int, only: RunFilter, options: Json) -> Json:
-    ignore = source.settings.compare.ignore
-    return build_report(source.store, k=k, only=only, ignore=ignore, **options).model_dump(mode="json")
+    report = build_report(source.store, k=k, only=only, settings=source.settings, **options)
+    return report.model_dump(mode="json")
 
 
 def _read_outcome(body: Json) -> Outcome:

@@ -12,6 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from surefoot.dashboard import rendering, views
+from surefoot.dashboard.banners import server_banners
 from surefoot.dashboard.query import Query, address
 from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import InputError
@@ -65,6 +66,7 @@ class Pages:
         frame = {
             "destination": self._destination,
             "origin": f"{request.scheme}://{request.host}",
+            "banners": server_banners(self._pipeline.counters, self._pipeline.backoff),
             "can_sign_out": self._access.is_signed_in(request),
         }
         return _html(*await self._worker.call(views.page, request.path[1:], dict(request.query), frame))

@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import itertools
 import os
 import pickle
@@ -19,7 +20,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, Any, TypeVar
 
-from surefoot.config import DEFAULT_EMBEDDER, RedactSettings, Settings, SteadySettings
+from surefoot.config import DEFAULT_EMBEDDER, RedactSettings, Settings
+from surefoot.dashboard.rendering import compile_templates
 from surefoot.errors import InputError, StoreError, SurefootError
 from surefoot.privacy.credentials import describe_error
 from surefoot.reports.snapshots import Snapshots
@@ -29,16 +31,18 @@ T = TypeVar("T")
 # Not multiprocessing, whose child runs the host program's main module again.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from surefoot.server.worker import serve; serve()"
 _JOBS_AT_ONCE = 16
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 class Worker:
-    """Starts its process on first use, and again if that has ended."""
+    """Starts its process on first use at the latest, and again if that has ended."""
 
     def __init__(self, settings: Settings) -> None:
         # The worker calls no model, admits no one and stores nothing. A user's functions may not pickle.
         compare = settings.compare.model_copy(update={"same": None})
         needless: dict[str, Any] = {"token": None, "upstream_key": None, "compare": compare}
-        needless |= {"redact": RedactSettings(), "embedder": DEFAULT_EMBEDDER, "steady": SteadySettings()}
+        steady = settings.steady.model_copy(update={"functions": ()})
+        needless |= {"redact": RedactSettings(), "embedder": DEFAULT_EMBEDDER, "steady": steady}
         self._settings = settings.model_copy(update=needless)
         self._sender = ThreadPoolExecutor(1, "surefoot-worker")
         self._numbers = itertools.count()
@@ -51,6 +55,10 @@ class Worker:
         answer.set_running_or_notify_cancel()
         await asyncio.wrap_future(self._sender.submit(self._send, answer, job, arguments))
         return await asyncio.wrap_future(answer)
+
+    def prepare(self) -> None:
+        """Start the process now, so that the first page does not wait for its imports."""
+        self._sender.submit(self._start)
 
     def close(self) -> None:
         self._sender.shutdown(cancel_futures=True)
@@ -111,6 +119,10 @@ def serve() -> None:
     if hasattr(os, "nice"):
         os.nice(5)  # where cores are short, proxied calls go first
     sys.setswitchinterval(0.0005)  # a page's many short queries each wait this long for a rebuild
+    compile_templates()
+    # Figures make objects by the hundred thousand, and the collector would walk them again and again.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     answering = threading.Lock()
 
     def run(number: int, job: Callable[..., Any], arguments: tuple[Any, ...]) -> None:

@@ -3,13 +3,19 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, case, func, update
+from sqlalchemy import BigInteger, bindparam, case, cast, func, select, update
 
-from surefoot.records import Step
+from surefoot.records import Steadied, Step
+from surefoot.store.contents import ContentReader
 from surefoot.store.database import Queries, chunks
 from surefoot.store.runs import RunFilter
 from surefoot.store.steps import findings_row, select_all_steps, select_steps
 from surefoot.store.tables import runs, steps
+
+_FOUND = steps.c.findings.is_not(None)
+KINDS = {"all": _FOUND | steps.c.changed, "found": _FOUND, "changed": steps.c.changed}
+# An imported time may be past any calendar, and any integer.
+_LAST_SECOND = 2**37
 
 
 class Found(NamedTuple):
@@ -20,18 +26,21 @@ class Found(NamedTuple):
 
 
 class Drawn(NamedTuple):
-    """An arm's steps that steadying looked at."""
+    """Steps of one arm and minute that steadying treated alike."""
 
+    arm: str
+    minute: int  # since 1970
     steps: int
     samples: int
-    changed: int
+    changed: bool
+    repaired: bool  # changed, and the first reply had a finding
 
 
 class Findings(Queries):
     def of(self, only: RunFilter) -> list[Found]:
-        """Of the replies that the agent got."""
+        """Of the replies that the agent got, latest first."""
         query = select_all_steps(only, steps.c.id, steps.c.run_id, steps.c.findings)
-        rows = self._rows(query.where(steps.c.findings.is_not(None)))
+        rows = self._rows(query.where(_FOUND).order_by(steps.c.started_at.desc()))
         return [Found(step, run, each["check"], each["tool"]) for step, run, found in rows for each in found]
 
     def unchecked(self, only: RunFilter | None = None) -> list[str]:
@@ -39,16 +48,26 @@ class Findings(Queries):
         query = select_steps(only or RunFilter(), steps.c.id).where(~steps.c.checked)
         return self._scalars(query.order_by(steps.c.run_id))
 
-    def newest(self, only: RunFilter, *, limit: int) -> list[str]:
-        """Ids of the latest steps that had a finding, or whose first reply was held back."""
-        query = select_steps(only, steps.c.id).where(steps.c.findings.is_not(None) | steps.c.changed)
+    def newest(self, only: RunFilter, *, limit: int, kind: str = "all") -> list[str]:
+        """Ids of the latest steps that had a finding, or whose first reply was held back. See KINDS."""
+        query = select_steps(only, steps.c.id).where(KINDS[kind])
         return self._scalars(query.order_by(steps.c.started_at.desc()).limit(limit))
 
-    def steadying(self, only: RunFilter) -> dict[str, Drawn]:
-        """By arm."""
-        totals = func.count(), func.sum(steps.c.samples_drawn), func.count(case((steps.c.changed, 1)))
-        query = select_all_steps(only, runs.c.arm, *totals).where(steps.c.samples_drawn.is_not(None))
-        return {arm: Drawn(*map(int, counts)) for arm, *counts in self._rows(query.group_by(runs.c.arm))}
+    def steadying(self, only: RunFilter) -> list[Drawn]:
+        at = case((steps.c.started_at.between(0, _LAST_SECOND), steps.c.started_at), else_=0)
+        minute, record = cast(at, BigInteger) // 60, case((steps.c.changed, steps.c.steadied))
+        query = select_all_steps(only, runs.c.arm, minute.label("minute"), record.label("record"))
+        each = query.add_columns(steps.c.samples_drawn).where(steps.c.samples_drawn.is_not(None)).subquery()
+        alike = each.c.arm, each.c.minute, each.c.record
+        with self._database.read() as connection:
+            totals = select(*alike, func.count(), func.sum(each.c.samples_drawn)).group_by(*alike)
+            rows = connection.execute(totals).all()
+            contents = ContentReader(connection, (row.record for row in rows), ())
+        found = []
+        for arm, minute, record, count, samples in rows:
+            repaired = record is not None and Steadied(**contents.get(record)).repaired
+            found.append(Drawn(arm, minute, count, int(samples), record is not None, repaired))
+        return found
 
     def save(self, checked: Iterable[Step]) -> None:
         """A page at a time, so that other writers get their turn and an interruption loses little."""

@@ -82,8 +82,9 @@ class Runs(Queries):
         rows = self._rows(query.order_by(runs.c.started_at.desc(), runs.c.id.desc()).limit(limit))
         return [(_run(row), row.length) for row in rows]
 
-    def count(self, only: RunFilter) -> int:
-        return int(self._scalar(select(func.count()).select_from(runs).where(*only.conditions())))
+    def count(self, only: RunFilter, *, degraded: bool = False) -> int:
+        query = select(func.count()).select_from(runs).where(*only.conditions())
+        return int(self._scalar(query.where(runs.c.degraded) if degraded else query))
 
     def grade(self, outcomes: Mapping[str, Outcome]) -> None:
         """Put all the outcomes on disk, or none of them if a run is unknown."""

@@ -147,6 +147,14 @@ class Steps(Queries):
         """Ids of steps whose probe found competing decisions, lowest agreement first."""
         return self._scalars(select_probed(only, steps.c.id).where(probes.c.agreement < 1).limit(limit))
 
+    def any_probed(self, only: RunFilter) -> bool:
+        return bool(self._scalars(select_probed(only, steps.c.id).order_by(None).limit(1)))
+
+    def any_flipped(self, only: RunFilter) -> bool:
+        """Whether any probe's samples differ among themselves or, for all that is known, from their step."""
+        flipped = (probes.c.agreement < 1) | (func.coalesce(probes.c.matching, 0) == 0)
+        return bool(self._scalars(select_probed(only, steps.c.id).where(flipped).order_by(None).limit(1)))
+
     def newest(self, only: RunFilter, *, limit: int, graded: bool = False) -> list[str]:
         """Ids of the latest answered steps or, with `graded`, of those whose run has an outcome."""
         query = select_steps(only, steps.c.id).where(steps.c.status == "ok")

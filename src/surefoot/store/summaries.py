@@ -1,7 +1,7 @@
 """What a report needs of each run, read without loading any conversation."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, case, func, null, select
@@ -12,6 +12,14 @@ from surefoot.store.database import Queries
 from surefoot.store.runs import RunFilter
 from surefoot.store.steps import select_all_steps
 from surefoot.store.tables import probes, runs, steps
+
+_ORDER = (runs.c.started_at, runs.c.id)
+_PASSED = case((runs.c.error.is_not(None), False), else_=runs.c.passed)
+_PROBED: dict[str, ColumnElement[Any]] = {
+    "probed": func.count(probes.c.agreement),
+    "agreement": func.avg(probes.c.agreement),
+    "reworded": func.count(case(((probes.c.agreement == 1) & (probes.c.wordings > 1), 1))),
+}
 
 
 class RunSummary(NamedTuple):
@@ -68,23 +76,38 @@ def _query() -> Select[Any]:
     )
     span = func.max(steps.c.started_at + steps.c.seconds) - func.min(steps.c.started_at)
     derived: dict[str, ColumnElement[Any]] = {
-        "passed": case((runs.c.error.is_not(None), False), else_=runs.c.passed),
+        **_PROBED,
+        "passed": _PASSED,
         "model": func.coalesce(runs.c.model, func.min(steps.c.model)),
         "reply": case((runs.c.answer.is_(None), last_reply)),
         "cost": func.coalesce(runs.c.cost, _total(steps.c.cost)),
         "seconds": func.coalesce(runs.c.seconds, runs.c.ended_at - runs.c.started_at, span),
         "steps": func.nullif(func.count(steps.c.id), 0),
         "tokens": func.coalesce(runs.c.tokens, _total(steps.c.input_tokens + steps.c.output_tokens)),
-        "probed": func.count(probes.c.agreement),
-        "agreement": func.avg(probes.c.agreement),
-        "reworded": func.count(case(((probes.c.agreement == 1) & (probes.c.wordings > 1), 1))),
     }
     joined = runs.outerjoin(steps, steps.c.run_id == runs.c.id).outerjoin(
         probes, (probes.c.step_id == steps.c.id) & ~probes.c.aimed
     )
-    order = (runs.c.started_at, runs.c.id)
-    columns = (derived[name] if name in derived else runs.c[name] for name in RunSummary._fields)
-    return select(*columns).select_from(joined).group_by(*order).order_by(*order)
+    return _select(derived).select_from(joined).group_by(*_ORDER)
+
+
+def _brief_query() -> Select[Any]:
+    """It reaches steps only from their probes, which few have."""
+    its = select(steps.c.run_id, *(figure.label(name) for name, figure in _PROBED.items()))
+    probed = its.where(steps.c.id == probes.c.step_id, ~probes.c.aimed).group_by(steps.c.run_id)
+    found = probed.where(steps.c.id.in_(select(probes.c.step_id).correlate(None))).subquery()
+    derived: dict[str, ColumnElement[Any]] = {
+        **dict.fromkeys(("model", "tags", "answer", "reply", "cost", "seconds", "steps", "tokens"), null()),
+        **{name: func.coalesce(found.c[name], 0) for name in ("probed", "reworded")},
+        "passed": _PASSED,
+        "agreement": found.c.agreement,
+    }
+    return _select(derived).select_from(runs.outerjoin(found, found.c.run_id == runs.c.id))
+
+
+def _select(derived: Mapping[str, ColumnElement[Any]]) -> Select[Any]:
+    columns = (derived[name].label(name) if name in derived else runs.c[name] for name in RunSummary._fields)
+    return select(*columns).order_by(*_ORDER)
 
 
 def stated_figures(connection: Connection, run_ids: Sequence[str]) -> list[Json]:
@@ -94,10 +117,14 @@ def stated_figures(connection: Connection, run_ids: Sequence[str]) -> list[Json]
 
 
 class Summaries(Queries):
-    def of(self, only: RunFilter) -> list[RunSummary]:
-        """Oldest first. One statement, so that all the figures are of one moment."""
+    def of(self, only: RunFilter, *, brief: bool = False) -> list[RunSummary]:
+        """Oldest first. One statement, so that all the figures are of one moment.
+
+        `brief` is far quicker, and leaves each run's model, tags, ending, cost, time and size unknown.
+        """
+        query = _brief_query() if brief else _query()
         with self._database.read() as connection:
-            return list(map(RunSummary._make, connection.execute(_query().where(*only.conditions()))))
+            return list(map(RunSummary._make, connection.execute(query.where(*only.conditions())).all()))
 
     def sampled_steps(self, only: RunFilter) -> dict[str, list[SampledStep]]:
         """By run, the answered steps of those picked at random, or of all if every step has a probe."""

@@ -1,6 +1,7 @@
 """Logs and counters. Neither touches the host's logging set-up."""
 
 import logging
+import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +34,7 @@ class Counters:
     def __init__(self) -> None:
         self._counts: Counter[tuple[str, str]] = Counter()
         self._quiet: dict[tuple[str, str], Cooldown] = defaultdict(Cooldown)
+        self._warned: dict[tuple[str, str], tuple[float, dict[str, Any]]] = {}
         self._lock = forks.lock()  # a discarded stream may be recorded from inside any allocation
 
     def add(self, name: str, reason: str = "", amount: int = 1) -> None:
@@ -46,9 +48,15 @@ class Counters:
     def warn(self, name: str, reason: str, amount: int = 1, **details: Any) -> None:
         """Count a problem and log it, though not once a request while it lasts."""
         self.add(name, reason, amount)
+        self._warned[name, reason] = time.monotonic(), details
         if not (quiet := self._quiet[name, reason]).seconds_left:
             quiet.start(_REPEAT_WARNING_SECONDS)
             log.warning(f"surefoot {name}", reason=reason, so_far=self._counts[name, reason], **details)
+
+    def warned_within(self, seconds: float) -> dict[tuple[str, str], dict[str, Any]]:
+        """The latest details of each recent problem."""
+        since = time.monotonic() - seconds
+        return {key: details for key, (at, details) in self._warned.copy().items() if at > since}
 
     def failed(self, part: str, error: BaseException) -> None:
         self.warn("failures", part, error=describe_error(error))

@@ -138,8 +138,8 @@ class Surefoot:
         self._pipeline.flush()
         self._pipeline.checker.catch_up(self._pipeline.store)
         only = RunFilter(agent=agent, experiment=experiment)
-        store, ignore = self._pipeline.store, self._pipeline.settings.compare.ignore
-        return build_report(store, k=k, only=only, baseline=baseline, candidate=candidate, ignore=ignore)
+        store, settings = self._pipeline.store, self._pipeline.settings
+        return build_report(store, k=k, only=only, baseline=baseline, candidate=candidate, settings=settings)
 
     def analyze(
         self,

@@ -11,6 +11,28 @@
   const percent = (rate) => `${+(100 * rate).toFixed(1)}%`;
   const day = (seconds, year) =>
     new Date(1000 * seconds).toLocaleDateString("en", { timeZone: "UTC", month: "short", day: "numeric", year });
+  const clock = (seconds) => new Date(1000 * seconds).toISOString().slice(11, 16);
+  const multiples = (unit, steps) => steps.map((step) => step * unit);
+  const ROUND = [1, 2, 5, 10, 20, 50, 100, 200, 500, 2000, 1e4, 1e5, 1e6];
+  // By a chart's unit: the steps between ticks, and how an x reads on the axis and under the cursor.
+  const UNITS = {
+    k: { space: 36, incrs: ROUND, tick: (x, at) => (at ? x : `k = ${x}`), name: (x) => `k = ${x}` },
+    day: { space: 70, incrs: multiples(DAY, ROUND), tick: (x) => day(x), name: (x) => day(x, "numeric") },
+    time: {
+      space: 60,
+      incrs: multiples(60, [1, 2, 5, 10, 30, 60, 180, 360, 720, 1440, 2880, 7200]),
+      tick: (x) => (x % DAY ? clock(x) : day(x)),
+      name: (x) => `${day(x)}, ${clock(x)} UTC`,
+    },
+  };
+
+  function mark(plot, times = []) {
+    const { ctx, bbox } = plot;
+    ctx.save();
+    ctx.fillStyle = colour("good-fill");
+    for (const x of times) ctx.fillRect(plot.valToPos(x, "x", true), bbox.top, 1.5 * devicePixelRatio, bbox.height);
+    ctx.restore();
+  }
 
   // Names each line at its right end, so that none is known by its colour alone.
   function label(plot, lines) {
@@ -27,7 +49,7 @@
     ends.forEach(({ line, last }, place) => {
       const lowest = bbox.top + bbox.height - 15 * ratio * (ends.length - 1 - place);
       above = Math.min(Math.max(plot.valToPos(last, "y", true), above + 15 * ratio), lowest);
-      ctx.font = `${line.low ? 600 : 400} ${12 * ratio}px ${FONT}`;
+      ctx.font = `${line.dotted ? 400 : 600} ${12 * ratio}px ${FONT}`;
       ctx.fillStyle = colour(`tone-${line.tone}`);
       ctx.fillText(line.name, bbox.left + bbox.width + 10 * ratio, above);
     });
@@ -44,7 +66,7 @@
         const band = line.low ? ` (${percent(line.low[at])} to ${percent(line.high[at])})` : "";
         return `${line.name}: ${percent(line.values[at])}${band}`;
       });
-    box.textContent = [chart.unit === "k" ? `k = ${chart.x[at]}` : day(chart.x[at], "numeric"), ...rows].join("\n");
+    box.textContent = [UNITS[chart.unit].name(chart.x[at]), ...rows].join("\n");
     const left = plot.valToPos(chart.x[at], "x");
     const fits = left + 12 + box.offsetWidth < plot.over.offsetWidth;
     box.style.left = `${Math.max(fits ? left + 12 : left - 12 - box.offsetWidth, 0)}px`;
@@ -65,12 +87,14 @@
       data.push(line.values);
       series.push({
         stroke,
-        width: line.low ? 2 : 1.5,
-        dash: (line.low ? DASHES[line.tone] : DOTS).map((length) => length * devicePixelRatio),
-        points: { show: Boolean(line.low), size: chart.x.length > 20 ? 4 : 7, fill: line.tone ? stroke : colour("card") },
+        width: line.dotted ? 1.5 : 2,
+        dash: (line.dotted ? DOTS : DASHES[line.tone]).map((length) => length * devicePixelRatio),
+        points: { show: !line.dotted, size: chart.x.length > 20 ? 4 : 7, fill: line.tone ? stroke : colour("card") },
       });
     }
-    const unit = chart.unit === "k" ? 1 : DAY;
+    const unit = UNITS[chart.unit];
+    const highest = chart.fitted ? Math.max(...chart.lines.flatMap((line) => line.values)) : 1;
+    const top = [0.004, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 1].find((share) => share >= highest);
     const axis = { stroke: colour("muted"), font: `12px ${FONT}`, ticks: { show: false } };
     const ruler = document.createElement("canvas").getContext("2d");
     ruler.font = `600 12px ${FONT}`;
@@ -83,29 +107,33 @@
         padding: [10, Math.ceil(margin), 0, 0],
         legend: { show: false },
         cursor: { y: false, points: { show: false }, drag: { x: false } },
-        scales: { x: { time: false }, y: { range: [0, 1] } },
+        scales: { x: { time: false }, y: { range: [0, top] } },
         axes: [
           {
             ...axis,
             size: 32,
             gap: 10,
-            space: unit === 1 ? 36 : 70,
+            space: unit.space,
             grid: { show: false },
-            incrs: [1, 2, 5, 10, 20, 50, 100, 200, 500, 2000, 1e4, 1e5, 1e6].map((steps) => steps * unit),
-            values: (_, ticks) => ticks.map((x, at) => (unit === DAY ? day(x) : at ? x : `k = ${x}`)),
+            incrs: unit.incrs,
+            values: (_, ticks) => ticks.map(unit.tick),
           },
           {
             ...axis,
             size: 48,
             gap: 10,
             grid: { stroke: colour("line"), width: 1 },
-            splits: () => [0, 0.25, 0.5, 0.75, 1],
+            splits: () => multiples(top, [0, 0.25, 0.5, 0.75, 1]),
             values: (_, ticks) => ticks.map(percent),
           },
         ],
         series,
         bands,
-        hooks: { draw: [(self) => label(self, chart.lines)], setCursor: [(self) => readOut(self, chart, box)] },
+        hooks: {
+          drawAxes: [(self) => mark(self, chart.marks)],
+          draw: [(self) => label(self, chart.lines)],
+          setCursor: [(self) => readOut(self, chart, box)],
+        },
       },
       data,
       element,

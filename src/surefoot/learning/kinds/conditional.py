@@ -18,11 +18,11 @@ from surefoot.learning.evidence import Flip, source_of
 from surefoot.learning.kinds.base import BaseLearner
 from surefoot.learning.leaves import Bounds, Leaf, distinct
 from surefoot.learning.peers import Peer
-from surefoot.learning.results import OUTDATED, Lesson
+from surefoot.learning.results import Lesson
 from surefoot.learning.trial import HOPELESS_SCREEN, MIN_SHARE, Replay, Trial
 from surefoot.learning.writing import Author
 from surefoot.providers import Provider
-from surefoot.records import REGRADED, Guideline, Json, Situation, Step
+from surefoot.records import OUTDATED, REGRADED, Guideline, Json, Situation, Step
 
 _FORM = "conditional"
 MAX_SOURCES = 24

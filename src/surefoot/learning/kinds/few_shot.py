@@ -18,13 +18,13 @@ from surefoot.guidelines.matching import fill_vectors, vectors_of
 from surefoot.learning.evidence import source_of
 from surefoot.learning.kinds.base import BaseLearner
 from surefoot.learning.recorded import Recorded
-from surefoot.learning.results import OUTDATED, Lesson
+from surefoot.learning.results import Lesson
 from surefoot.learning.trial import Replay, Trial, Verdict
 from surefoot.probing.prober import Prober
 from surefoot.probing.sampling import route_of, why_not_replay
 from surefoot.protocols.history import History
 from surefoot.providers import Provider
-from surefoot.records import REGRADED, Guideline, Json, Run, Situation, Step
+from surefoot.records import OUTDATED, REGRADED, Guideline, Json, Run, Situation, Step
 from surefoot.text import shorten
 
 _FORM = "primer"  # as release 0.1.0 stored it

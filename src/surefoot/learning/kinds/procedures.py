@@ -16,13 +16,13 @@ from surefoot.learning.counter_examples import MAX_COUNTER_EXAMPLES
 from surefoot.learning.evidence import source_of
 from surefoot.learning.kinds.base import BaseLearner
 from surefoot.learning.recorded import Recorded
-from surefoot.learning.results import OUTDATED, Lesson
+from surefoot.learning.results import Lesson
 from surefoot.learning.trial import HOPELESS_SCREEN, MIN_SHARE, Replay, Trial
 from surefoot.probing.prober import Prober
 from surefoot.probing.sampling import route_of, why_not_replay
 from surefoot.protocols.history import History
 from surefoot.providers import Provider
-from surefoot.records import Finding, Guideline, Json, Situation, Step
+from surefoot.records import OUTDATED, Finding, Guideline, Json, Situation, Step
 from surefoot.steadying.checks import CHECKS
 
 REPLAYED_SOURCES = 4
