@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from contextlib import suppress
 
 import httpx
 import litellm
@@ -275,6 +276,20 @@ class TestPrivacy:
         with pytest.raises(ModelError, match="provider"):
             ask_about(prober_of(store, **settings), step, "Why?")
         assert not writer.prompts
+
+    @pytest.mark.parametrize(("protocol", "sent"), [("chat", [False, None]), ("responses", [False])])
+    def test_store_is_left_out_only_where_that_stores_nothing(self, start, store, protocol, sent):
+        def script(seen):
+            if "store" in seen.body:
+                raise Refuse(400, "Unsupported parameter: 'store'.")
+            return "ok"
+
+        server = start()
+        server.script = script
+        step = Step("run", Request(protocol, "gpt-4o", messages=HI, params={"store": False}), Response())
+        with suppress(ModelError):
+            ask_about(prober_of(store, upstream=server.url, upstream_key=server.key), step, "Why?")
+        assert [seen.body.get("store") for seen in server.seen] == sent
 
 
 @pytest.mark.parametrize("model", ["thinker", "o3"])

@@ -70,7 +70,7 @@ def _was_reasoning(response: Response) -> bool:
 def _mended(request: Request, refusal: str) -> Request | None:
     if renamed := limit_renamed(request, refusal):
         return renamed
-    # A provider that does not know the field stores nothing by it. No other privacy option is given up.
-    if "store" in refusal and (kept := without(request.params, ["store"])) != request.params:
-        return replace(request, params=kept)
+    # Without the field, a chat call is not stored but a Responses call is. No other option is given up.
+    if request.protocol == CHAT.name and "store" in request.params and "store" in refusal:
+        return replace(request, params=without(request.params, ["store"]))
     return None
