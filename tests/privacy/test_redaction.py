@@ -124,6 +124,16 @@ def test_text_that_the_function_fails_on_is_withheld(open_surefoot, recorded, fu
     assert counts(sf)["failures", "redaction"] == 2
 
 
+def test_conversations_that_take_turns_are_not_redacted_again():
+    seen = []
+    redactor = Redactor(RedactSettings(function=lambda text: seen.append(text) or text))
+    for _ in range(2):
+        for run in range(50):
+            messages = [user(f"{run}.{turn}") for turn in range(100)]
+            redactor.step(Step("r", Request("chat", "m", [system("Be brief.")], messages), Response()))
+    assert len(seen) == 1 + 50 * 100
+
+
 def test_a_bad_pattern_is_refused_at_once():
     with pytest.raises(surefoot.InputError, match=r"redact\.patterns"):
         surefoot.Surefoot(redact={"patterns": ["("]})

@@ -61,14 +61,19 @@ def may_write(tool: Tool) -> bool:
     hints = tool.annotations or {}
     if isinstance(read_only := hints.get("readOnlyHint"), bool):
         return not read_only
-    name = re.split(r"__|\.", tool.name[-200:])[-1]  # without its server or namespace
+    return _sounds_like_a_write(tool.name[-200:], tool.description[:1000], bool(hints.get("destructiveHint")))
+
+
+@functools.lru_cache(maxsize=1024)
+def _sounds_like_a_write(name: str, description: str, destructive: bool) -> bool:
+    name = re.split(r"__|\.", name)[-1]  # without its server or namespace
     if (by_name := effect_by_name(name)) == "think":
         return False
-    words, verbs = name_words(name), _leading_verbs(tool.description[:1000])
+    words, verbs = name_words(name), _leading_verbs(description)
     first = next((word for word in words if word in _READING or word in _MAY_WRITE), None)
     if by_name == "write" or first in _MAY_WRITE or _ALWAYS_WRITING.intersection(words):
         return True
-    if hints.get("destructiveHint") or (_MAY_WRITE - {"open"}).intersection(verbs):
+    if destructive or (_MAY_WRITE - {"open"}).intersection(verbs):
         return True
     return by_name is None and not (verbs and verbs[0] in _READING)
 
@@ -77,7 +82,6 @@ def is_error(result: str) -> bool:
     return _ERROR.match(result[:200]) is not None
 
 
-@functools.lru_cache(maxsize=1024)
 def _leading_verbs(description: str) -> tuple[str, ...]:
     """The word that opens each clause: "Gets a message and marks it as read" has two."""
     return tuple(singular(words[0]) for clause in _CLAUSE.split(description) if (words := name_words(clause)))

@@ -167,6 +167,8 @@ class Conversations:
             if (found := self._index.get((run_id, kind, key))) is None:
                 return []
             likeliest: Iterable[Tip] = reversed(found.values())
+            if kind == "replied":  # thousands of unrelated conversations may have given one reply
+                likeliest = itertools.islice(likeliest, MAX_CANDIDATES)
             if len(found) > 1:
                 likeliest = heapq.nlargest(MAX_CANDIDATES, likeliest, key=lookup.hints.shared_with)
             return [tip for tip in likeliest if allow(tip.run) and trust(tip)]
@@ -235,10 +237,10 @@ def _tiers(
         yield listed("response", history.previous_response), None, False
     if history.conversation:
         yield listed("conversation", history.conversation), None, False
-    echoes = list(itertools.islice(history.echoes(), LOOK_BACK))
-    if echoes:
-        yield listed("answered", echoes[0].asked + echoes[0].key), echoes[0].start, False
+    if last := history.last_echo:
+        yield listed("answered", last.asked + last.key), last.start, False
     yield failed, everything, True
+    echoes = list(itertools.islice(history.echoes(), LOOK_BACK))
     for echo in echoes[:_ECHOES_TRIED]:
         yield listed("answered", echo.asked + echo.key), echo.start, False
         yield _trimmed_to(listed("replied", echo.key), history, echo), echo.start, False
@@ -296,7 +298,7 @@ def _inherited(tip: Tip) -> tuple[Injection, ...]:
 
 def _carried(tip: Tip, marks: Sequence[bytes]) -> tuple[Injection, ...]:
     """Text that was pinned to a message follows it, and goes when the message is trimmed away."""
-    if all(added.after is None for added in tip.injections):
+    if all(added.after is None for added in tip.injections) or marks == tip.marks:
         return tip.injections
     moved = _aligned(tip.marks, marks) | {INHERITED: INHERITED}
     return tuple(

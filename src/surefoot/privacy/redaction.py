@@ -1,17 +1,18 @@
 """Takes what the `redact` settings name out of records, before they are stored or spooled."""
 
 import operator
+import random
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from hashlib import sha256
-from itertools import takewhile
 from typing import Any, TypeVar
 
-from cachetools import LRUCache, cached
+from cachetools import RRCache, cached
 
 from surefoot import forks, jsonio, records
 from surefoot.config import RedactSettings
+from surefoot.growing import Growing, Notes, mapped
 from surefoot.privacy.credentials import REDACTED, without_credentials
 from surefoot.records import Finding, Json, Outcome, Probe, Record, Run, Step, Trajectory
 
@@ -25,7 +26,8 @@ _STRUCTURE = frozenset(
 # An object under one of these is the application's own, where `name` or `id` may be a person's.
 _DATA = frozenset({"input", "arguments", "metadata", "variables", "action", "output", "content"})
 _PSEUDONYM = re.compile(r"#[0-9a-f]{12}\Z")
-_CACHED_MESSAGES = 4096
+_CACHED_BYTES = 2**26
+_ENTRY_BYTES = 250
 
 
 class Redactor:
@@ -38,8 +40,10 @@ class Redactor:
         self._settings = settings = settings or RedactSettings()
         self._on_failure = on_failure
         self.active = bool(settings.patterns or settings.function)
-        self._changed = cached(LRUCache(_CACHED_MESSAGES), _digest, forks.lock())(self._changed_message)
-        self._last: tuple[Sequence[Json], list[Json]] = (), []
+        # Conversations take turns, so dropping the least recently used would drop each just before its turn.
+        cache = RRCache[bytes, Any](_CACHED_BYTES, random.Random().choice, _size)
+        self._changed = cached(cache, _digest, forks.lock())(self._changed_part)
+        self._notes: Notes = {}
 
     def record(self, record: Record) -> Record:
         """A record as it may be stored or spooled: redacted, and without credentials."""
@@ -63,8 +67,8 @@ class Redactor:
         if not self.active:
             return step
         request, response = step.request, step.response
-        asked = {name: self._walk(getattr(request, name)) for name in ("system", "tools", "params")}
-        asked["messages"] = self._messages(request.messages)
+        asked = {name: self._repeated(getattr(request, name)) for name in ("system", "tools")}
+        asked |= {"messages": self._messages(request.messages), "params": self._walk(request.params)}
         answered = {name: self._walk(getattr(response, name)) for name in ("replies", "error")}
         redacted = _with(
             step,
@@ -121,17 +125,19 @@ class Redactor:
         return names if redacted == tuple(names) else redacted
 
     def _messages(self, messages: list[Json]) -> list[Json]:
-        """Every step repeats its conversation, so each message is looked at once."""
-        last, theirs = self._last
-        shared = sum(takewhile(bool, map(operator.is_, last, messages)))
-        redacted = [*theirs[:shared], *(self._changed(each) or each for each in messages[shared:])]
-        self._last = tuple(messages), redacted
-        return messages if all(map(operator.is_, messages, redacted)) else redacted
+        redacted = mapped(messages, self, lambda each, _: self._repeated(each), None, self._notes)
+        if all(map(operator.is_, messages, redacted)):
+            return messages
+        return Growing(redacted, messages.notes) if isinstance(messages, Growing) else list(redacted)
 
-    def _changed_message(self, message: Json) -> Json | None:
+    def _repeated(self, part: Any) -> Any:
+        """Every step repeats its system text, tools and messages, so each is looked at once."""
+        return part if (changed := self._changed(part)) is None else changed
+
+    def _changed_part(self, part: Any) -> Any:
         """None where it stays as it is, so that the cache need not hold it."""
-        redacted: Json = self._walk(message)
-        return None if redacted is message else redacted
+        redacted = self._walk(part)
+        return None if redacted is part else redacted
 
     def _walk(self, value: Any, *, data: bool = False) -> Any:
         """In `data`, such as a tool's arguments, numbers and keys count as text too."""
@@ -186,8 +192,12 @@ class Redactor:
         return REDACTED
 
 
-def _digest(message: Json) -> bytes:
-    return sha256(jsonio.dumps(message)).digest()
+def _digest(part: Any) -> bytes:
+    return sha256(jsonio.dumps(part)).digest()
+
+
+def _size(part: Any) -> int:
+    return _ENTRY_BYTES + len(jsonio.dumps(part))
 
 
 def _parsed(text: str) -> Any:

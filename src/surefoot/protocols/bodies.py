@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Iterable
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 from surefoot.errors import InputError
@@ -42,9 +43,9 @@ def split_body(protocol: str, body: Any, system_field: str | None = None) -> Req
 def object_list(value: Any, name: str) -> list[Json]:
     if not isinstance(value, list | tuple):
         raise InputError(f"{name!r} must be a list of objects.")
-    for index, item in enumerate(value):
-        if not isinstance(item, dict):
-            raise InputError(f"'{name}[{index}]' must be an object.")
+    if not all(map(isinstance, value, repeat(dict))):
+        index = next(index for index, item in enumerate(value) if not isinstance(item, dict))
+        raise InputError(f"'{name}[{index}]' must be an object.")
     return list(value)
 
 

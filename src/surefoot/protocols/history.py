@@ -1,12 +1,14 @@
 """A request's conversation, reduced to what identifies it and to what it asks for now."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from hashlib import sha256
+from itertools import islice
 from typing import NamedTuple
 
 import orjson
 
+from surefoot.growing import mapped
 from surefoot.protocols import PROTOCOLS, Protocol, Turn
 from surefoot.protocols.user_text import Answer, answer_in, own_words, request_in
 from surefoot.records import OPENING, Json, Request
@@ -18,6 +20,8 @@ _SITUATION_CHARACTERS = 900
 # An answer such as "yes, please" says nothing without the question.
 _FEW_WORDS = 4
 _LARGEST_CACHED_MESSAGE = 4096  # bytes
+_OWN_ROLES = ("assistant", "system")
+_NO_TURN = Turn("system", "")
 
 
 def _hash(data: bytes) -> bytes:
@@ -46,6 +50,14 @@ def _read_serialised(protocol: Protocol, data: bytes) -> tuple[Turn, bytes]:
     return (turn := protocol.turn(orjson.loads(data))), fingerprint(turn)
 
 
+def _read_next(
+    protocol: Protocol, message: Json, before: tuple[Turn, bytes, bytes]
+) -> tuple[Turn, bytes, bytes]:
+    """A message's turn, its fingerprint, and the key of the history that ends with it."""
+    turn, mark = read_turn(protocol, message)
+    return turn, mark, before[2] if turn.role == "system" else _hash(before[2] + mark)
+
+
 class Echo(NamedTuple):
     """An earlier reply as a request repeats it."""
 
@@ -63,9 +75,6 @@ class History:
 
     def __init__(self, request: Request, sub_agent: str | None = None) -> None:
         self._request, protocol = request, PROTOCOLS[request.protocol]
-        read = [read_turn(protocol, message) for message in request.messages]
-        self.turns = [turn for turn, _ in read]
-        self.marks = [mark for _, mark in read]
         self.previous_response = protocol.previous_response(request)
         conversation = protocol.conversation(request)
         # Stands in for a reply's fingerprint, by which the next request finds this one.
@@ -76,20 +85,15 @@ class History:
         # keys[i] identifies the first i turns.
         start = self.previous_response or sub_agent or ""
         key = self.conversation or _hash(start.encode(errors="surrogatepass"))
-        self.keys = [key]
+        steps = mapped(request.messages, (protocol, key), partial(_read_next, protocol), (_NO_TURN, b"", key))
+        self.turns: list[Turn] = [turn for turn, _, _ in steps]
+        self.marks = [mark for _, mark, _ in steps]
+        self.keys = [key, *[each for _, _, each in steps]]
         # The last turn that is not the model's own; a request may end in a prefilled reply.
-        self.newest: int | None = None
-        self.is_opening = not self.is_chained
-        answered = False
-        for index, (turn, mark) in enumerate(zip(self.turns, self.marks, strict=True)):
-            if turn.role != "system":
-                key = _hash(key + mark)
-            self.keys.append(key)
-            if turn.role == "assistant":
-                answered = True
-            elif turn.role != "system":
-                self.newest = index
-                self.is_opening &= turn.role == "user" and not answered
+        latest_first = reversed(range(len(steps)))
+        self.newest = next((at for at in latest_first if self.turns[at].role not in _OWN_ROLES), None)
+        asked = islice(self.turns, 0 if self.newest is None else self.newest + 1)
+        self.is_opening = not self.is_chained and all(turn.role in ("user", "system") for turn in asked)
         self.key = self.keys[0 if self.newest is None else self.newest + 1]
 
     def echoes(self) -> Iterator[Echo]:
@@ -105,7 +109,7 @@ class History:
                 yield Echo(start, turn, self.marks[start] if alone else fingerprint(turn), self.keys[start])
             end = max(start - 1, 0)
 
-    @property
+    @cached_property
     def last_echo(self) -> Echo | None:
         return next(self.echoes(), None)
 

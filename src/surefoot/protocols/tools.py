@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+from surefoot import jsonio
 from surefoot.protocols.bodies import all_tools, sent_params
 from surefoot.protocols.values import as_object, as_objects, as_text, type_of
 from surefoot.records import Json, Request
@@ -16,10 +19,15 @@ class Tool(NamedTuple):
     annotations: Json | None = None  # MCP's hints, where the client passes them on
 
 
-def declared_tools(request: Request) -> dict[str, Tool]:
-    entries = [*as_objects(all_tools(request)), *as_objects(sent_params(request).get("functions"))]
+def declared_tools(request: Request) -> Mapping[str, Tool]:
+    return _read(jsonio.dumps([*all_tools(request), *as_objects(sent_params(request).get("functions"))]))
+
+
+@lru_cache(64)
+def _read(entries: bytes) -> Mapping[str, Tool]:
+    """Cached, since an agent's every request declares the same."""
     tools = []
-    for entry in entries:
+    for entry in as_objects(jsonio.loads_exactly(entries)):
         if type_of(entry) == "namespace":  # its members are called as `namespace.name`
             members = map(_tool, as_objects(entry.get("tools")))
             tools += [each._replace(name=f"{as_text(entry.get('name'))}.{each.name}") for each in members]

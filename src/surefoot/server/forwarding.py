@@ -2,11 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from surefoot import jsonio
 from surefoot.errors import ModelError
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.exchange import Exchange
@@ -33,6 +32,7 @@ class Forwarding:
     _call: Outgoing
     _body: Json
     _began: float
+    _dumps: Callable[[Json], bytes]
     _reader: ReplyReader | None = None
 
     async def answer(self) -> Answer:
@@ -72,7 +72,7 @@ class Forwarding:
 
     async def asend(self, body: Json | None) -> Answer:
         if body is not None:
-            self._call.content = jsonio.dumps(body)
+            self._call.content = self._dumps(body)
         self._metrics.overhead("request", time.perf_counter() - self._began)
         return await self._forwarder.send(self._exchange.protocol, self._call, body or self._body)
 
@@ -99,7 +99,7 @@ class Forwarding:
     async def adraw(self, body: Json) -> tuple[Answer | None, Response]:
         try:
             answer = await self._forwarder.send(
-                self._exchange.protocol, self._call.again(jsonio.dumps(body)), body
+                self._exchange.protocol, self._call.again(self._dumps(body)), body
             )
         except ModelError as error:
             return None, self._scrubbed(Response("error", error=str(error)))

@@ -12,6 +12,7 @@ from aiohttp import web
 
 from surefoot import jsonio
 from surefoot.errors import InputError, ModelError
+from surefoot.growing import Growing
 from surefoot.pipeline.core import Pipeline
 from surefoot.pipeline.exchange import Exchange
 from surefoot.protocols import PROTOCOLS, Protocol
@@ -20,6 +21,7 @@ from surefoot.providers.base import Answer, Forwarder, Headers, Outgoing
 from surefoot.records import Json
 from surefoot.server.access import Access
 from surefoot.server.forwarding import Forwarding
+from surefoot.server.long_bodies import LongBodies, Parsed
 from surefoot.server.metrics import Metrics
 from surefoot.server.reading import LARGE_BYTES, is_marked_retry, parse_object, read_content, read_labels
 
@@ -38,6 +40,7 @@ class Proxy:
         self._forwarder = forwarder
         self._access = access
         self._metrics = metrics
+        self._bodies = LongBodies()
         self._limit = pipeline.settings.server.max_body_mb * 2**20
 
     def add_routes(self, router: web.UrlDispatcher) -> None:
@@ -55,13 +58,16 @@ class Proxy:
         call = await self._outgoing(request, protocol.path, azure)
         began = time.perf_counter()
         wait = asyncio.to_thread if len(call.content) > LARGE_BYTES else self._pipeline.off_loop
-        body, exchange = await wait(partial(self._begin, protocol, request, call))
+        body, parsed, exchange = await wait(partial(self._begin, protocol, request, call))
         if exchange is None:
             self._pipeline.counters.add("dropped", "unplaced_call")
             return await self._reply(request, await self._forwarder.send(protocol, call, body))
         if tracing := self._pipeline.tracing:
             exchange.trace_parent = tracing.from_headers(request.headers)
-        forwarding = Forwarding(self._pipeline, self._forwarder, self._metrics, exchange, call, body, began)
+        dumps = parsed.dumps if parsed else jsonio.dumps
+        forwarding = Forwarding(
+            self._pipeline, self._forwarder, self._metrics, exchange, call, body, began, dumps
+        )
         try:
             answer = await forwarding.answer()
             answer.headers += _run_headers(exchange)
@@ -71,14 +77,20 @@ class Proxy:
 
     def _begin(
         self, protocol: Protocol, request: web.Request, call: Outgoing
-    ) -> tuple[Json, Exchange | None]:
-        body = parse_object(call.content)
+    ) -> tuple[Json, Parsed | None, Exchange | None]:
+        body, parsed = self._bodies.parse(call.content, protocol.history_field)
         labels = read_labels(request)
         self._name_model(request, call, body, self._pipeline.runs.model_for(labels.id))
         read = protocol.read_request(body)
+        if parsed:
+            read.messages = Growing(read.messages, parsed.notes, len(call.content))
         self._forwarder.check(protocol, body)
-        return body, self._pipeline.begin(
-            read, labels, marked_retry=is_marked_retry(request), origin=id(request.protocol)
+        return (
+            body,
+            parsed,
+            self._pipeline.begin(
+                read, labels, marked_retry=is_marked_retry(request), origin=id(request.protocol)
+            ),
         )
 
     def _name_model(self, request: web.Request, call: Outgoing, body: Json, model: str | None) -> None:

@@ -50,14 +50,18 @@ def parse_object(content: bytes) -> Json:
         raise InputError(f"The request body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):
         raise InputError("The request body must be a JSON object.")
+    check_nesting(body)
+    return body
+
+
+def check_nesting(body: Json) -> None:
     level: list[Any] = [body]
     for _ in range(MAX_NESTING):
         # The items of every list and object on a level, far quicker than a loop of ours would find them.
         if not (level := gc.get_referents(*level)):
-            return body
+            return
     if any(isinstance(value, dict | list) for value in level):
         raise _too_deep()
-    return body
 
 
 def _parse(content: bytes) -> Any:
@@ -66,7 +70,7 @@ def _parse(content: bytes) -> Any:
             return orjson.loads(content)
         except orjson.JSONDecodeError:
             pass  # it refuses lone surrogates, which JSON allows
-    return json.loads(content, parse_float=_finite, parse_constant=_not_json)
+    return json.loads(content, **EXACT_JSON)
 
 
 def _finite(text: str) -> float:
@@ -75,6 +79,9 @@ def _finite(text: str) -> float:
 
 def _not_json(text: str) -> NoReturn:
     raise ValueError(f"{text} is not a finite number")
+
+
+EXACT_JSON: Json = {"parse_float": _finite, "parse_constant": _not_json}
 
 
 def _too_deep() -> InputError:

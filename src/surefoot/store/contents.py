@@ -3,20 +3,20 @@
 A list of messages is a linked list, named by its head: the link that holds its last message.
 """
 
-import operator
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
-from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from surefoot import jsonio
+from surefoot.growing import Notes, mapped
 from surefoot.records import Json
 from surefoot.store.database import IDS, insert_new, rows_for
 from surefoot.store.tables import contents, histories
 
 ID_BYTES = 16
+_History = tuple[Sequence[Json], list[bytes]]  # its messages, and the link of each
 
 _ADD_CONTENT = insert_new(contents)
 _ADD_HISTORY = insert_new(histories)
@@ -30,6 +30,10 @@ def _hash(data: bytes) -> bytes:
     return sha256(data).digest()[:ID_BYTES]
 
 
+def _link(message: Json, before: bytes) -> bytes:
+    return _hash(before + _hash(jsonio.dumps(message)))
+
+
 def split_ids(joined: bytes) -> list[bytes]:
     return [joined[start : start + ID_BYTES] for start in range(0, len(joined), ID_BYTES)]
 
@@ -39,9 +43,8 @@ class ContentWriter:
 
     def __init__(self) -> None:
         self._bodies: dict[bytes, bytes] = {}
-        self._links: dict[bytes, tuple[bytes | None, bytes, bytes]] = {}  # before, message, its body
-        self._heads: list[bytes] = []
-        self._last: tuple[list[Json], list[bytes]] = [], []  # the latest history, with its links
+        self._histories: dict[bytes, _History] = {}  # by their heads
+        self._notes: Notes = {}  # a run's steps often share their message objects
 
     def add(self, value: Any) -> bytes:
         body = jsonio.dumps(value)
@@ -52,29 +55,17 @@ class ContentWriter:
         return b"".join(map(self.add, values))
 
     def add_history(self, messages: Sequence[Json]) -> bytes | None:
-        # A run's steps often share their message objects, and hashing those again would be quadratic.
-        last, links = self._last
-        shared = sum(takewhile(bool, map(operator.is_, last, messages)))
-        del links[shared:]
-        head = links[-1] if links else None
-        for message in messages[shared:]:
-            body = jsonio.dumps(message)
-            before, message_id = head, _hash(body)
-            head = _hash((before or b"") + message_id)
-            self._links[head] = before, message_id, body
-            links.append(head)
-        self._last = list(messages), links
-        if head is not None:
-            self._heads.append(head)
-        return head
+        if not (links := mapped(messages, "links", _link, b"", self._notes)):
+            return None
+        self._histories[links[-1]] = messages, links
+        return links[-1]
 
     def save(self, connection: Connection) -> None:
         """In the order of their ids, or two replicas with the same new rows could each wait for the other."""
-        links = []
-        for link in sorted(self._missing_links(connection)):
-            before, message_id, body = self._links[link]
-            self._bodies[message_id] = body
-            links.append({"id": link, "before": before, "message": message_id})
+        links = [
+            {"id": link, "before": before, "message": self.add(message)}
+            for link, (before, message) in sorted(self._missing_links(connection).items())
+        ]
         if self._bodies:
             connection.execute(
                 _ADD_CONTENT, [{"id": key, "body": body} for key, body in sorted(self._bodies.items())]
@@ -82,25 +73,26 @@ class ContentWriter:
         if links:
             connection.execute(_ADD_HISTORY, links)
 
-    def _missing_links(self, connection: Connection) -> set[bytes]:
+    def _missing_links(self, connection: Connection) -> dict[bytes, tuple[bytes | None, Json]]:
         """Walk back from each head, in growing strides, to a stored link: all before it are stored too."""
-        missing: set[bytes] = set()
-        frontier, stride = set(self._heads), 4
+        missing: dict[bytes, tuple[bytes | None, Json]] = {}
+        frontier = [(messages, links, len(links)) for messages, links in self._histories.values()]
+        stride = 4
         while frontier:
-            paths = [self._walk_back(head, stride) for head in frontier]
-            asked = {link for path in paths for link in path}
+            asked = {
+                links[at]: (links[at - 1] if at else None, messages[at])
+                for messages, links, end in frontier
+                for at in range(max(end - stride, 0), end)
+            }
             stored = {link for (link,) in rows_for(connection, _STORED_HISTORIES, asked)}
-            missing |= asked - stored
-            earlier = (self._links[path[-1]][0] for path in paths if path[-1] not in stored)
-            frontier = {link for link in earlier if link is not None and link not in missing}
+            missing |= {link: row for link, row in asked.items() if link not in stored}
+            frontier = [
+                (messages, links, start)
+                for messages, links, end in frontier
+                if (start := end - stride) > 0 and links[start] in missing and links[start - 1] not in missing
+            ]
             stride *= 4
         return missing
-
-    def _walk_back(self, head: bytes, limit: int) -> list[bytes]:
-        path = [head]
-        while len(path) < limit and (before := self._links[path[-1]][0]):
-            path.append(before)
-        return path
 
 
 class ContentReader:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from surefoot import jsonio
 from surefoot.background import Cooldown
 from surefoot.errors import StoreError
+from surefoot.growing import Growing
 from surefoot.records import Probed, Record, Step
 from surefoot.store.core import Recall, Store
 from surefoot.store.differences import made_whole
@@ -272,6 +273,8 @@ def _size(record: Record) -> int:
     if not isinstance(record, Step):
         return 0
     request = record.request
+    if isinstance(request.messages, Growing):
+        return request.messages.size
     return len(jsonio.dumps([request.system, request.tools, request.messages], repr))
 
 
