@@ -125,7 +125,7 @@ class Redactor:
         return names if redacted == tuple(names) else redacted
 
     def _messages(self, messages: list[Json]) -> list[Json]:
-        redacted = mapped(messages, self, lambda each, _: self._repeated(each), None, self._notes)
+        redacted: list[Any] = mapped(messages, self, lambda each, _: self._repeated(each), None, self._notes)
         if all(map(operator.is_, messages, redacted)):
             return messages
         return Growing(redacted, messages.notes) if isinstance(messages, Growing) else list(redacted)

@@ -91,7 +91,9 @@ def _begin(
     given = preset_arguments(function) | arguments
     request, asking = read_call(protocol, given), usage.asking(protocol, given)
     exchange = pipeline.begin(request, run or _UNLABELLED, agent=current_agent(pipeline), origin=origin)
-    return exchange and _Call(pipeline, exchange, protocol, function, positional, arguments, usage, asking)
+    if exchange is None:
+        return None
+    return _Call(pipeline, exchange, protocol, function, positional, arguments, usage, asking)
 
 
 @dataclass(slots=True)
