@@ -155,7 +155,7 @@ def test_a_brief_report_has_the_whole_ones_rates_and_verdict(store):
     fill(store)
     store.save(traffic(200, 0.5, 0.9, tasks=20))
     whole, brief = (build_report(store, settings=load_settings(), brief=flag) for flag in (False, True))
-    later = {"measures", "failing", "same_answer"}
+    later = {"measures", "metrics", "failing", "same_answer"}
     assert brief.comparison.model_dump(exclude=later) == whole.comparison.model_dump(exclude=later)
     for name, arm in whole.arms.items():
         assert brief.arms[name].model_dump(exclude=later) == arm.model_dump(exclude=later)

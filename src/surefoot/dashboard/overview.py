@@ -8,7 +8,7 @@ from surefoot.reports import Report, tables
 from surefoot.reports.model import ArmReport, CurvePoint, Difference, Interval
 from surefoot.reports.stopped import STOPPED
 from surefoot.reports.wording import arm_in_words, number, percent
-from surefoot.text import counted, printable, shorten
+from surefoot.text import counted, printable, shorten_among
 
 
 class Overview:
@@ -54,7 +54,10 @@ class Overview:
     def _curve(self) -> Json:
         lines = []
         for name, arm in self.rated.items():
-            label, tone = f"{shorten(name, 14)} " * (len(self.rated) > 1), self.tones[name]
+            label, tone = (
+                f"{shorten_among(name, self.report.arms, 14)} " * (len(self.rated) > 1),
+                self.tones[name],
+            )
             missing = [CurvePoint(k=0, pass_hat=None, pass_at=None)] * (self.depth - arm.depth)
             curve = arm.curve + missing
             lines.append(_line(f"{label}Pass^k", tone, [point.pass_hat for point in curve], list(curve)))
@@ -67,7 +70,7 @@ class Overview:
             days = [arms.get(name) for arms in self.days.values()]
             means = [day.mean if day else None for day in days]
             bands = [day.intervals.mean if day else Interval() for day in days]
-            lines.append(_line(shorten(name, 14), self.tones[name], means, bands))
+            lines.append(_line(shorten_among(name, self.report.arms, 14), self.tones[name], means, bands))
         return {"unit": "day", "x": [day * DAY for day in self.days], "lines": lines}
 
     def _repairs(self, guidelines_added: list[float]) -> Json | None:
@@ -78,7 +81,11 @@ class Overview:
         lines, length = [], periods[0].seconds
         for name, drawn in self.steadied.items():
             shares = {period.start: period.repaired / period.steps for period in drawn.periods}
-            lines.append(_line(shorten(name, 14), self.tones[name], list(map(shares.get, starts))))
+            lines.append(
+                _line(
+                    shorten_among(name, self.report.arms, 14), self.tones[name], list(map(shares.get, starts))
+                )
+            )
         marks = {min(at, starts[-1]) for at in guidelines_added if starts[0] <= at < starts[-1] + length}
         unit = "day" if length >= DAY else "time"
         return {"unit": unit, "x": starts, "lines": lines, "marks": sorted(marks), "fitted": True}
@@ -100,12 +107,14 @@ def _figure(arm: ArmReport, k: int) -> Figure | None:
 
 
 def _problems(report: Report, arm: ArmReport) -> str:
-    counts = {"decision point": len(report.points), "faulty run": report.with_findings.runs}
+    counts = {"decision point": len(report.points)}
     if arm.success_known and len(report.arms) == 1:
         counts |= {"flaky task": arm.triage.flaky, "always failing task": arm.triage.always_fail}
     found = [counted(count, noun) for noun, count in counts.items() if count]
-    if not found and report.tasks:
+    if report.tasks and len(report.arms) > 1 and not found:
         found = [counted(len({(task.agent, task.task) for task in report.tasks}), "flaky or failing task")]
+    if flagged := report.with_findings.runs:
+        found.append(f"{'findings' if found else 'Findings'} in {counted(flagged, 'run')}")
     return ", ".join(found) + "." if found else "Nothing found so far."
 
 

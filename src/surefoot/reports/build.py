@@ -140,7 +140,10 @@ def _add_findings(report: Report, store: Store, runs: Runs, only: RunFilter) -> 
         passes = _passes(by_id[run_id] for run_id in run_ids)
         report.findings.append(FindingReport(check=check, tool=tool, steps=len(steps), **dict(passes)))
         flagged |= run_ids
-    report.findings.sort(key=lambda row: (-row.runs, -row.steps, row.check, row.tool or ""))
+    # Worst first: a run that passed has got over its finding.
+    report.findings.sort(
+        key=lambda row: (row.passed - row.runs, -row.runs, -row.steps, row.check, row.tool or "")
+    )
     report.with_findings = _passes(by_id[run_id] for run_id in flagged)
     report.without_findings = _passes(run for run in runs if run.steps and run.id not in flagged)
     if unchecked := len(store.findings.unchecked(only)):

@@ -15,6 +15,7 @@ from surefoot.store.tables import probes, runs, steps
 
 _ORDER = (runs.c.started_at, runs.c.id)
 _PASSED = case((runs.c.error.is_not(None), False), else_=runs.c.passed)
+_NOT_BRIEF = ("model", "tags", "metrics", "answer", "reply", "cost", "seconds", "steps", "tokens")
 _PROBED: dict[str, ColumnElement[Any]] = {
     "probed": func.count(probes.c.agreement),
     "agreement": func.avg(probes.c.agreement),
@@ -97,7 +98,7 @@ def _brief_query() -> Select[Any]:
     probed = its.where(steps.c.id == probes.c.step_id, ~probes.c.aimed).group_by(steps.c.run_id)
     found = probed.where(steps.c.id.in_(select(probes.c.step_id).correlate(None))).subquery()
     derived: dict[str, ColumnElement[Any]] = {
-        **dict.fromkeys(("model", "tags", "answer", "reply", "cost", "seconds", "steps", "tokens"), null()),
+        **dict.fromkeys(_NOT_BRIEF, null()),
         **{name: func.coalesce(found.c[name], 0) for name in ("probed", "reworded")},
         "passed": _PASSED,
         "agreement": found.c.agreement,
@@ -120,7 +121,7 @@ class Summaries(Queries):
     def of(self, only: RunFilter, *, brief: bool = False) -> list[RunSummary]:
         """Oldest first. One statement, so that all the figures are of one moment.
 
-        `brief` is far quicker, and leaves each run's model, tags, ending, cost, time and size unknown.
+        `brief` is far quicker, and leaves the fields in _NOT_BRIEF unknown.
         """
         query = _brief_query() if brief else _query()
         with self._database.read() as connection:
