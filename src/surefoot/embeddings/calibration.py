@@ -9,7 +9,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from surefoot.embeddings.embedder import Vectors
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Vectors = NDArray[np.float32]
 
 # On unrelated subjects, in the forms that get compared. Changing them changes stored vectors' meaning.
 TEXTS = (
