@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.workbench.study import ARMS, Runs
 from benchmarks.workbench.tasks import Task
+from surefoot.records import Json
 from surefoot.stats.estimators import Floats
 from surefoot.stats.exact import chance_of_such_a_rise
 from surefoot.stats.intervals import Bounds, paired_bounds, rate_bounds
@@ -92,3 +93,12 @@ def _with_bounds(values: Floats, bounds: Bounds, style: str) -> str:
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def same_in_words(estimated: Json, retraced: Sequence[bool]) -> str:
+    low, high = rate_bounds(np.array(retraced, dtype=float))
+    return (
+        f"Same^{K} from one probed run of each task: {estimated['estimate']:.2f} "
+        f"({estimated['low']:.2f} to {estimated['high']:.2f}). From real reruns: {sum(retraced)} of "
+        f"{len(retraced)}, {np.mean(retraced):.2f} ({low:.2f} to {high:.2f})."
+    )

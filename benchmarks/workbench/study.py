@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -55,6 +55,10 @@ ARMS = {
 Runs = dict[str, list[Json]]  # by task
 
 
+class _LeftThePathError(Exception):
+    pass
+
+
 class Study:
     def __init__(self, folder: Path, data: Path, model: str, upstream: str | None, concurrency: int) -> None:
         self._folder, self._data, self._model, self._concurrency = folder, data, model, concurrency
@@ -98,6 +102,35 @@ class Study:
             return {"guidelines": written, "calls": calls}
 
         return dict(self._journal.once("tips", write))
+
+    def same(self, chosen: Sequence[Task], k: int, label: str) -> tuple[Json, list[bool]]:
+        """Same^k from one probed run of each task, and whether k - 1 real reruns took that run's path."""
+        arm, store = ARMS["warm"], f"same-{label}"
+        first = self._run(arm, store, chosen, 1, store)
+        self._command(store, "analyze")
+        report = json.loads(self._output(store, "report", "--json", "--k", str(k)))
+        with self._proxy(store) as (pipeline, _):
+            steps = {task: pipeline.store.trajectory(run["id"]).steps for task, [run] in first.items()}
+        with self._proxy("empty") as (_, client):
+
+            def retraces(task: Task) -> bool:
+                path = iter(steps[task.name])
+
+                def decide(request: Json) -> Json:
+                    reply = self._ask(client, {"x-surefoot-arm": "control"}, arm.temperature, request)
+                    if len(surefoot.compare([*next(path).response.replies, reply], tools=True).groups) > 1:
+                        raise _LeftThePathError
+                    return reply
+
+                with suppress(_LeftThePathError):
+                    return bool(attempt(decide, task, self._data)[1])
+                return False
+
+            def all_retrace(task: Task) -> bool:
+                reruns = (f"{store} rerun {task.name} {number}" for number in range(k - 1))
+                return all(self._journal.once(name, partial(retraces, task)) for name in reruns)
+
+            return report["arms"]["control"]["same_hat"], list(map(all_retrace, chosen))
 
     def _run(
         self, arm: Arm, store: str, chosen: Sequence[Task], runs: int, label: str, *, quick: bool = False

@@ -59,7 +59,8 @@ def test_with_no_outcomes_it_names_the_runs_to_grade(desk, cli):
 
 def test_rewording_is_neither_a_flip_nor_paid_for(desk, cli):
     desk = desk(20, graded=5)
-    assert desk.sf.analyze()["points"] == []
+    found = desk.sf.analyze()
+    assert (found["points"], found["reworded"] > 20) == ([], True)
     assert desk.sf.report().arms["guided"].agreement == 1
     assert desk.sf.learn()["spent"]["calls"] == 0
     assert "No step is known to be unstable" in cli("learn").out

@@ -71,6 +71,8 @@ def _print(probing: Probing, result: Json) -> None:
         shapes = ", ".join(f"{count:,} {shape}" for shape, count in found.most_common())
         spent = spent_in_words(probing.prober.budget.spent)
         terminal.say(f"Probed {counted(found.total(), 'step')}: {shapes}. Spent {spent}.")
+    if probing.reworded:
+        terminal.say(f"Of the stable ones, {probing.reworded:,} vary in wording alone.")
     if found["skipped"]:
         terminal.say(
             "A step is skipped where resampling could have side effects; `runs show` gives the reason."

@@ -43,6 +43,7 @@ class Probing:
     found: Counter[str] = field(default_factory=Counter)
     discarded: Counter[str] = field(default_factory=Counter)
     redacted: int = 0
+    reworded: int = 0  # stable steps whose samples differ in wording
     stopped: str | None = None  # why, if before the end
 
     @property
@@ -107,6 +108,7 @@ class Probing:
     def _count(self, step: Step, probe: Probe) -> None:
         self.found["skipped" if probe.skipped else probe.shape] += 1
         self.discarded.update(probe.discarded)
+        self.reworded += probe.shape == "stable" and (probe.wordings or 0) > 1
         self.redacted += step.redacted and not probe.skipped
 
 
@@ -126,6 +128,7 @@ def analyze(probing: Probing, *, again: bool = False, dry_run: bool = False, top
         "spent": asdict(budget.spent),
         "found": dict(probing.found),
         "redacted": probing.redacted,
+        "reworded": probing.reworded,
         "discarded": dict(probing.discarded),
         "left": probing.left,
         "points": [point.as_json() for point in probing.points()[:top]],
