@@ -17,7 +17,9 @@ from tests.upstream import calls, system, user
 
 def facts(result):
     answer = {"role": "tool", "tool_call_id": "call_1", "content": result}
-    request = Request("chat", "m", [system("Today is 2026-03-31."), user("Hi"), calls("get"), answer])
+    request = Request(
+        "chat", "m", [system("Today is 2026-03-31. Gold plans come first."), user("Hi"), calls("get"), answer]
+    )
     return facts_of(Context(request, SteadySettings()), History(request))
 
 
@@ -32,6 +34,8 @@ def facts(result):
         ("status: delivered, total: 20", "get.status", "delivered"),
         ("It arrived 12 days ago.", "the number of days in get", 12),
         ('{"order_id": 1234}', "get.order_id", None),
+        ('{"customer": "Ana"}', "get.customer", None),
+        ('{"plan_name": "gold"}', "get.plan_name", "gold"),
         ('{"total": NaN}', "get.total", None),
     ],
 )

@@ -45,6 +45,25 @@ def test_one_learn_mends_a_write_for_the_customers_who_are_owed_it_and_no_others
     assert desk.serve(40, days=14).misled == 0
 
 
+def test_a_range_ends_short_of_slips_from_beyond_the_true_limit(desk):
+    desk = desk(0, 0, slips={CREDIT: (REFUND, 0.3), REFUND: (CREDIT, 0.3)})
+    lucky, usual = set(), desk.model.action
+
+    def action(messages, ticket, dice):
+        """Each recorded run at the limit happens to give credit, which is owed only past it."""
+        made = usual(messages, ticket, dice)
+        if made == REFUND and ticket.order["days_since_delivery"] >= 29 and ticket.id not in lucky:
+            lucky.add(ticket.id)
+            return CREDIT
+        return made
+
+    desk.model.action = action
+    desk.record(200, 25)
+    days = [each["conditions"]["get_order.days_since_delivery"] for each in desk.sf.learn()["learned"]]
+    assert len(lucky) > 1
+    assert [each["min"] > 30 for each in days if each["max"] > 40] == [True]
+
+
 def test_a_model_that_ignores_guidelines_gets_none(desk):
     assert set(desk(100, slips=SLIPS, obeys=False).sf.learn()["steps"]) == {"rejected", "known"}
 

@@ -80,7 +80,7 @@ class Masker:
         if name is None or name.isdigit():
             return self.text(value) if isinstance(value, str) else "<number>"
         # One lower-case word is more likely a choice than a personal detail, unless its field says otherwise.
-        choice = isinstance(value, str) and _PLAIN_WORD.fullmatch(value) and not _is_personal(name)
+        choice = isinstance(value, str) and _PLAIN_WORD.fullmatch(value) and not is_personal(name)
         return value if choice or (isinstance(value, str) and self._is_own(value)) else f"<{self.text(name)}>"
 
     def _after_introduction(self, kind: str, found: re.Match[str]) -> str:
@@ -97,7 +97,7 @@ def words_of(text: str) -> set[str]:
     return set(_WORD.findall(text.lower()))
 
 
-def _is_personal(field: str) -> bool:
+def is_personal(field: str) -> bool:
     return (
         re.fullmatch(rf"{_PERSONAL_FIELD}|\w*(?:user|account|customer|id)", field, re.IGNORECASE) is not None
     )

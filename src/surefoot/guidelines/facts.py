@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime
 from math import isfinite
 from typing import Any
 
+from surefoot.decisions.masking import is_personal
 from surefoot.decisions.tool_use import name_words
 from surefoot.decisions.values import parse
 from surefoot.protocols.history import History
@@ -56,6 +57,11 @@ def facts_of(context: Context, history: History, now: float | None = None) -> Fa
             found[name].add(value)
     # The items of a list state a fact only where they agree.
     facts |= {name: values.pop() if len(values) == 1 else "mixed" for name, values in found.items()}
+    # Who a customer is would only ever fit by chance, and would be quoted to others.
+    policy = context.instructions.casefold()
+    for name in [name for name in found if is_personal(name.rpartition(".")[2])]:
+        if isinstance(value := facts[name], str) and value.casefold() not in policy:
+            del facts[name]
     return facts | dict(_words("the request", "\n".join(reversed(list(history.requests())))))
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from surefoot.decisions.actions import Naming
 from surefoot.decisions.decision import read_decision
 from surefoot.guidelines.conditions import Conditions, around, both, hold, leading_to, likeliest_exception
-from surefoot.guidelines.facts import ANSWER, Facts
+from surefoot.guidelines.facts import ANSWER, Facts, Value
 from surefoot.learning.peers import Peer
 from surefoot.learning.trial import Replay, Trial
 from surefoot.records import Json
@@ -106,7 +106,29 @@ class Leaf:
         conditions, stated = around(
             [each.facts for each in examples], path, [each.facts for each in left_out]
         )
+        for fact, test in stated.items():
+            for side in test if isinstance(test, dict) else ():
+                test[side] = conditions[fact][side] = self._sure_end(fact, side, examples, trial)
+                examples = [each for each in examples if hold(conditions, each.facts)]
         return Bounds(conditions, stated, examples, [each for each in steady if hold(conditions, each.facts)])
+
+    def _sure_end(self, fact: str, side: str, examples: list[Peer], trial: Trial) -> Value:
+        """The outermost examples of a range may be slips from beyond the true limit, so they are resampled."""
+        ends = sorted({each.facts[fact] or 0.0 for each in examples}, reverse=side == "max")
+        for end in ends[:_MAX_SUSPECTS]:
+            there = [each for each in examples if each.facts[fact] == end]
+            if any(each.run.passed and each in self.made for each in there):
+                return end
+            fresh = [hit for hits in self._afresh(there, trial).values() for hit in hits]
+            if sum(fresh) / len(fresh) >= self.share - _EXCEPTIONAL / 2:
+                return end
+        return ends[min(_MAX_SUSPECTS, len(ends) - 1)]
+
+    def _afresh(self, peers: list[Peer], trial: Trial) -> dict[Peer, list[bool]]:
+        peers = peers[:_EXCEPTION_SAMPLES]
+        count = math.ceil(_EXCEPTION_SAMPLES / len(peers))
+        tallies = {peer: trial.unguided(self.replay(peer), count) for peer in peers}
+        return {peer: _each(tally.hits, tally.samples) for peer, tally in tallies.items()}
 
     def _without_exceptions(self, proven: Peer, draws: dict[Peer, list[bool]], trial: Trial) -> Conditions:
         """A small group that is owed another action may flip too, and then shows only in further samples."""
@@ -116,12 +138,11 @@ class Leaf:
             seen = [(peer.facts, hit) for peer in inside for hit in draws[peer]]
             if cleared == 2 or (condition := likeliest_exception(proven.facts, seen)) is None:
                 break
-            suspects = [each for each in inside if not hold(condition, each.facts)][:_EXCEPTION_SAMPLES]
+            suspects = [each for each in inside if not hold(condition, each.facts)]
             kept = [draws[each][0] for each in inside if hold(condition, each.facts)]
             fresh = []
-            for peer in suspects:
-                tally = trial.unguided(self.replay(peer), math.ceil(_EXCEPTION_SAMPLES / len(suspects)))
-                fresh += (drawn := _each(tally.hits, tally.samples))
+            for peer, drawn in self._afresh(suspects, trial).items():
+                fresh += drawn
                 draws[peer] += drawn
             if sum(fresh) / len(fresh) < sum(kept) / len(kept) - _EXCEPTIONAL:
                 path = both(path, condition)
