@@ -107,6 +107,13 @@ def test_fitted_conditions_admit_no_new_case_that_the_true_rule_refuses(seed):
     assert sorted(in_words(stated))[1] == 'plan is "A" or "B"'
 
 
+def test_few_examples_do_not_reach_past_all_that_made_the_decision():
+    gifts = [{"gift": True, "total": total} for total in (20.0, 470.0)]
+    late, dear = {"gift": False, "total": 490.0}, {"gift": False, "total": 510.0}
+    conditions, _ = around(gifts, {"gift": [True]}, [late, dear], anywhere=[late])
+    assert [hold(conditions, {"gift": True, "total": total}) for total in (480.0, 520.0)] == [True, False]
+
+
 def test_noise_seldom_gives_a_condition():
     dice = random.Random(0)
     trials = ([(each, dice.random() < 0.6) for each in orders(dice, 100)] for _ in range(200))

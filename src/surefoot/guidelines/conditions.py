@@ -59,22 +59,32 @@ def both(first: Conditions, then: Conditions) -> Conditions:
 
 
 def around(
-    examples: Sequence[Facts], path: Conditions, others: Sequence[Facts]
+    examples: Sequence[Facts], path: Conditions, others: Sequence[Facts], anywhere: Sequence[Facts] = ()
 ) -> tuple[Conditions, Conditions]:
     """Conditions that all the examples meet, and those among them that keep `others` out.
 
     A value that no example has is no match, as nothing says that the decision is right there. A range
     ends at the last example on a side where the path or one of the others bounds it, and is wider elsewhere.
+    Few examples may miss a limit, so none goes past the steps that made the decision `anywhere`.
     """
     known = {fact for facts in (*examples, *others) for fact in facts if MENTIONS not in fact}
     conditions: Conditions = {}
     for fact in [*path, *sorted(known - path.keys())]:
         values = [facts.get(fact) for facts in examples]
         beyond = [facts.get(fact) for facts in others if hold(path, facts)]
+        ever = [facts.get(fact) for facts in (*examples, *anywhere)]
         if numbers := _numbers(values):
-            conditions[fact] = _range(numbers, path.get(fact, {}), beyond)
+            seen = [value for value in ever if isinstance(value, float)]
+            ends = {"min": min(seen), "max": max(seen)}
+            refused = [facts.get(fact) for facts in others]
+            conditions[fact] = found = _range(numbers, path.get(fact, {}), beyond)
+            for side, inner in (("min", max), ("max", min)):
+                if _any_beyond({side: ends[side]}, refused):
+                    found[side] = inner(found[side], ends[side])
         elif fact in path or fact.startswith(CALLS) or _recur(values):
             conditions[fact] = sorted(set(values), key=str)
+        elif _recur(ever):
+            conditions[fact] = sorted(set(ever), key=str)
     parting = {fact: conditions[fact] for fact in path}
     while left := [facts for facts in others if hold(parting, facts) and not hold(conditions, facts)]:
         fact = max(conditions, key=lambda it: sum(not _passes(conditions[it], each.get(it)) for each in left))

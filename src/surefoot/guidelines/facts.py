@@ -57,12 +57,14 @@ def facts_of(context: Context, history: History, now: float | None = None) -> Fa
             found[name].add(value)
     # The items of a list state a fact only where they agree.
     facts |= {name: values.pop() if len(values) == 1 else "mixed" for name, values in found.items()}
+    facts |= dict(_words("the request", "\n".join(reversed(list(history.requests())))))
     # Who a customer is would only ever fit by chance, and would be quoted to others.
-    policy = context.instructions.casefold()
+    policy = set(_WORD.findall(context.instructions.lower()))
     for name in [name for name in found if is_personal(name.rpartition(".")[2])]:
-        if isinstance(value := facts[name], str) and value.casefold() not in policy:
-            del facts[name]
-    return facts | dict(_words("the request", "\n".join(reversed(list(history.requests())))))
+        if isinstance(value := facts[name], str) and (own := set(_WORD.findall(value.lower())) - policy):
+            for fact in (name, *(f"the request{MENTIONS}{word}" for word in own)):
+                facts.pop(fact, None)
+    return facts
 
 
 def _today(instructions: str, now: float) -> date:

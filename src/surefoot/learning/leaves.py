@@ -45,6 +45,7 @@ class Leaf:
     made: list[Peer] = field(default_factory=list)
     differed: list[Peer] = field(default_factory=list)
     outside: list[Peer] = field(default_factory=list)
+    anywhere: list[Peer] = field(default_factory=list)  # all that took the action, inside or not
 
     @classmethod
     def of(cls, facts: Facts, taken: dict[Peer, str], action: str, naming: Naming) -> "Leaf":
@@ -55,6 +56,7 @@ class Leaf:
         for peer, took in taken.items():
             inside = leaf.made if took == action else leaf.differed
             (inside if hold(leaf.path, peer.facts) else leaf.outside).append(peer)
+        leaf.anywhere = [peer for peer, took in taken.items() if took == action]
         return leaf
 
     @property
@@ -103,17 +105,23 @@ class Leaf:
         if proven.facts[ANSWER] == "yes" and all(each.facts[ANSWER] != "no" for each in examples):
             path.setdefault(ANSWER, ["yes", "other"])
         left_out = [*steady, *self.outside, *(each for each in draws if not hold(path, each.facts))]
-        conditions, stated = around(
-            [each.facts for each in examples], path, [each.facts for each in left_out]
-        )
+        own, others, anywhere = ([it.facts for it in peers] for peers in (examples, left_out, self.anywhere))
+        conditions, stated = around(own, path, others, anywhere)
         for fact, test in stated.items():
             for side in test if isinstance(test, dict) else ():
                 test[side] = conditions[fact][side] = self._sure_end(fact, side, examples, trial)
                 examples = [each for each in examples if hold(conditions, each.facts)]
-        return Bounds(conditions, stated, examples, [each for each in steady if hold(conditions, each.facts)])
+        # One of these can sink the guideline, so it must keep to its action a second time.
+        unexplained = [
+            each
+            for each in steady
+            if hold(conditions, each.facts)
+            and (each.run.passed or trial.unguided(self.replay(each), enough, until=2).hits < 2)
+        ]
+        return Bounds(conditions, stated, examples, unexplained)
 
     def _sure_end(self, fact: str, side: str, examples: list[Peer], trial: Trial) -> Value:
-        """The outermost examples of a range may be slips from beyond the true limit, so they are resampled."""
+        """The outermost examples of a range may be slips from past the true limit, so resample them."""
         ends = sorted({each.facts[fact] or 0.0 for each in examples}, reverse=side == "max")
         for end in ends[:_MAX_SUSPECTS]:
             there = [each for each in examples if each.facts[fact] == end]
