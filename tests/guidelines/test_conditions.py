@@ -17,9 +17,8 @@ from tests.upstream import calls, system, user
 
 def facts(result):
     answer = {"role": "tool", "tool_call_id": "call_1", "content": result}
-    request = Request(
-        "chat", "m", [system("Today is 2026-03-31. Gold plans come first."), user("Hi"), calls("get"), answer]
-    )
+    rules = [system("Today is 2026-03-31. Gold plans come first.")]
+    request = Request("chat", "m", system=rules, messages=[user("Hi"), calls("get"), answer])
     return facts_of(Context(request, SteadySettings()), History(request))
 
 
