@@ -9,6 +9,10 @@ class InputError(SurefootError, ValueError):
     """A setting, argument, file or request body that Surefoot cannot use."""
 
 
+class ConflictError(InputError):
+    """What was to be changed is no longer as its reader saw it."""
+
+
 class StoreError(SurefootError):
     """The store could not be opened, read or written."""
 

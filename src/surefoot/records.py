@@ -377,6 +377,12 @@ class Guideline:
         return self.status
 
     @property
+    def trial_is_of_another_text(self) -> bool:
+        """True once its text or placement has been edited, until it is tried again."""
+        tried = [(each["text"], each["placement"]) for each in (self.trial or {}).get("attempts", ())]
+        return bool(tried) and (self.text, self.placement) not in tried
+
+    @property
     def when(self) -> str:
         return next(situation.text for situation in self.situations if situation.applies)
 

@@ -38,7 +38,7 @@ def test_the_terminal_leads_with_the_verdict(cli, store):
     assert shown.startswith("guided is better than control")
     for row in (
         "Tasks that are flaky 8 0",
-        "Cost a run, $ 1 1.5 +0.5",
+        "Cost a run, $ (mean of tasks) 1 1.5 +0.5",
         "hard guided 8 24",
         "Warning: The arms",
     ):

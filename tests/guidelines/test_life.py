@@ -151,7 +151,8 @@ def test_sources_do_not_follow_the_agent_to_another_provider(learned, sf, cli):
 
 def test_a_guideline_that_waits_for_a_new_trial_is_reported(learned, sf, cli):
     def warnings():
-        return [learned in cli(command).out for command in ("report", "doctor")]
+        notes = cli("report").out.partition("Warning:")[2]  # a decision point names its guideline too
+        return [learned in said for said in (notes, cli("doctor").out)]
 
     assert warnings() == [False, False]
     sf.wrap(Model())(model="newer", messages=[system("Refund late parcels."), user(LATE)])

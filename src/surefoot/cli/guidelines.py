@@ -35,6 +35,9 @@ app = typer.Typer(help="Read and manage guidelines.", no_args_is_help=True, rich
 Id = Annotated[str, typer.Argument(metavar="ID")]
 OnlyStatus = Annotated[GuidelineStatus | None, typer.Option(help="Only guidelines with this status.")]
 _PLACEMENT_HELP = "`system`: matched against a task's opening. `step`: against every step, and put beside it."
+Seen = Annotated[
+    int | None, typer.Option("--version", min=1, help="The version that you read. Any other is left alone.")
+]
 _LISTED = 5
 
 
@@ -63,7 +66,7 @@ def show(guideline_id: Id, as_json: AsJson = False, data: Data = None) -> None:
     from surefoot.guidelines.files import guideline_as_json
     from surefoot.learning.retirement import in_words, measured_effects
 
-    store = open_store(data)[1]
+    settings, store = open_store(data)
     guideline = store.guidelines.get(guideline_id)
     effect = measured_effects(store, guideline.agent).get(guideline.id)
     versions = store.guidelines.versions(guideline.id)
@@ -80,6 +83,7 @@ def show(guideline_id: Id, as_json: AsJson = False, data: Data = None) -> None:
             lines[_LISTED:] = [f"and {len(lines) - _LISTED} more"]
         for at, line in enumerate(lines):
             terminal.say(f"  {'' if at else label:<10} {line}")
+    _warn_if_too_long(settings, guideline)
 
 
 @app.command()
@@ -135,32 +139,44 @@ def edit(
     text: Annotated[str | None, typer.Option(help="The new instruction.")] = None,
     when: Annotated[str | None, typer.Option(help="The new situation.")] = None,
     placement: Annotated[Placement | None, typer.Option(help=_PLACEMENT_HELP)] = None,
+    version: Seen = None,
     data: Data = None,
 ) -> None:
-    """Change a guideline. Runs under way keep the text that they were given."""
+    """Change a guideline, and say where it now applies. Runs under way keep the text that they were given."""
+    from surefoot import terminal
     from surefoot.guidelines import lifecycle
+    from surefoot.learning.preview import preview
+    from surefoot.learning.recorded import Recorded
 
     if text is None and when is None and placement is None:
         raise InputError("Nothing to change. Pass --text, --when or --placement.")
-    _change(data, guideline_id, partial(lifecycle.edit, text=text, when=when, placement=placement))
+    settings, store = open_store(data)
+    apply = partial(lifecycle.edit, text=text, when=when, placement=placement)
+    found = preview(Recorded(settings, store), _change(settings, store, guideline_id, apply, version))
+    offer = f" `surefoot guidelines try {guideline_id}` replays them." if found.matched else ""
+    for line in filter(None, (found.summary + offer, *(f"Warning: {each}" for each in found.warnings))):
+        terminal.note(line)
 
 
 @app.command()
-def approve(guideline_id: Id, data: Data = None) -> None:
+def approve(guideline_id: Id, version: Seen = None, data: Data = None) -> None:
     """Vouch for a guideline: it becomes active and verified, whatever its trial said."""
     from surefoot.guidelines import lifecycle
 
-    _change(data, guideline_id, lifecycle.approve)
+    _change(*open_store(data), guideline_id, lifecycle.approve, version)
 
 
 @app.command()
 def retire(
-    guideline_id: Id, reason: Annotated[str | None, typer.Option(help="Why.")] = None, data: Data = None
+    guideline_id: Id,
+    reason: Annotated[str | None, typer.Option(help="Why.")] = None,
+    version: Seen = None,
+    data: Data = None,
 ) -> None:
     """Stop injecting a guideline into new runs. `approve` brings it back."""
     from surefoot.guidelines import lifecycle
 
-    _change(data, guideline_id, lambda found: lifecycle.retire(found, reason))
+    _change(*open_store(data), guideline_id, lambda found: lifecycle.retire(found, reason), version)
 
 
 @app.command()
@@ -194,12 +210,20 @@ def import_(
     print(f"Imported {counted(len(found), 'guideline')}: {len(found) - replaced} new, {replaced} replaced.")
 
 
-def _change(data: Path | None, guideline_id: str, change: Callable[[Guideline], None]) -> None:
-    settings, store = open_store(data)
-    guideline = store.guidelines.get(guideline_id)
-    change(guideline)
-    _save(settings, store, guideline)
-    print(f"Guideline {guideline.id} is {guideline.standing}.")
+def _change(
+    settings: Settings,
+    store: Store,
+    guideline_id: str,
+    apply: Callable[[Guideline], None],
+    version: int | None,
+) -> Guideline:
+    from surefoot.embeddings.embedder import shared_embedder
+    from surefoot.guidelines import lifecycle
+
+    embedder = shared_embedder(settings.embedder)
+    guideline, changed = lifecycle.change(store, embedder, guideline_id, apply, version=version)
+    print(f"Guideline {guideline.id} is {guideline.standing}.{'' if changed else ' Nothing changed.'}")
+    return guideline
 
 
 def _save(settings: Settings, store: Store, *guidelines: Guideline) -> None:
@@ -207,6 +231,16 @@ def _save(settings: Settings, store: Store, *guidelines: Guideline) -> None:
     from surefoot.guidelines import lifecycle
 
     lifecycle.save(store, shared_embedder(settings.embedder), *guidelines)
+    for guideline in guidelines:
+        _warn_if_too_long(settings, guideline)
+
+
+def _warn_if_too_long(settings: Settings, guideline: Guideline) -> None:
+    from surefoot import terminal
+    from surefoot.guidelines.prompt import why_too_long
+
+    if why := why_too_long(guideline, settings.inject.max_tokens):
+        terminal.note(f"Warning about {guideline.id}: {why}")
 
 
 def _details(guideline: Guideline) -> Iterator[tuple[str, list[str]]]:
@@ -219,7 +253,8 @@ def _details(guideline: Guideline) -> Iterator[tuple[str, list[str]]]:
     yield "when", [shorten(each.text, 200) for each in guideline.examples]
     yield "not when", [shorten(each.text, 200) for each in guideline.counter_examples]
     if trial := guideline.trial:
-        yield "trial", list(map(_attempt, trial["attempts"]))
+        other = ["of an earlier version, so it says nothing of this one"] * guideline.trial_is_of_another_text
+        yield "trial", [*other, *map(_attempt, trial["attempts"])]
         if again := trial.get("confirmation"):
             yield "", ["on fresh samples, {} without it and {} with it".format(*_counts(again))]
         changed = sum(replay["changed"] for replay in trial["neighbours"])

@@ -19,7 +19,9 @@ class Position(StrEnum):
 
 def inject(
     position: Annotated[Position | None, typer.Argument(help="Leave out to see the current mode.")] = None,
-    share: Annotated[float | None, typer.Option(help="With ab: the chance that a run is guided.")] = None,
+    share: Annotated[
+        float | None, typer.Option(help="With ab: the chance that a run is guided. It is kept.")
+    ] = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:

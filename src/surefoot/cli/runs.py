@@ -57,10 +57,10 @@ def list_runs(
     elif not found:
         terminal.say(f"No runs found in {store.database.name if store.database.remote else settings.data}.")
     else:
-        rows = []
+        rows, unanswered = [], store.summaries.unanswered(only)
         for run, length in found:
             started, its_task = terminal.timestamp(run.started_at), shorten(run.task or "–", 40)
-            rows.append((shorten(run.id, 40), started, its_task, run.arm, length, result_of(run)))
+            rows.append((shorten(run.id, 40), started, its_task, run.arm, length, result_of(run, unanswered)))
         headers = ["run", "started (UTC)", "task", "arm", "steps", "result"]
         terminal.console().print(terminal.table(headers, rows, numeric=["steps"]))
         if (total := store.runs.count(only)) > len(found):
@@ -79,6 +79,7 @@ def show(
     from surefoot.formats.export import run_as_json
     from surefoot.reports.transcript import new_turns, result_of, step_in_words, step_lines
     from surefoot.steadying.checks import Checker
+    from surefoot.store import RunFilter
 
     settings, store = open_store(data)
     trajectory = store.trajectory(run_id)
@@ -87,7 +88,8 @@ def show(
         print_json(run_as_json(trajectory))
         return
     run = trajectory.run
-    terminal.say(f"Run {run.id}: {result_of(run)}", "bold")
+    unanswered = store.summaries.unanswered(RunFilter(ids=(run.id,)))
+    terminal.say(f"Run {run.id}: {result_of(run, unanswered)}", "bold")
     labels = {"task": run.task, "arm": run.arm, "agent": run.agent, "experiment": run.experiment}
     labels |= {"tags": ", ".join(run.tags), "started": f"{terminal.timestamp(run.started_at)} UTC"}
     labels |= {"error": run.error, "note": run.outcome.note if run.outcome else None}

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 from surefoot.errors import InputError
+from surefoot.reports.build import MAX_K
 from surefoot.store import RunFilter
 from surefoot.text import shorten, suggestion, well_formed
 
@@ -18,6 +19,14 @@ SCOPE = ("k", "agent", "experiment", "since", "baseline", "candidate")
 
 class NotFoundError(InputError):
     """An address that names something which the store does not hold."""
+
+
+class BadValueError(InputError):
+    """A value in an address that cannot be used. A page can still be shown without it."""
+
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(message)
+        self.name = name
 
 
 class Scope(NamedTuple):
@@ -45,17 +54,22 @@ class Query:
     def get(self, name: str) -> str | None:
         return self.values.get(name)
 
+    def without(self, *names: str) -> "Query":
+        return Query(self.path, {name: value for name, value in self.values.items() if name not in names})
+
     def whole(self, name: str, default: int) -> int:
         given = self.values.get(name, str(default))
         if not (given.isascii() and given.isdecimal() and len(given) < 10 and int(given)):
-            raise InputError(f"{name} must be a whole number from 1 up, not {shorten(given, 40)!r}.")
+            raise BadValueError(name, f"{name} must be a whole number from 1 up, not {shorten(given, 40)!r}.")
         return int(given)
 
     def choice(self, name: str, known: Sequence[str]) -> str:
         """The first is the default."""
         given = self.values.get(name, known[0])
         if given not in known:
-            raise InputError(f"There is no {name} {shorten(given, 40)!r}. {suggestion(given[:40], known)}")
+            raise BadValueError(
+                name, f"There is no {name} {shorten(given, 40)!r}. {suggestion(given[:40], known)}"
+            )
         return given
 
     def scope(self) -> Scope:
@@ -63,9 +77,13 @@ class Query:
         try:
             since = datetime.combine(date.fromisoformat(day), time(), UTC).timestamp() if day else None
         except ValueError:
-            raise InputError(f"since must be a date such as 2026-03-01, not {shorten(day, 40)!r}.") from None
+            raise BadValueError(
+                "since", f"since must be a date such as 2026-03-01, not {shorten(day, 40)!r}."
+            ) from None
         only = RunFilter(agent=self.get("agent"), experiment=self.get("experiment"), since=since)
-        return Scope(self.whole("k", 5), only, self.get("baseline"), self.get("candidate"))
+        if (k := self.whole("k", 5)) > MAX_K:
+            raise BadValueError("k", f"k must be a whole number from 1 to {MAX_K}, not {k}.")
+        return Scope(k, only, self.get("baseline"), self.get("candidate"))
 
     def paged(self, items: Sequence[T], size: int, *, default: int = 1) -> Paged[T]:
         """A page past the end is the last one, since a list may have shrunk since its link was made."""

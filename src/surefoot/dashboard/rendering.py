@@ -12,8 +12,10 @@ from markupsafe import Markup
 
 from surefoot.dashboard.diffs import diffed, probe_decisions, shown_call
 from surefoot.dashboard.query import SCOPE
+from surefoot.dashboard.seen import outcome_state, switch_state
 from surefoot.dashboard.steadied import draws_of, fault
 from surefoot.dashboard.summary import CATEGORIES
+from surefoot.guidelines.lifecycle import state_of
 from surefoot.reports import wording
 from surefoot.reports.transcript import answered, place_in_words, probe_in_words, result_of, step_in_words
 from surefoot.text import counted, printable, shorten, shorten_among
@@ -61,6 +63,7 @@ def _environment() -> Environment:
         finalize=_visible,
     )
     filters = (
+        *(state_of, switch_state, outcome_state),
         *(wording.number, wording.percent, wording.points, wording.span, wording.branch_in_words),
         *(result_of, step_in_words, place_in_words, probe_in_words, probe_decisions, shown_call),
         *(answered, counted, shorten, shorten_among, commas, dollars, moment, age, with_code),
@@ -76,6 +79,10 @@ def _environment() -> Environment:
         "asset_version": sha256(b"".join(map(asset, ASSETS))).hexdigest()[:10],
         "alone": False,
         "can_sign_out": False,
+        "token_as": None,
+        "notice": None,  # why a form or a filter was refused
+        "typed": {},  # the fields of a form that is shown again
+        "draft": None,
         "snapshot": None,
         "banners": (),
         "ROWS": 6,

@@ -20,6 +20,8 @@ CATEGORIES = {
 }
 RUNS_SHOWN = 20
 TREND_DAYS = 90
+# A search reads the first requests of this many tasks. An unnamed one is known by nothing else.
+SEARCHED = 2000
 DAY = 86_400
 _LAST_DAY = 2_932_896  # of the year 9999; an imported time may be past any calendar
 _URGENCY = {name: place for place, name in enumerate(CATEGORIES)}
@@ -68,8 +70,9 @@ class Summary:
         self.guidelines_added = [each.created_at for each in active if only.agent in (None, each.agent)]
         # An arm may have begun since the report was built.
         runs = [] if brief else [it for it in store.summaries.of(only, brief=True) if it.arm in report.arms]
+        unanswered = set() if brief else store.summaries.unanswered(only)
         arm_order = {arm: place for place, arm in enumerate(report.arms)}
-        tasks = (_task(its_runs, arm_order) for its_runs in grouped(runs, task_of).values())
+        tasks = (_task(its_runs, arm_order, unanswered) for its_runs in grouped(runs, task_of).values())
         self.tasks = sorted(tasks, key=SORTS["flakiest"])
         by_day = grouped(runs, lambda run: int(run.started_at // DAY))
         self.days = {  # by days since 1970, then by arm
@@ -78,7 +81,8 @@ class Summary:
         }
         self.several_agents = len({task.agent for task in self.tasks}) > 1
         self.final_decisions = {(task.agent, task.task, task.arm): task.endings for task in report.tasks}
-        self.select = functools.lru_cache(32)(functools.partial(_select, self.tasks))
+        requests = functools.cache(functools.partial(_requests, store, self.tasks))
+        self.select = functools.lru_cache(32)(functools.partial(_select, self.tasks, requests))
 
 
 def openings(store: Store, run_ids: Sequence[str]) -> dict[str, str]:
@@ -87,20 +91,37 @@ def openings(store: Store, run_ids: Sequence[str]) -> dict[str, str]:
     return {step.run_id: History(step.request).situation for step in firsts}
 
 
-def _task(runs: Runs, arm_order: dict[str, int]) -> Task:
+def _task(runs: Runs, arm_order: dict[str, int], unanswered: set[str]) -> Task:
     records = []
     for arm, some in grouped(runs, lambda run: run.arm).items():
         outcomes = [run.passed for run in some if run.passed is not None]
-        latest = [(run.id, result_of(run)) for run in some[-RUNS_SHOWN:]]
+        latest = [(run.id, result_of(run, unanswered)) for run in some[-RUNS_SHOWN:]]
         category = category_of(outcomes) or "unknown"
         records.append(Record(arm, category, len(some), len(outcomes), sum(outcomes), latest))
     records.sort(key=lambda record: arm_order[record.arm])
     return Task(runs[0].agent, runs[0].task, runs[-1].id, runs[-1].started_at, records)
 
 
-def _select(tasks: list[Task], category: str, arm: str | None, words: str, sort: str) -> list[Task]:
-    if words := words.casefold():
-        tasks = [task for task in tasks if words in (task.name or task.last_run).casefold()]
+def _folded(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _requests(store: Store, tasks: list[Task]) -> dict[str, str]:
+    newest = sorted(tasks, key=SORTS["newest"])[:SEARCHED]
+    return openings(store, [task.last_run for task in newest])
+
+
+def _select(
+    tasks: list[Task],
+    requests: Callable[[], dict[str, str]],
+    category: str,
+    arm: str | None,
+    words: str,
+    sort: str,
+) -> list[Task]:
+    if words := _folded(words):
+        asked = {run for run, text in requests().items() if words in _folded(text)}
+        tasks = [it for it in tasks if it.last_run in asked or words in _folded(it.name or it.last_run)]
     if category != "all" or arm:
         tasks = [
             task

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, get_args
 
 from surefoot.dashboard.banners import store_banners
+from surefoot.dashboard.commands import command
 from surefoot.dashboard.diffs import diffed, marked
 from surefoot.dashboard.overview import Overview
 from surefoot.dashboard.point import PointDetail
-from surefoot.dashboard.query import NotFoundError, Query, Scope
+from surefoot.dashboard.query import BadValueError, NotFoundError, Query, Scope
 from surefoot.dashboard.rendering import render
 from surefoot.dashboard.steadied import examples
-from surefoot.dashboard.summary import CATEGORIES, SORTS, Summary, openings
+from surefoot.dashboard.summary import CATEGORIES, SEARCHED, SORTS, Summary, openings
 from surefoot.divergence.points import DecisionPoint, points_in
 from surefoot.errors import InputError
+from surefoot.guidelines import conditions
 from surefoot.guidelines.lifecycle import MAX_SITUATION_CHARACTERS
-from surefoot.guidelines.prompt import MAX_CHARACTERS
+from surefoot.guidelines.prompt import MAX_CHARACTERS, why_too_long
 from surefoot.learning.retirement import in_words, measured_effects
 from surefoot.probing.unstable import StepGroup, described, mean_agreement, unstable_groups
 from surefoot.protocols.history import History
@@ -42,20 +45,36 @@ STEPS = 40
 LARGE_STORE = 20_000
 _LATEST_FINDINGS = 1000
 _CHOICES = 200
+_ARMS = ("baseline", "candidate")
 _BRANCHES = 6
 # Live traffic changes the store between any two views, so a list is not waited for past this.
 _LIST_SECONDS = 0.05
 
 
 def page(source: Snapshots, path: str, values: Mapping[str, str], frame: Json) -> tuple[int, bytes]:
-    """The status and the HTML. `frame` holds what only the server knows."""
+    """The status and the HTML. `frame` holds what only the server knows.
+
+    A filter that cannot be used is left out, and the page says so.
+    """
     query, view = Query(path, values), VIEWS[path]
-    try:
-        frame = frame | {"banners": [*_banners(source, query.get("agent")), *frame.get("banners", ())]}
-        return 200, render(view.__name__, query=query, **frame, **view(source, query))
-    except InputError as error:
-        status = 404 if isinstance(error, NotFoundError | UnknownRunError) else 400
-        return status, render("problem", query=Query(path, {}), status=status, message=str(error), **frame)
+    refused: list[str] = []
+    frame = frame | {
+        "banners": [*_banners(source, query.get("agent")), *frame.get("banners", ())],
+        "command": partial(command, source.settings),
+        "shared_store": source.settings.store.url is not None,
+    }
+    while True:
+        try:
+            return 400 if refused else 200, render(view.__name__, query=query, **frame, **view(source, query))
+        except InputError as error:
+            missing = isinstance(error, NotFoundError | UnknownRunError)
+            # All else that a report refuses is a choice of arms.
+            rest = query.without(*[error.name] if isinstance(error, BadValueError) else _ARMS)
+            if missing or rest.values == query.values:
+                problem = {"status": (status := 404 if missing else 400), "message": str(error)}
+                return status, render("problem", query=Query(path, {}), **problem, **frame | {"notice": None})
+            query, refused = rest, [*refused, str(error)]
+            frame["notice"] = " ".join([*refused, "The page is shown without that."])
 
 
 def overview(source: Snapshots, query: Query) -> Json:
@@ -70,6 +89,7 @@ def overview(source: Snapshots, query: Query) -> Json:
         **vars(Overview(summary.value)),
         "snapshot": summary,
         "choices": choices,
+        "switch": switch,
         "switched": switch.mode is not None,
         "mode": switch.mode or settings.inject.mode,
         "share": settings.inject.share if switch.share is None else switch.share,
@@ -89,6 +109,7 @@ def tasks(source: Snapshots, query: Query) -> Json:
         "report": found.report,
         "shown": shown,
         "openings": openings(source.store, [each.last_run for each in shown.items]),
+        "searched": SEARCHED,
         "category": category,
         "sort": sort,
         "counts": {name: len(found.select(name, arm, words, "flakiest")) for name in ("all", *CATEGORIES)},
@@ -115,6 +136,7 @@ def task(source: Snapshots, query: Query) -> Json:
         "opening": openings(store, [runs[0].id]).get(runs[0].id),
         "divergences": sorted(divergences, key=lambda each: list(report.arms).index(each[0].arm)),
         "shown": query.paged(runs, ROWS),
+        "unanswered": store.summaries.unanswered(only),
         "unstable": _decision_cards(source, source.get(_unstable, only).value[:3]),
         "guidelines": [
             brief
@@ -140,6 +162,13 @@ def run(source: Snapshots, query: Query) -> Json:
         "shown": shown,
         "steps": list(enumerate(read, shown.start + 1)),
         "opened": opened,
+        "unanswered": store.summaries.unanswered(RunFilter(ids=(found.id,))),
+        # Read afresh, since a grade from this page may just have retired one.
+        "taught": [
+            brief
+            for brief in store.guidelines.briefs()
+            if brief.status != "rejected" and any(each["run"] == found.id for each in brief.sources)
+        ],
         "learned": _by_source(source),
     }
 
@@ -220,6 +249,8 @@ def guideline(source: Snapshots, query: Query) -> Json:
         "snapshot": measured,
         "versions": source.store.guidelines.versions(found.id)[::-1],
         "shown": query.paged(found.sources, CARDS),
+        "conditions": conditions.in_words(found.conditions or {}),
+        "too_long": why_too_long(found, source.settings.inject.max_tokens),
         "limits": {"text": MAX_CHARACTERS, "when": MAX_SITUATION_CHARACTERS},
     }
 

@@ -1,9 +1,10 @@
 """Adding, editing, approving and retiring guidelines."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import deepcopy
 
 from surefoot.embeddings.embedder import Embedder
-from surefoot.errors import InputError, ModelError
+from surefoot.errors import ConflictError, InputError, ModelError
 from surefoot.guidelines.matching import fill_vectors
 from surefoot.guidelines.prompt import MAX_CHARACTERS
 from surefoot.records import ANY_STEP, OPENING, Guideline, Placement, Situation
@@ -38,14 +39,13 @@ def merged(new: Guideline, known: Iterable[Guideline]) -> Guideline:
 
 
 def edit(guideline: Guideline, *, text: str | None, when: str | None, placement: Placement | None) -> None:
-    """Whoever edits a guideline vouches for it."""
-    guideline.verified = guideline.approved = True
-    if text is not None and (text := checked_text(text)) != guideline.text:
-        guideline.text = text
-        guideline.reason = "Its text was edited after its trial." if guideline.trial else None
-    if when is not None:
+    """Whoever changes a guideline vouches for it. Its status stays, and so does the reason for that."""
+    before = wording_of(guideline)
+    if text is not None:
+        guideline.text = checked_text(text)
+    if when is not None and [checked_situation(when)] != [each.text for each in guideline.examples]:
         guideline.situations = [Situation(checked_situation(when)), *guideline.counter_examples]
-    if placement is not None:
+    if placement is not None and placement != guideline.placement:
         if guideline.kind.any_cue:
             guideline.cue = cue_for(placement)
         elif placement == "system" and guideline.cue != OPENING:
@@ -53,6 +53,14 @@ def edit(guideline: Guideline, *, text: str | None, when: str | None, placement:
                 f"{guideline.id} applies to a later step, by when the system text has been sent."
             )
         guideline.placement = placement
+    if wording_of(guideline) != before:
+        guideline.verified = guideline.approved = True
+        if guideline.status == "active":  # what was said for or against it was about the old version
+            guideline.reason = "Edited by hand."
+
+
+def wording_of(guideline: Guideline) -> tuple[str, ...]:
+    return guideline.text, guideline.placement, *(each.text for each in guideline.examples)
 
 
 def approve(guideline: Guideline) -> None:
@@ -71,13 +79,55 @@ def withdraw(guideline: Guideline, reason: str) -> None:
         guideline.status = "retired"
 
 
+def state_of(guideline: Guideline) -> str:
+    """What a person goes by in acting on it. Upkeep, such as a new counter-example, leaves this alone."""
+    flags = (name for name in ("approved", "harmful") if getattr(guideline, name))
+    return "-".join([str(guideline.version), guideline.status, *flags])
+
+
+def require_seen(stored: Guideline, version: int | None, state: str | None) -> None:
+    if version not in (None, stored.version) or state not in (None, state_of(stored)):
+        raise ConflictError(
+            f"Nothing was changed: guideline {stored.id} is not as you saw it. It is now at version "
+            f"{stored.version}, and {stored.standing}. Read it again first."
+        )
+
+
+def change(
+    store: Store,
+    embedder: Embedder,
+    guideline_id: str,
+    apply: Callable[[Guideline], None],
+    *,
+    version: int | None = None,
+    state: str | None = None,
+) -> tuple[Guideline, bool]:
+    """Returns the guideline, and whether anything changed. Doing the same twice is no conflict.
+
+    Raises ConflictError where the `version`, or the `state_of` it, that the caller saw is not the stored one.
+    """
+    while True:
+        stored = store.guidelines.get(guideline_id)
+        apply(guideline := deepcopy(stored))
+        if guideline == stored:
+            return stored, False
+        require_seen(stored, version, state)
+        _fill_vectors(embedder, [guideline])
+        if store.guidelines.revise(guideline, durable=True):
+            return guideline, True
+
+
 def save(store: Store, embedder: Embedder, *guidelines: Guideline) -> None:
-    """Store vectors too where they can be had, which spares every running process working them out."""
+    _fill_vectors(embedder, guidelines)
+    store.guidelines.save(*guidelines)
+
+
+def _fill_vectors(embedder: Embedder, guidelines: Iterable[Guideline]) -> None:
+    """Storing vectors where they can be had spares every running process working them out."""
     try:
         fill_vectors((each for g in guidelines if g.status == "active" for each in g.situations), embedder)
     except ModelError as error:
         log.warning("saved without vectors; retrieval needs the embedder", error=str(error))
-    store.guidelines.save(*guidelines)
 
 
 def checked_text(text: str) -> str:

@@ -25,6 +25,16 @@ def block(texts: Iterable[str]) -> str:
     return f"<guidelines>\n{lines}\n</guidelines>"
 
 
+def why_too_long(guideline: Guideline, max_tokens: int) -> str | None:
+    """`max_tokens` is the setting `inject.max_tokens`."""
+    if (size := estimated_tokens(block([guideline.text]))) <= max_tokens:
+        return None
+    return (
+        f"It takes about {size:,} tokens, and `inject.max_tokens` allows {max_tokens:,} in a conversation, "
+        "so it is never injected. Shorten it, or raise that setting."
+    )
+
+
 def estimated_tokens(text: str) -> int:
     """On the high side for English and about right for other scripts, with no tokenizer to load."""
     return math.ceil(len(text.encode(errors="replace")) / 3.5)

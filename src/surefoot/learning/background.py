@@ -100,9 +100,10 @@ class BackgroundLearning:
         graded, self._graded = self._graded, set()
         if graded and self._store.switch.read().revision:
             self._writer.flush(_OUTCOME_SECONDS)
-            self._in_turn(self._upkeep, partial(self._recheck_now, graded))
+            self._in_turn(self._upkeep, partial(self.recheck_now, graded))
 
-    def _recheck_now(self, graded: set[str]) -> None:
+    def recheck_now(self, graded: set[str]) -> None:
+        """Retire or flag the guidelines that these runs' outcomes speak against."""
         from surefoot.learning import upkeep
         from surefoot.learning.loop import Loop
 

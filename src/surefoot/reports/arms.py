@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from surefoot.reports.model import Amount, ArmReport, CurvePoint, Interval, Intervals, Rates, Triage
 from surefoot.reports.wording import MEASURES
@@ -133,7 +134,7 @@ def _rates(runs: Runs, task: np.typing.NDArray[np.intp], k: int) -> Rates:
     )
 
 
-def _point(passes: Floats, graded: Floats, k: int) -> CurvePoint:
+def _point(passes: ArrayLike, graded: ArrayLike, k: int) -> CurvePoint:
     chances = pass_hat(passes, graded, k)
     low, high = rate_bounds(chances)
     any_passes = pass_at(passes, graded, k).mean()

@@ -74,6 +74,7 @@ def build_report(
     report.notes += stopped_notes(settings, store, only.agent)
     if not brief:
         repeated = repeated_tasks(store, arms.values(), settings.compare.ignore)
+        _add_unanswered(report, runs, store.summaries.unanswered(only))
         add_triage(report, store, repeated)
         add_divergence(report, repeated)
         report.points = point_reports(store, points_in(settings.steady, store, only))
@@ -126,6 +127,18 @@ def _slice(name: str | None, runs: Runs, k: int, pair: _Pair) -> Slice:
 def point_reports(store: Store, points: Sequence[DecisionPoint]) -> list[PointReport]:
     active = [each for each in store.guidelines.briefs() if each.status == "active"]
     return [PointReport(**point.as_json(), guidelines=point.guided_by(active)) for point in points]
+
+
+def _add_unanswered(report: Report, runs: Runs, ids: set[str]) -> None:
+    for run in runs:
+        if run.id in ids:
+            report.arms[run.arm].unanswered += 1
+    if count := sum(arm.unanswered for arm in report.arms.values()):
+        text = (
+            f"Every model call failed in {counted(count, 'run')} with no outcome. The rates leave such runs "
+            "out, and so may overstate success. `surefoot runs list` shows them as unanswered."
+        )
+        report.notes.append(Note(code="unanswered", text=text, warning=True))
 
 
 def _add_findings(report: Report, store: Store, runs: Runs, only: RunFilter) -> None:

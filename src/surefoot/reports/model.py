@@ -203,6 +203,7 @@ class ArmReport(Rates):
     model_config = ConfigDict(validate_assignment=True)  # later sections fill figures in
 
     failing: Failing = Failing()
+    unanswered: int = 0  # of the ungraded runs, those whose every model call failed
     repeated_tasks: int
     same_answer: Figure = None  # the chance that two runs of a task end alike
     same_hat: SameHat | None = None

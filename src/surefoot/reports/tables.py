@@ -38,6 +38,8 @@ def _counts(arms: _Arms) -> _Rows:
         yield "  errored", [f"{arm.errored:,} ({percent(arm.error_rate)})" for arm in arms]
     if any(arm.ungraded for arm in arms):
         yield "  ungraded", [f"{arm.ungraded:,}" for arm in arms]
+        if any(arm.unanswered for arm in arms):
+            yield "    every model call failed", [f"{arm.unanswered:,}" for arm in arms]
         if any(arm.graded_share for arm in arms):
             yield "Graded share" + ", errors aside" * errors, [percent(arm.graded_share) for arm in arms]
             if errors:

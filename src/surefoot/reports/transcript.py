@@ -1,6 +1,6 @@
 """A run as people read it, in a terminal or on a page."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -33,16 +33,17 @@ class StepTurns(NamedTuple):
 
 
 def new_turns(steps: Iterable[Step]) -> Iterator[StepTurns]:
-    conversation, before = _Conversation(), None
+    conversation = _Conversation()
+    before: Step | None = None
     for step in steps:
-        protocol, sent = PROTOCOLS[step.request.protocol], before.injections if before else ()
+        protocol = PROTOCOLS[step.request.protocol]
         failed = before is not None and before.response.status == "error"
         # A chained request holds new turns alone, even if they read like the last ones.
         afresh = protocol.keeps_history(step.request) and not failed
         asked = conversation.add_request(protocol.chat_messages(step.request), afresh=afresh)
         # Pinned text moves as the history is trimmed. New text only ever follows the newest message.
         newest = History(step.request).newest if asked and step.injections else INHERITED
-        texts = {added.text for added in sent}
+        texts = {added.text for added in before.injections} if before else set()
         injected = [it for it in step.injections if it.text not in texts or INHERITED != it.after == newest]
         yield StepTurns(step, asked, injected, conversation.add_replies(step.response.replies))
         before = step
@@ -90,7 +91,10 @@ class _Conversation:
         return Said(*turn, ran, self._parallel.get(str(message.get("tool_call_id"))))
 
 
-def result_of(run: Run | RunSummary) -> str:
+def result_of(run: Run | RunSummary, unanswered: Container[str] = ()) -> str:
+    """`unanswered` is from `Summaries.unanswered`."""
+    if run.id in unanswered:
+        return "unanswered"
     if run.error is not None:
         return "errored"
     return {True: "passed", False: "failed", None: "ungraded"}[run.passed]

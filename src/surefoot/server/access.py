@@ -32,12 +32,17 @@ PAGE = "page."
 OPEN_PAGE = "page.open."
 SESSION_SECONDS = 7 * 86_400
 _MAX_SESSIONS = 1000
+_SIGNED_OUT = "signed-out"
 
 
 class Access:
     def __init__(self, settings: Settings, host: str) -> None:
         self._token = settings.token.get_secret_value().strip() if settings.token else ""
         self._sessions = TTLCache[str, None](_MAX_SESSIONS, SESSION_SECONDS, time.time)
+        self.has_token = bool(self._token)
+        # How an agent must send it: as its API key, unless that is needed for the provider's.
+        holds_key = settings.upstream_key or not settings.upstream
+        self.token_as = None if not self._token else "key" if holds_key else "header"
         if not self._token and not is_loopback(host):
             raise InputError(
                 f"Listening on {host} would let other machines use your models and read your runs. "
@@ -65,6 +70,12 @@ class Access:
         guarded = self._token and not invited and request.path != "/healthz"
         if guarded and is_page(request):
             guarded = not (_route_name(request).startswith(OPEN_PAGE) or self.is_signed_in(request))
+        if (
+            guarded
+            and request.cookies.get(_cookie_name(request)) == _SIGNED_OUT
+            and headers.get("authorization", "").lower().startswith("basic ")
+        ):
+            raise RefusedError(401, "signed_out", "This browser has signed out. Sign in on the dashboard.")
         if guarded and not any(self._is_token(headers.get(name, "")) for name in _KEY_HEADERS):
             raise RefusedError(
                 401,
@@ -93,7 +104,8 @@ class Access:
 
     def sign_out(self, request: web.Request, response: web.Response) -> None:
         self._sessions.pop(request.cookies.get(_cookie_name(request), ""), None)
-        response.del_cookie(_cookie_name(request))
+        # A browser keeps sending a password that it once asked for, until it is closed. This lasts as long.
+        response.set_cookie(_cookie_name(request), _SIGNED_OUT, httponly=True, samesite="Lax")
 
     def is_signed_in(self, request: web.Request) -> bool:
         return request.cookies.get(_cookie_name(request), "") in self._sessions

@@ -5,7 +5,7 @@ from __future__ import annotations
 from aiohttp import web
 
 from surefoot import jsonio
-from surefoot.errors import InputError, ModelError, StoreError, SurefootError
+from surefoot.errors import ConflictError, InputError, ModelError, StoreError, SurefootError
 from surefoot.protocols import of_client
 from surefoot.protocols.compression import TooLargeError, UnknownEncodingError
 from surefoot.store import UnknownRunError
@@ -15,6 +15,7 @@ _KINDS: tuple[tuple[type[Exception], int, str], ...] = (
     (TooLargeError, 413, "too_large"),
     (UnknownEncodingError, 415, "malformed"),
     (UnknownRunError, 404, "unknown_run"),
+    (ConflictError, 409, "conflict"),
     (InputError, 400, "malformed"),
     (StoreError, 503, "store"),
 )

@@ -58,14 +58,15 @@ class Guidelines(Queries):
         with self._database.write(durable=True, about=_ALL) as connection:
             _replace(connection, batch)
 
-    def revise(self, *batch: Guideline) -> None:
-        """As `save`, but one that someone else has changed since it was read stays as they left it."""
-        with self._database.write(about=_ALL) as connection:
+    def revise(self, *batch: Guideline, durable: bool = False) -> bool:
+        """As `save`, but one that was changed since it was read stays as it is. True if all were saved."""
+        with self._database.write(durable=durable, about=_ALL) as connection:
             stamp = select(guidelines.c.changed_at)
             unchanged = [
                 g for g in batch if connection.scalar(stamp.where(guidelines.c.id == g.id)) == g.changed_at
             ]
             _replace(connection, unchanged)
+        return len(unchanged) == len(batch)
 
     def _load(self, *conditions: ColumnElement[bool]) -> list[Guideline]:
         # One statement, so that a concurrent edit is seen whole or not at all.
@@ -117,7 +118,9 @@ class InjectionSwitch(Queries):
         return Switch(*row)
 
     def set(self, mode: Mode | None, share: float | None = None) -> None:
-        self._write(update(switch).values(mode=mode, share=share), durable=True, about=())
+        """The share stays until another is given, or a mode of None hands both back to the settings."""
+        values = {"mode": mode} if mode and share is None else {"mode": mode, "share": share}
+        self._write(update(switch).values(values), durable=True, about=())
 
 
 def brief(row: Row[Any]) -> Guideline:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, case, func, null, select
+from sqlalchemy import ColumnElement, Connection, Select, case, exists, func, null, select
 
 from surefoot.records import Assignment, Json
 from surefoot.store.contents import ID_BYTES, ContentReader
@@ -126,6 +126,13 @@ class Summaries(Queries):
         query = _brief_query() if brief else _query()
         with self._database.read() as connection:
             return list(map(RunSummary._make, connection.execute(query.where(*only.conditions())).all()))
+
+    def unanswered(self, only: RunFilter) -> set[str]:
+        """Ids of the runs with no outcome and no error whose every model call failed."""
+        other = steps.alias()
+        answered = exists().where(other.c.run_id == runs.c.id, other.c.status != "error")
+        failed = select_all_steps(only, runs.c.id).where(steps.c.status == "error", ~answered)
+        return set(self._scalars(failed.where(runs.c.passed.is_(None), runs.c.error.is_(None))))
 
     def sampled_steps(self, only: RunFilter) -> dict[str, list[SampledStep]]:
         """By run, the answered steps of those picked at random, or of all if every step has a probe."""
