@@ -123,7 +123,8 @@ class Trial:
         FALSE_DISCOVERY. Each round doubles the samples, and takes an equal part of the level.
         """
         level = FALSE_DISCOVERY / ((unconfirmed + 1) * (unconfirmed + 2)) / _CONFIRMING_ROUNDS
-        steps = self._helped[guideline.text, guideline.placement]
+        helped = self._helped[guideline.text, guideline.placement]
+        steps = [Replay(_as_tried(guideline, step), good) for step, good in helped]
         baseline, guided, helps = Tally(), Tally(), False
         for _ in range(_CONFIRMING_ROUNDS):
             count = math.ceil(max(baseline.samples, 2 * self._samples) / len(steps))
