@@ -2,11 +2,16 @@
 
 import gc
 import sys
-from typing import Annotated
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from surefoot.cli.common import Data
+
+if TYPE_CHECKING:
+    from surefoot.config import Settings
+    from surefoot.dashboard.worker import Worker
 
 # How long probes that are under way may delay the exit.
 _CLOSE_SECONDS = 5.0
@@ -31,19 +36,27 @@ def serve(
 ) -> None:
     """Run the proxy and the API. Point an agent's base URL at it."""
     from surefoot.config import load_settings
+    from surefoot.dashboard.worker import Worker
+
+    address = {name: value for name, value in (("host", host), ("port", port)) if value is not None}
+    given = {"server": address or None, "steady": {"checks": True} if steady else None}
+    settings = load_settings(data=data, upstream=upstream, token=token, **given)
+    with closing(Worker(settings)) as worker:
+        worker.prepare()  # its imports take about as long as the server's, so both are ready together
+        _serve(settings, worker)
+
+
+def _serve(settings: "Settings", worker: "Worker") -> None:
     from surefoot.pipeline.core import Pipeline
     from surefoot.server import Server, until_signalled
     from surefoot.server.listening import raise_file_limit
     from surefoot.telemetry.tracing import export_over_otlp
 
     raise_file_limit()
-    address = {name: value for name, value in (("host", host), ("port", port)) if value is not None}
-    given = {"server": address or None, "steady": {"checks": True} if steady else None}
-    pipeline = Pipeline(load_settings(data=data, upstream=upstream, token=token, **given))
+    pipeline = Pipeline(settings)
     if pipeline.tracing:
         export_over_otlp()
-    server = Server(pipeline)
-    server.worker.prepare()
+    server = Server(pipeline, worker=worker)
     pipeline.warm(fully=True)
 
     def announce() -> None:

@@ -9,6 +9,7 @@ from concurrent.futures import Executor
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from surefoot.dashboard.worker import Worker
 from surefoot.errors import InputError
 from surefoot.formats.export import run_as_json
 from surefoot.pipeline.core import Pipeline
@@ -19,7 +20,6 @@ from surefoot.reports.snapshots import Snapshots
 from surefoot.server.metrics import Metrics
 from surefoot.server.reading import parse_object, read_content
 from surefoot.server.refusals import json_response
-from surefoot.server.worker import Worker
 from surefoot.store import RunFilter
 from surefoot.text import shorten, suggestion
 

@@ -11,6 +11,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
+from surefoot.dashboard.worker import Worker
 from surefoot.errors import InputError, SurefootError
 from surefoot.pipeline.core import Pipeline
 from surefoot.privacy.credentials import scrub
@@ -26,7 +27,6 @@ from surefoot.server.pages import Pages
 from surefoot.server.proxy import Proxy
 from surefoot.server.refusals import classify, error_response, json_response
 from surefoot.server.traces import Traces
-from surefoot.server.worker import Worker
 from surefoot.telemetry.monitoring import Counters
 from surefoot.text import counted, shorten
 
@@ -54,7 +54,14 @@ class Server:
     Routes added to `app` before `start` pass the same checks, and may raise Surefoot's errors.
     """
 
-    def __init__(self, pipeline: Pipeline, *, host: str | None = None, port: int | None = None) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        *,
+        host: str | None = None,
+        port: int | None = None,
+        worker: Worker | None = None,
+    ) -> None:
         settings = pipeline.settings
         self.pipeline = pipeline
         self.host = settings.server.host if host is None else host
@@ -71,7 +78,7 @@ class Server:
         )
         self._runner: web.AppRunner | None = None
 
-        self.worker = Worker(settings)
+        self.worker = worker or Worker(settings)
         self._pages = Pages(pipeline, self._access, self.worker, self.destination)
         metrics = Metrics(pipeline, self.worker)
         Proxy(pipeline, self._forwarder, self._access, metrics).add_routes(self.app.router)

@@ -12,11 +12,11 @@ from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from surefoot.dashboard.worker import Worker
 from surefoot.pipeline.core import Pipeline
 from surefoot.records import CONTROL, GUIDED
 from surefoot.reports.arms import grouped, rates
 from surefoot.reports.snapshots import Snapshots
-from surefoot.server.worker import Worker
 from surefoot.store import RunFilter, Store
 
 K = 5

@@ -20,7 +20,7 @@ from surefoot.server.api import MAX_OUTCOME_BYTES
 from surefoot.server.changes import Changes
 from surefoot.server.reading import read_content
 from surefoot.server.refusals import RefusedError, classify
-from surefoot.server.worker import Worker
+from surefoot.dashboard.worker import Worker
 from surefoot.text import shorten
 
 MAX_FORM_BYTES = 2**16

@@ -21,15 +21,13 @@ from contextlib import suppress
 from typing import IO, Any, TypeVar
 
 from surefoot.config import DEFAULT_EMBEDDER, RedactSettings, Settings
-from surefoot.dashboard.rendering import compile_templates
 from surefoot.errors import InputError, StoreError, SurefootError
 from surefoot.privacy.credentials import describe_error
-from surefoot.reports.snapshots import Snapshots
 
 T = TypeVar("T")
 
 # Not multiprocessing, whose child runs the host program's main module again.
-_START = "import sys; sys.path[:] = sys.argv[1:]; from surefoot.server.worker import serve; serve()"
+_START = "import sys; sys.path[:] = sys.argv[1:]; from surefoot.dashboard.worker import serve; serve()"
 _JOBS_AT_ONCE = 16
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
@@ -58,7 +56,7 @@ class Worker:
 
     def prepare(self) -> None:
         """Start the process now, so that the first page does not wait for its imports."""
-        self._sender.submit(self._start)
+        self._start()
 
     def close(self) -> None:
         self._sender.shutdown(cancel_futures=True)
@@ -112,14 +110,16 @@ def serve() -> None:
     """The worker's side. It ends with its input, so it cannot outlive the server."""
     import scipy.special  # noqa: F401 - loaded in the first build, it would make quick figures look slow
 
+    from surefoot.dashboard import rendering, views  # noqa: F401 - the first page need not wait for it
+    from surefoot.reports.snapshots import Snapshots
     from surefoot.store import Store
 
     jobs, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a stray print must not land among the answers
+    sys.setswitchinterval(0.0005)  # a page's many short queries each wait this long for a rebuild
+    rendering.compile_templates()
     if hasattr(os, "nice"):
         os.nice(5)  # where cores are short, proxied calls go first
-    sys.setswitchinterval(0.0005)  # a page's many short queries each wait this long for a rebuild
-    compile_templates()
     # Figures make objects by the hundred thousand, and the collector would walk them again and again.
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
