@@ -1,7 +1,9 @@
 """The overview's figures and charts."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+from surefoot.dashboard.rendering import dollars
 from surefoot.dashboard.summary import DAY, Summary
 from surefoot.records import GUIDED, Json, Spending
 from surefoot.reports import Report, tables
@@ -95,15 +97,17 @@ class Figure(NamedTuple):
     name: str
     value: float | None
     interval: Interval
+    over: str
 
 
 def _figure(arm: ArmReport, k: int) -> Figure | None:
     """Pass^k, or Same^k where tasks do not repeat."""
+    tasks = counted(arm.tasks_at.get(str(arm.depth), 0), "task")
     if arm.depth > 1:
-        return Figure(f"Pass^{arm.depth}", arm.curve[-1].pass_hat, arm.curve[-1])
+        return Figure(f"Pass^{arm.depth}", arm.curve[-1].pass_hat, arm.curve[-1], tasks)
     if arm.same_hat and k > 1:
-        return Figure(f"Same^{k}", arm.same_hat.estimate, arm.same_hat)
-    return Figure("success", arm.mean, arm.intervals.mean) if arm.depth else None
+        return Figure(f"Same^{k}", arm.same_hat.estimate, arm.same_hat, counted(arm.same_hat.runs, "run"))
+    return Figure("success", arm.mean, arm.intervals.mean, tasks) if arm.depth else None
 
 
 def _problems(report: Report, arm: ArmReport) -> str:
@@ -130,17 +134,17 @@ def _is_about_us(report: Report) -> bool:
 def _cost(report: Report) -> str:
     sentences = []
     if compared := report.comparison:
-        units = {"cost": "${}", "seconds": "{} s"}
+        units: dict[str, Callable[[float | None], str]] = {"cost": dollars, "seconds": lambda it: f"{number(it)} s"}
         changes = [
-            f"{unit.format(number(found.candidate))} against {unit.format(number(found.baseline))}"
-            for name, unit in units.items()
+            f"{write(found.candidate)} against {write(found.baseline)}"
+            for name, write in units.items()
             if (found := compared.measures[name]).difference is not None
         ]
-        sentences += [f"A run took {', and '.join(changes)}."] * bool(changes)
+        sentences += [f"Over the compared tasks, a run took {', and '.join(changes)}."] * bool(changes)
     drawn = sum(it.samples - it.steps for arm in report.arms.values() if (it := arm.steadying))
     sentences += [f"Steadying drew {counted(drawn, 'further sample')}."] * bool(drawn)
     spent = sum((Spending(**dict(each)) for each in report.spending.values()), Spending())
-    price = "" if spent.cost is None else f" (${number(spent.cost)})"
+    price = "" if spent.cost is None else f" ({dollars(spent.cost)})"
     sentences += [f"Surefoot’s own calls: {spent.calls:,}{price}."] * bool(spent.calls)
     return " ".join(sentences)
 

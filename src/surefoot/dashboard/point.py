@@ -66,6 +66,8 @@ class PointDetail:
         self.taken = [_taken(steady, point, visits[step.id], step) for step in steps]
         # Steps that were given a guideline would hide what the agent does by itself.
         self.compared = [each for each in self.taken if not each.guidelines] or self.taken
+        flipped = store.steps.get([point.flipped[0].step])
+        self.probe = flipped[0].probe if flipped else None  # of the least stable step, unless just pruned
         groups = list(_groups(self.compared, point.actions[0]))
         took = {name: [each for each in self.taken if each.action == name] for name in (*point.actions, None)}
         seen = [name for name, some in took.items() if some]

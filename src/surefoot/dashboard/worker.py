@@ -56,7 +56,7 @@ class Worker:
 
     def prepare(self) -> None:
         """Start the process now, so that the first page does not wait for its imports."""
-        self._start()
+        self._sender.submit(self._send, Future(), _load_pages, ())
 
     def close(self) -> None:
         self._sender.shutdown(cancel_futures=True)
@@ -86,6 +86,12 @@ class Worker:
         _write(self.process.stdin, self._settings)
 
 
+def _load_pages(_: object) -> None:
+    from surefoot.dashboard import rendering, views  # noqa: F401
+
+    rendering.compile_templates()
+
+
 def _write(pipe: IO[bytes] | None, message: object) -> None:
     assert pipe is not None
     pipe.write(pickle.dumps(message))
@@ -110,16 +116,12 @@ def serve() -> None:
     """The worker's side. It ends with its input, so it cannot outlive the server."""
     import scipy.special  # noqa: F401 - loaded in the first build, it would make quick figures look slow
 
-    from surefoot.dashboard import rendering, views  # noqa: F401 - the first page need not wait for it
     from surefoot.reports.snapshots import Snapshots
     from surefoot.store import Store
 
     jobs, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a stray print must not land among the answers
     sys.setswitchinterval(0.0005)  # a page's many short queries each wait this long for a rebuild
-    rendering.compile_templates()
-    if hasattr(os, "nice"):
-        os.nice(5)  # where cores are short, proxied calls go first
     # Figures make objects by the hundred thousand, and the collector would walk them again and again.
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -144,8 +146,12 @@ def serve() -> None:
     try:
         settings = pickle.load(jobs)
         snapshots = Snapshots(settings, Store.from_settings(settings))
+        job = pickle.load(jobs)  # this imports what it needs, which is still part of starting
+        if hasattr(os, "nice"):
+            os.nice(5)  # where cores are short, proxied calls go first
         while True:
-            pool.submit(run, *pickle.load(jobs))
+            pool.submit(run, *job)
+            job = pickle.load(jobs)
     except EOFError:
         pass
     except Exception:
