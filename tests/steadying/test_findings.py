@@ -44,10 +44,8 @@ def test_a_steadied_step_is_shown_exported_and_imported(open_surefoot, cli, tmp_
     shown = cli("runs", "show", run).out
     assert "held back (invented): update_customer" in shown
     report = cli("report", "--json").json
-    assert (report["findings"], report["arms"]["guided"]["steadying"]) == (
-        [],
-        {"steps": 1, "samples": 2, "changed": 1},
-    )
+    drawn, counts = report["arms"]["guided"]["steadying"], ("steps", "samples", "changed", "repaired")
+    assert (report["findings"], [drawn[name] for name in counts]) == ([], [1, 2, 1, 1])
     Path("runs.jsonl").write_text(exported := cli("export").out)
     assert cli("import", "runs.jsonl", "--data", tmp_path / "other").code == 0
     assert cli("export", "--data", tmp_path / "other").out == exported

@@ -134,7 +134,10 @@ def _is_about_us(report: Report) -> bool:
 def _cost(report: Report) -> str:
     sentences = []
     if compared := report.comparison:
-        units: dict[str, Callable[[float | None], str]] = {"cost": dollars, "seconds": lambda it: f"{number(it)} s"}
+        units: dict[str, Callable[[float | None], str]] = {
+            "cost": dollars,
+            "seconds": lambda it: f"{number(it)} s",
+        }
         changes = [
             f"{write(found.candidate)} against {write(found.baseline)}"
             for name, write in units.items()

@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 from surefoot.dashboard import rendering, views
 from surefoot.dashboard.banners import server_banners
 from surefoot.dashboard.query import Query, address
+from surefoot.dashboard.worker import Worker
 from surefoot.errors import InputError
 from surefoot.pipeline.core import Pipeline
 from surefoot.records import Json
@@ -20,7 +21,6 @@ from surefoot.server.api import MAX_OUTCOME_BYTES
 from surefoot.server.changes import Changes
 from surefoot.server.reading import read_content
 from surefoot.server.refusals import RefusedError, classify
-from surefoot.dashboard.worker import Worker
 from surefoot.text import shorten
 
 MAX_FORM_BYTES = 2**16
