@@ -29,8 +29,8 @@ def test_the_overview_answers_three_questions_in_order(view, store):
     repairs(store)
     store.ledger.add("probe", Spending(5, 100, 0.25))
     answers = words(re.search(r'class="answers".*?id="dependable"', view(""), re.DOTALL)[0])
-    expected = ["How dependable", "Where does it go wrong", "1 decision point", "Is Surefoot helping?"]
-    expected += ["Steadying drew 45 further samples", "own calls: 5 ($0.25)"]
+    expected = ["How dependable", "Where does it go wrong", "1 decision point", "repaired 33 steps"]
+    expected += ["Is Surefoot helping?", "Steadying drew 45 further samples", "own calls: 5 ($0.25)"]
     assert sorted(expected, key=answers.index) == expected
 
 

@@ -32,6 +32,7 @@ class Overview:
         self.curve = self._curve() if self.depth > 1 else None
         self.trend = self._trend() if self.rated and len(self.days) > 1 else None
         self.steadied = {name: arm.steadying for name, arm in self.arms.items() if arm.steadying}
+        self.repaired = sum(arm.steadying.repaired for arm in report.arms.values() if arm.steadying)
         self.repairs = self._repairs(summary.guidelines_added)
         self.spent = {purpose: used for purpose, used in report.spending.items() if used.calls}
         self.probed = summary.probed
