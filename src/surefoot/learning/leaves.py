@@ -105,8 +105,8 @@ class Leaf:
         if proven.facts[ANSWER] == "yes" and all(each.facts[ANSWER] != "no" for each in examples):
             path.setdefault(ANSWER, ["yes", "other"])
         left_out = [*steady, *self.outside, *(each for each in draws if not hold(path, each.facts))]
-        own, others, anywhere = ([it.facts for it in peers] for peers in (examples, left_out, self.anywhere))
-        conditions, stated = around(own, path, others, anywhere)
+        own, apart, anywhere = ([it.facts for it in peers] for peers in (examples, left_out, self.anywhere))
+        conditions, stated = around(own, path, apart, anywhere)
         for fact, test in stated.items():
             for side in test if isinstance(test, dict) else ():
                 test[side] = conditions[fact][side] = self._sure_end(fact, side, examples, trial)
