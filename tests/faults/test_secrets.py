@@ -2,7 +2,9 @@
 
 import json
 import logging
+import os
 import stat
+import textwrap
 from contextlib import nullcontext
 
 import openai
@@ -131,8 +133,11 @@ def test_a_folder_with_loose_permissions(open_surefoot, data, shared):
 
 @pytest.mark.parametrize("entrance", ["wrapper", "command"])
 @pytest.mark.slow
-def test_nothing_calls_out(start, provider, sf, add_guideline, monkeypatch, entrance):
-    """Each attempt to reach another host is noted and refused, before even its name is looked up."""
+def test_nothing_calls_out(start, provider, sf, add_guideline, monkeypatch, tmp_path, entrance):
+    """Each attempt to reach another host is noted and refused, before even its name is looked up.
+
+    Chroma runs in a child process, so every Python that starts is watched.
+    """
     add_guideline("Check the purchase date first.", "The customer wants a refund for an order")
     for name in ("LITELLM_OFFLINE_MODE", "LITELLM_LOCAL_MODEL_COST_MAP", "HF_HUB_OFFLINE", "HF_ENDPOINT"):
         monkeypatch.delenv(name, raising=False)
@@ -150,7 +155,7 @@ def test_nothing_calls_out(start, provider, sf, add_guideline, monkeypatch, entr
             asked = {{"messages": [user("I want my money back for this order")], "api_key": "k"}}
             list(sf.completion(model="openai/llama-3", api_base={provider.url!r}, stream=True, **asked))
             sf.completion(model="anthropic/claude-sonnet-4-5", api_base={provider.origin!r}, **asked)
-            assert "chromadb" in sys.modules
+            sf._pipeline.library._index._asked.result()  # Chroma has started, and taken the guideline
         """,
         "command": """
         from surefoot.cli import main
@@ -158,16 +163,28 @@ def test_nothing_calls_out(start, provider, sf, add_guideline, monkeypatch, entr
         main()
         """,
     }
+    noted = tmp_path / "noted.txt"
+    noted.touch()
     watch = f"""
+        import sys
+
+        def note(*words):
+            with open({str(noted)!r}, "a") as file:
+                print(*words, file=file)
+
         def watch(event, arguments):
+            if event == "import" and arguments[0] == "chromadb":
+                note("chromadb")
             if event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.connect"):
                 place = arguments[1][:2] if event == "socket.connect" else arguments[:2]
                 if tuple(place) != ("127.0.0.1", {int(provider.origin.rpartition(":")[2])}):
-                    print("CALLED OUT", place, flush=True)
+                    note("CALLED OUT", place)
                     raise OSError("refused by the test")
 
         sys.addaudithook(watch)
     """
-    out, _ = output(start(watch + work[entrance]))
-    assert "CALLED OUT" not in out
+    (tmp_path / "sitecustomize.py").write_text(textwrap.dedent(watch))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    output(start(work[entrance]))
+    assert set(noted.read_text().splitlines()) == {"chromadb"}
     assert provider.seen
