@@ -91,6 +91,7 @@ class TestRecordedRoutes:
         monkeypatch.setenv("SUREFOOT_UPSTREAM_KEY", second.key)
         result = cli("analyze")
         assert (result.code, f"{first.url} are replayed there" in result.err) == (2, True)
+        assert f"routes confirm gpt-4o --from {first.url}" in result.err
         assert ("authorization" in first.seen[-1].headers, second.seen) == (False, [])
 
         assert "--from" in cli("routes", "confirm", "gpt-4o").err
@@ -162,9 +163,24 @@ class TestRecordedRoutes:
         assert [len(server.seen) for server in servers] == [1, 2]
         assert not prober.routes.go_together(first, second)
 
-    def test_a_proxys_key_does_not_go_to_a_clients_address(self, sf, start, store):
+    @pytest.mark.parametrize("way", ["client", "litellm", "0.1.0"])
+    def test_upstream_key_alone_serves_the_agents_own_address(self, sf, start, store, way):
+        server = start()
+        if way == "client":
+            sf.wrap(client_of(server).chat.completions.create)(model="gpt-4o", messages=HI)
+        elif way == "litellm":
+            sf.completion(model="gpt-4o", messages=HI, api_base=server.url, api_key=server.key)
+        else:
+            step = Step("old", Request("chat", "gpt-4o", messages=HI), Response(replies=[says("ok")]))
+            step.route = Route(True, {"api_base": server.url}, own_key=True)
+            store.save([Run("old"), step])
+        sf.close()
+        assert prober_of(store, upstream_key=server.key).probe(steps(store)[0])[0].shape == "stable"
+
+    def test_a_proxys_key_does_not_go_to_a_clients_address(self, sf, start, store, through_proxy):
         sf.wrap(client_of(server := start()).chat.completions.create)(model="gpt-4o", messages=HI)
         sf.close()
+        through_proxy(start())
         assert prober_of(store, upstream_key="for-the-proxy").probe(steps(store)[0])[1].status == 401
         assert "for-the-proxy" not in str(server.seen)
 

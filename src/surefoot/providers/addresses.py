@@ -75,10 +75,14 @@ def placing_options(arguments: Json) -> Json:
     return {name: value for name, variables in options.items() if (value := _first_set(*variables))}
 
 
-def key_for(settings: Settings, address: str, *, proxied: bool = False) -> str | None:
+def is_usual(address: str) -> bool:
+    return any(_is_under(address, usual) for usual in _USUAL.values())
+
+
+def key_for(settings: Settings, address: str, *, spare: bool = False) -> str | None:
     """A key goes only to the address that it was set beside.
 
-    `proxied` says that the address was a proxy's `upstream`, which a flag may have set for `serve` alone.
+    With `spare`, an `upstream_key` that has no `upstream` beside it is taken to be for this address.
     """
     key = settings.upstream_key.get_secret_value() if settings.upstream_key else None
     pairs = [(settings.upstream, key)]
@@ -89,7 +93,7 @@ def key_for(settings: Settings, address: str, *, proxied: bool = False) -> str |
     for provider, usual in _USUAL.items():
         pairs.append((_address_variable(provider) or usual, os.getenv(f"{provider.upper()}_API_KEY")))
     found = (each for base, each in pairs if base and each and _is_under(address, base))
-    return next(found, key if proxied and not settings.upstream else None)
+    return next(found, key if spare and not settings.upstream else None)
 
 
 def _is_under(address: str, base: str) -> bool:

@@ -7,7 +7,7 @@ from functools import cache
 
 from surefoot.config import Settings
 from surefoot.errors import ModelError
-from surefoot.providers.addresses import LOGIN_PROVIDERS, given_address, key_for, plain_address
+from surefoot.providers.addresses import LOGIN_PROVIDERS, given_address, is_usual, key_for, plain_address
 from surefoot.providers.base import Provider
 from surefoot.providers.headers import private_headers
 from surefoot.providers.upstream import UpstreamProvider
@@ -45,7 +45,9 @@ class Routes:
         settings: Settings,
         confirmed: Callable[[], Confirmed] = dict,
         note: Callable[[str], object] = lambda text: None,
+        any_proxied: Callable[[], bool] = lambda: True,
     ) -> None:
+        self._any_proxied = cache(any_proxied)
         self._note = cache(note)  # each is said once
         self._settings = settings
         self._confirmed = confirmed
@@ -58,7 +60,10 @@ class Routes:
             return offered
         destination, provider = self.plan(step.request.model, step.route)
         if (upstream := self._settings.upstream) and destination != plain_address(upstream):
-            self._note(f"Steps that were sent to {destination} are replayed there, not at `upstream`.")
+            self._note(
+                f"Steps that were sent to {destination} are replayed there, not at `upstream`. "
+                f"To move them, run `{_confirming(step.request.model, destination_of(step.route))}`."
+            )
         return provider
 
     def go_together(self, step: Step, other: Step) -> bool:
@@ -102,7 +107,8 @@ class Routes:
             gone = "The steps of {} went to {}, where `models` no longer sends it."
             raise self._refusal(gone, model, route)
         if route.via in ("upstream", "client") or sent_to == plain_address(settings.upstream or ""):
-            return UpstreamProvider(settings, {}, route, address=sent_to)
+            spare = self._takes_spare_key(route, sent_to)
+            return UpstreamProvider(settings, {}, route, address=sent_to, spare_key=spare)
         options = {name: value for name, value in route.options.items() if name not in _ADDRESS_OPTIONS}
         arguments: Json = {"model": model} | options
         if destination_of_call(arguments) != sent_to:
@@ -111,8 +117,15 @@ class Routes:
                 raise self._refusal(moved, model, route)
             arguments["api_base"] = sent_to
             if route.own_key or not given_address(route.options):  # or else the agent sent it there too
-                arguments["api_key"] = key_for(settings, sent_to) or "none"
+                spare = self._takes_spare_key(route, sent_to)
+                arguments["api_key"] = key_for(settings, sent_to, spare=spare) or "none"
         return ReplayProvider(settings, arguments, route.headers)
+
+    def _takes_spare_key(self, route: Route, sent_to: str) -> bool:
+        """`upstream_key` alone is for the upstream that a flag gave `serve`, or else for the agent's own."""
+        if self._settings.upstream or not self._settings.upstream_key:
+            return False
+        return route.via == "upstream" or (route.own_key and not (is_usual(sent_to) or self._any_proxied()))
 
     def _refusal(self, why: str, model: str, route: Route) -> RouteError:
         sent_to, now = destination_of(route), named_destination(self._settings, model, route)
@@ -120,10 +133,13 @@ class Routes:
             ["name their server with `upstream` or in `models`"] if sent_to == UNKNOWN else ["undo that"]
         )
         if now != UNKNOWN:
-            command = ["surefoot", "routes", "confirm", model, *(["--from", sent_to] * (sent_to != UNKNOWN))]
-            remedies.append(f"let them go to {now} with `{shlex.join(command)}`")
+            remedies.append(f"let them go to {now} with `{_confirming(model, sent_to)}`")
         why = why.format(repr(shorten(model, 80)), sent_to)
         return RouteError(f"{why} To replay them, {', or '.join(remedies)}.", status=403)
+
+
+def _confirming(model: str, sent_to: str) -> str:
+    return shlex.join(["surefoot", "routes", "confirm", model, *(["--from", sent_to] * (sent_to != UNKNOWN))])
 
 
 def destination_of(route: Route) -> str:

@@ -31,11 +31,18 @@ _KEY_HEADERS = frozenset({"authorization", "x-api-key", "api-key", "x-goog-api-k
 
 class UpstreamProvider(Provider):
     def __init__(
-        self, settings: Settings, headers: Mapping[str, str], route: Route, query: str = "", address: str = ""
+        self,
+        settings: Settings,
+        headers: Mapping[str, str],
+        route: Route,
+        query: str = "",
+        address: str = "",
+        *,
+        spare_key: bool = True,
     ) -> None:
         """`headers` and `query` may hold a caller's key, which stays in this object.
 
-        `address` is where a recorded step went, which need not be `upstream`.
+        `address` is where a recorded step went, which need not be `upstream`. For `spare_key`, see `key_for`.
         """
         version = None if route.imported else route.options.get("api_version")
         self._query = query or (urlencode({"api-version": version}) if version else "")
@@ -43,6 +50,7 @@ class UpstreamProvider(Provider):
         self._headers = {name.lower(): value for name, value in (*route.headers.items(), *headers.items())}
         self._route = route
         self._address = address
+        self._spare_key = spare_key
 
     def send(self, request: Request, injections: Sequence[Injection] = ()) -> Response:
         import httpx
@@ -82,7 +90,7 @@ class UpstreamProvider(Provider):
     @property
     def _key(self) -> str | None:
         if self._address:
-            return key_for(self._settings, self._address, proxied=self._route.via == "upstream")
+            return key_for(self._settings, self._address, spare=self._spare_key)
         return self._settings.upstream_key.get_secret_value() if self._settings.upstream_key else None
 
     def _headers_for(self, protocol: Protocol) -> dict[str, str]:
