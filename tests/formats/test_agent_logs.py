@@ -218,10 +218,38 @@ def test_litellms_spend_logs_hold_json_as_text(store):
     }
     row["proxy_server_request"] = json.dumps({"model": "small", "messages": [ASK]})
     row["response"] = json.dumps(logs.completion(DONE))
-    result = load(store, "spend.json", [row, {**row, "request_id": "r2", "call_type": "aembedding"}])
+    embedding = {**row, "request_id": "r2", "call_type": "aembedding", "response": '{"data": []}'}
+    result = load(store, "spend.json", [row, embedding])
     [step] = stored(store)[0].steps
     assert (said(step), step.response.cost) == ([ASK, DONE], 0.25)
-    assert "1 call asked for no reply" in result.notes[0]
+    assert "1 call had neither a model call's type nor its reply" in result.notes[0]
+
+
+@pytest.mark.parametrize("kind", ["agenerate_content_stream", "pass_through_endpoint", "acomplet"])
+def test_a_litellm_call_with_a_reply_is_a_step_whatever_its_type(store, kind):
+    first, second = logs.litellm()
+    fetched = {**second, "id": "again", "call_type": "aget_responses", "messages": None}
+    result = load(store, "calls.jsonl", [first, {**second, "call_type": kind}, fetched])
+    [trajectory] = stored(store)
+    assert (len(trajectory.steps), said(trajectory.steps[-1])) == (2, CONVERSATION)
+    assert "1 call had neither" in result.notes[0]
+
+
+@pytest.mark.parametrize(("model", "steps"), [("small", 2), (None, 1)])
+def test_a_langfuse_observation_of_an_unknown_type_gets_a_note(store, model, steps):
+    trace = logs.langfuse()
+    trace["observations"][1] |= {"type": "GENERATON", "model": model}
+    result = load(store, "trace.json", trace)
+    assert len(stored(store)[0].steps) == steps
+    assert "1 observation had an unknown type" in result.notes[0]
+
+
+@pytest.mark.parametrize("name", ["id", "traceId"])
+def test_a_langfuse_observation_without_its_ids_is_not_passed_over(store, name):
+    trace = logs.langfuse()
+    del trace["observations"][1][name]
+    [result] = import_files(store, [Path(write("trace.json", trace))], Options())
+    assert "lacks an id" in str(result.error)
 
 
 def test_a_langfuse_score_can_grade_its_trace(store):

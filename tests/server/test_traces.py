@@ -107,6 +107,32 @@ def test_runs_belong_to_the_servers_agent(serve):
     assert [each.run.agent for each in server.runs()] == ["shop"]
 
 
+def test_traces_with_no_model_call_are_warned_of_until_one_has_it(proxy, caplog, monkeypatch):
+    monkeypatch.setattr("surefoot.telemetry.monitoring._REPEAT_WARNING_SECONDS", 0)
+    send(proxy, span("child", "r", 1, 2, {}, trace="aa" * 16))
+    assert "model call" not in caplog.text  # it may yet come
+    send(proxy, span("r", None, 0, 3, {}, trace="aa" * 16))
+    send(proxy, span("r", None, 0, 1, CALL, trace="bb" * 16))
+    send(proxy, span("r", None, 0, 1, {}, trace="cc" * 16))
+    assert caplog.text.count("span of a model call") == 1
+    assert 'surefoot_spans_total{result="roots_without_calls"} 2' in proxy.get("/metrics").text
+
+
+@pytest.mark.parametrize("kind", ["aresponses", "anthropic_messages"])
+def test_litellms_names_for_a_model_call(proxy, kind):
+    send(proxy, span("a", None, 0, 1, CALL | {"gen_ai.operation.name": kind}))
+    assert [said(step) for step in proxy.steps()] == [CONVERSATION]
+
+
+def test_prune_deletes_the_idle_spans_of_a_trace_that_became_no_run(proxy, cli, data, monkeypatch):
+    send(proxy, span("r", None, 0, 1, {"output.value": "Ann's balance is 12."}))
+    proxy.stop()
+    assert b"Ann's balance" in on_disk(data)
+    monkeypatch.setattr(held, "HOLD_SECONDS", 0)
+    assert cli("prune", "--older-than", "30d").code == 0
+    assert b"Ann's balance" not in on_disk(data)
+
+
 def test_json_may_be_gzipped(proxy):
     content = gzip.compress(json.dumps(otlp(span("a", None, 0, 1, CALL))).encode())
     response = proxy.post("/v1/traces", content=content, headers=JSON | {"content-encoding": "gzip"})

@@ -79,6 +79,7 @@ def _prune(store: Store, named: list[str], before: float | None) -> tuple[Pruned
     path, pruned = Path(store.database.name), None
     try:
         pruned = store.pruning.prune(_chosen(store, named, before))
+        store.spans.expire()  # those of a trace that became no run, if no later trace has come
         return pruned, store.pruning.erase(compact=True)
     except StoreError as error:
         failure = error
@@ -88,6 +89,7 @@ def _prune(store: Store, named: list[str], before: float | None) -> tuple[Pruned
         store.close()
         with by_way_of_a_copy(path, terminal.note) as folder, closing(Store(folder)) as copy:
             pruned_there = copy.pruning.prune(_chosen(copy, named, before))
+            copy.spans.expire()
             copy.pruning.erase(compact=True)
         return pruned or pruned_there, True
     except StoreError as error:

@@ -23,7 +23,9 @@ from surefoot.formats.spans import NO_ROOT, Span
 from surefoot.protocols.values import as_object, as_objects, as_text, type_of, without_nulls
 from surefoot.records import Json, Trajectory
 
-_KINDS = {"GENERATION": "LLM", "TOOL": "TOOL", "AGENT": "AGENT"}
+_KINDS = {"GENERATION": "LLM", "TOOL": "TOOL", "AGENT": "AGENT"} | dict.fromkeys(
+    ("SPAN", "EVENT", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL"), "CHAIN"
+)
 
 
 def fits(value: Any) -> bool:
@@ -33,10 +35,13 @@ def fits(value: Any) -> bool:
 
 def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
     generations: dict[str, set[str]] = {}
+    unknown: set[tuple[str, str]] = set()  # a download lists each observation twice
 
     def spans_in(value: Any) -> Iterator[Span]:
         for entry in _entries(value):
-            span = _observation(entry) if "traceid" in entry else _trace(entry)
+            span = _observation(entry) if _is_observation(entry) else _trace(entry)
+            if _is_observation(entry) and type_of(entry).upper() not in _KINDS:
+                unknown.add((span.trace, span.id))
             if span.attributes.get("openinference.span.kind") == "LLM":
                 generations.setdefault(span.trace, set()).add(span.id)
             yield span
@@ -49,17 +54,23 @@ def read(source: Source, records: Iterator[Record], options: Options) -> Iterato
 
     for found in read_traces(source, records, options, spans_in):
         yield found._replace(build=partial(build, found))
+    source.tally("observation", "had an unknown type. Only those that name a model are steps", len(unknown))
 
 
 def _entries(value: Any) -> Iterator[Json]:
     """Traces and observations, with `traceId` and `trace_id` alike spelled `traceid`."""
     for given in as_objects(value if isinstance(value, list) else [value]):
         entry = {name.replace("_", "").lower(): item for name, item in given.items()}
-        if "id" not in entry:
-            yield from _entries([entry.get("trace"), *as_objects(first_of(entry, "data", "traces"))])
-        elif "traceid" in entry or "timestamp" in entry:
+        if _is_observation(entry) or {"id", "timestamp"} <= entry.keys():
             yield entry
+        elif "id" not in entry:
+            yield from _entries([entry.get("trace"), *as_objects(first_of(entry, "data", "traces"))])
         yield from _entries(as_objects(entry.get("observations")))
+
+
+def _is_observation(entry: Json) -> bool:
+    """Also one that lacks an id, which is then refused rather than passed over."""
+    return {"id", "traceid"} <= entry.keys() or {"type", "starttime"} <= entry.keys()
 
 
 def _trace(trace: Json) -> Span:
@@ -75,11 +86,12 @@ def _observation(given: Json) -> Span:
     asked, tools = _without_tools(parsed(given.get("input")))
     params = as_object(parsed(given.get("modelparameters")))
     costs = as_object(parsed(given.get("costdetails")))
+    model = first_of(given, "model", "providedmodelname")
     attributes = {
-        "openinference.span.kind": _KINDS.get(type_of(given).upper(), "CHAIN"),
+        "openinference.span.kind": _KINDS.get(type_of(given).upper(), "LLM" if model else "CHAIN"),
         "input.value": asked,
         "output.value": parsed(given.get("output")),
-        "llm.model_name": first_of(given, "model", "providedmodelname"),
+        "llm.model_name": model,
         "llm.invocation_parameters": without_nulls(params),
         "llm.cost.total": amount(costs.get("total") or first_of(given, "calculatedtotalcost", "totalcost"))
         or None,

@@ -10,15 +10,16 @@ from typing import Any
 
 from surefoot.files import Record, Source, json_records
 from surefoot.formats.base import BadRecordError, Format, Found, Options, first_of, moment, parsed, unpacked
+from surefoot.formats.conversations import response_of
 from surefoot.formats.otel import read_traces
-from surefoot.formats.span_calls import step_of
+from surefoot.formats.span_calls import GENERATING, step_of
 from surefoot.formats.spans import NO_ROOT, Span
 from surefoot.protocols import CHAT
 from surefoot.protocols.history import History, fingerprint
 from surefoot.protocols.values import as_object, as_objects, as_text, json_text, without_nulls
 from surefoot.records import Json
 
-_GENERATING = ("completion", "responses", "messages", "generate_content")
+_LEFT_OUT = "had neither a model call's type nor its reply, as with embeddings. Those were left out"
 _WITHHELD = "redacted-by-litellm"
 
 
@@ -34,7 +35,7 @@ def read(source: Source, records: Iterator[Record], options: Options) -> Iterato
         if span := _span(value):
             yield replace(span, trace=runs.get(span.trace, span.trace))
         else:
-            source.tally("call", "asked for no reply, as embeddings do. Those were left out")
+            source.tally("call", _LEFT_OUT)
 
     return read_traces(source, unpacked(records, "data"), options, spans_in)
 
@@ -70,12 +71,14 @@ def _span(value: Any) -> Span | None:
     log = _payload(value)
     if not (call_id := as_text(first_of(log, "id", "request_id"))):
         raise BadRecordError("the call has no 'id' or 'request_id'.")
-    if (kind := as_text(log.get("call_type"))) and not kind.endswith(_GENERATING):
-        return None
     metadata = as_object(parsed(log.get("metadata")))
     request = as_object(parsed(log.get("proxy_server_request"))) | as_object(log.get("model_parameters"))
     request |= {"messages": messages} if (messages := parsed(log.get("messages"))) else {}
     response = parsed(log.get("response")) or None
+    # Another type, such as a pass-through's or a later LiteLLM's, is judged by what it holds.
+    kind = as_text(log.get("call_type"))
+    if kind and kind not in GENERATING and not (request.get("messages") and response_of(response)):
+        return None
     if _WITHHELD in json_text(request.get("messages")):
         request, response = {}, None
     usage = as_object(metadata.get("usage_object") or as_object(response).get("usage"))

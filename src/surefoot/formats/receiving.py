@@ -37,6 +37,8 @@ _SPAN = Record("A span", None)
 class Received:
     accepted: int = 0
     without_messages: int = 0  # model calls among those
+    with_calls: int = 0  # traces
+    without_calls: int = 0  # traces whose outermost span has come
     rejected: int = 0
     problem: str = ""  # the first reason
 
@@ -114,7 +116,9 @@ class Receiver:
         before = Trace(trace_id, known.values())
         after = Trace(trace_id, [*known.values(), *(each.outline for each in new)])
         if not (after.calls or stored):
+            self._result.without_calls += any(not each.outline.parent for each in new)
             return
+        self._result.with_calls += 1
         changed = set(after.calls) - set(before.calls)
         read = held.steps(trace_id, {name for call in changed for name in (*call.own, *call.shared)})
         steps = [self._check(step_of_call(call, read)) for call in changed]

@@ -10,7 +10,12 @@ from surefoot.protocols import replies
 from surefoot.protocols.values import as_object, as_objects, as_text
 from surefoot.records import Json, Response, Step, Usage
 
-_GENERATING = ("chat", "generate_content", "text_completion", "completion", "acompletion")
+_OPERATIONS = (
+    *("completion", "text_completion", "responses", "anthropic_messages"),
+    *("generate_content", "generate_content_stream"),
+)
+# The conventions' names for a call that asks for a reply, and LiteLLM's, with an "a" for an async one.
+GENERATING = ("chat", *_OPERATIONS, *(f"a{name}" for name in _OPERATIONS))
 _DELEGATING = ("execute_tool", "invoke_agent", "agent_run")
 _PARAMS = ("temperature", "top_p", "top_k", "max_tokens", "frequency_penalty", "presence_penalty", "seed")
 # The names of the input's count, the output's, and the cached input's.
@@ -33,7 +38,7 @@ def is_model_call(span: Span) -> bool:
     if kind := as_text(fields.get("openinference.span.kind")):
         return kind.upper() == "LLM"
     if operation := fields.get("gen_ai.operation.name") or fields.get("llm.request.type"):
-        return operation in _GENERATING
+        return operation in GENERATING
     named = any(name in fields for name in (*_MODELS, "gen_ai.input.messages", "gen_ai.prompt.0.content"))
     return named and not delegates(span) and "embed" not in span.name.lower()
 

@@ -50,7 +50,7 @@ _COUNTERS = {
     "failures": ("part", "Failures of Surefoot's own that did not reach the agent."),
     "refused": ("reason", "Requests that Surefoot answered with an error of its own."),
     "left_out": ("reason", "Calls sent without a field that their provider does not take."),
-    "spans": ("result", "Spans that came over OTLP. Those without_messages are also among the accepted."),
+    "spans": ("result", "Spans that came over OTLP. The accepted include all but the rejected."),
     "side_calls": ("route", "Proxied calls that are not steps."),
 }
 _ARM_FIGURES = {

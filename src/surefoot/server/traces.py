@@ -22,6 +22,7 @@ from surefoot.server.refusals import RefusedError, json_response
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _EXPIRE_EVERY_SECONDS = 300.0
+_NO_CALLS = "No trace so far has a span of a model call, so none is a run. Instrument the model's client."
 
 
 class Traces:
@@ -30,6 +31,7 @@ class Traces:
         self._limit = pipeline.settings.server.max_body_mb * 2**20
         self._turns = asyncio.Semaphore(2)  # reading spans holds the GIL, which proxied calls need
         self._expired = Cooldown()
+        self._has_runs = False
 
     def add_routes(self, router: web.UrlDispatcher) -> None:
         router.add_post("/v1/traces", self._export)
@@ -61,6 +63,11 @@ class Traces:
             counters.warn("spans", "rejected", received.rejected, advice="The exporter was told why.")
         if received.without_messages:
             counters.warn("spans", "without_messages", received.without_messages, advice=NO_CONTENT)
+        self._has_runs |= bool(received.with_calls)
+        if received.without_calls and self._has_runs:  # a service traces much else besides its agent
+            counters.add("spans", "roots_without_calls", received.without_calls)
+        elif received.without_calls:
+            counters.warn("spans", "roots_without_calls", received.without_calls, advice=_NO_CALLS)
         if not self._expired.seconds_left:
             self._expired.start(_EXPIRE_EVERY_SECONDS)
             with counters.guard("retention"):
