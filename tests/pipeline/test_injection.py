@@ -8,6 +8,7 @@ import pytest
 
 from surefoot.store import pins
 from tests.scripted import Model, asker
+from tests.server.clients import eventually
 from tests.upstream import calls, says, system, user
 
 REFUND = "I would like my money back for this order"
@@ -177,7 +178,7 @@ def test_a_run_whose_pins_cannot_be_read_is_degraded(sf, model, rule, data, reco
 def test_the_call_goes_on_without_the_embedder(open_surefoot, model, rule, tmp_path, caplog):
     asker(open_surefoot(embedder=str(tmp_path)), model)(user(REFUND))
     assert model.seen == [[user(REFUND)]]
-    assert "Cannot load the embedding model" in caplog.text
+    assert eventually(lambda: "Cannot load the embedding model" in caplog.text, 60)
 
 
 @pytest.mark.parametrize("named", [True, False])

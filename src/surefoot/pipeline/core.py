@@ -167,7 +167,7 @@ class Pipeline:
         embedder = shared_embedder(self.settings.embedder)
 
         def load() -> None:
-            with self.counters.guard("retrieval"):
+            with self.counters.guard("embedder"):  # or "still loading" would keep the cause out of the log
                 if loading := embedder.load():
                     loading.result()
                 self.library.warm().result()
