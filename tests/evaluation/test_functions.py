@@ -35,6 +35,16 @@ def test_a_functions_calls_land_in_its_own_run(sf, recorded):
     check_runs(recorded(sf), 12)
 
 
+def test_a_functions_own_run_block_adds_no_run_to_live_traffic(sf, recorded):
+    def agent(text):
+        with sf.run() as run:
+            run.outcome(passed=True)
+            return asker(sf, Model(echo))(user(text))["content"]
+
+    sf.evaluate(TASKS, agent, k=1)
+    check_runs(recorded(sf), 6)
+
+
 def test_async_runs_share_one_loop(sf, recorded):
     loops = set()
 

@@ -31,10 +31,15 @@ class RunBlock:
 
     def __init__(self, pipeline: Pipeline, labels: Labels) -> None:
         self._pipeline = pipeline
-        # In a marked test it stands for the test's run, which the test alone ends and grades. A run of its
+        # In an eval or a marked test it stands for their run, which they alone end and grade. A run of its
         # own would have no steps, and would count as live traffic.
-        self._test = Tested.current
-        self._run = self._test.run_in(pipeline) if self._test else pipeline.runs.open(labels)
+        under_eval = evaluated.get()
+        if under_eval and under_eval.pipeline.store.database.name == pipeline.store.database.name:
+            given: Run | None = under_eval.run
+        else:
+            given = Tested.current.run_in(pipeline) if Tested.current else None
+        self._is_own = given is None
+        self._run = given or pipeline.runs.open(labels)
         self._agent = labels.agent and well_formed(labels.agent)
 
     @property
@@ -64,7 +69,7 @@ class RunBlock:
             counters.warn("dropped", "unusable_outcome", run=self.id, error=problem)
 
         with counters.guard("recording"):
-            if not self._test and (outcome := usable_outcome(passed, score, note, metrics, warn)):
+            if self._is_own and (outcome := usable_outcome(passed, score, note, metrics, warn)):
                 self._pipeline.grade_own(self._run, outcome, wait=_patience())
 
     def __enter__(self) -> Self:
@@ -79,7 +84,7 @@ class RunBlock:
         if self in blocks:
             del blocks[-1 - blocks[::-1].index(self)]
             _open_blocks.set(tuple(blocks))
-        if self._test:
+        if not self._is_own:
             return
         with self._pipeline.counters.guard("recording"):
             crash = {"error": describe_error(error)} if error is not None and _is_failure(error) else {}
