@@ -37,7 +37,7 @@ def first_view(checkout, store, pause):
             page = urlopen(url).read()
             first = time.perf_counter() - began
             assert b"Pass^5" in page
-            while b'http-equiv="refresh"' in page:
+            while b"data-reload" in page:
                 time.sleep(0.5)
                 page = urlopen(url).read()
             return first, time.perf_counter() - began

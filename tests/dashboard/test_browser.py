@@ -75,6 +75,17 @@ def test_from_the_overview_to_a_decision_point_and_a_repair_on_a_phone(serve, st
     assert page.errors == []
 
 
+def test_a_large_stores_overview_completes_itself_also_at_an_anchor(serve, store, page, view, monkeypatch):
+    fill(store)
+    monkeypatch.setattr("surefoot.dashboard.views.LARGE_STORE", 1)
+    server, brief = serve(), view("")
+    assert "Decision points" not in brief
+    page.route(server.url + "/", lambda route: route.fulfill(body=brief, content_type="text/html"), times=1)
+    page.goto(server.url + "/#wrong")
+    page.get_by_role("heading", name="Decision points").wait_for()
+    assert page.url.endswith("#wrong")
+
+
 def test_markup_in_a_run_stays_text(serve, store, page, cli, tmp_path):
     fill(store, task=HOSTILE, tool=HOSTILE, said=HOSTILE, label=HOSTILE)
     repairs(store, HOSTILE)

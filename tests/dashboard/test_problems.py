@@ -173,7 +173,7 @@ def test_a_large_store_shows_its_rates_first_and_then_the_rest_or_its_error(view
 
     def reloaded(**values):
         deadline = time.monotonic() + 60
-        while 'http-equiv="refresh"' in (page := view("", **values)):
+        while "data-reload" in (page := view("", **values)):
             assert time.monotonic() < deadline
         return words(page)
 

@@ -142,6 +142,16 @@
     return plot;
   }
 
+  // A large store's overview comes in two parts. A refresh by <meta> would only scroll to an #anchor.
+  // It waits for a reader who is typing, and never sends a refused form again.
+  if (document.querySelector("[data-reload]") && location.pathname.endsWith("/")) {
+    const timer = setInterval(() => {
+      if (document.activeElement.closest("form")) return;
+      clearInterval(timer);
+      location.reload();
+    }, 2000);
+  }
+
   // A canvas follows neither the palette nor the layout, nor waits for a font.
   document.fonts.load(`12px ${FONT}`).finally(() => {
     for (const element of document.querySelectorAll("[data-chart]")) {
