@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     folder = options.folder / sha256(options.model.encode()).hexdigest()[:8]
     study = Study(folder, options.data, options.model, options.upstream, options.concurrency)
     if options.same:
-        print(figures.same_in_words(*study.same(chosen, figures.K, options.split)))
+        print(figures.same_in_words(*study.same(tasks(options.data, "learning"), figures.K)))
         return
     print(*report(study, chosen, options.split, options.arm or list(ARMS), options.quick or ()), sep="\n\n")
 
@@ -74,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--split", choices=("tuning", "test"), default="tuning", help="the tasks to run")
     add("--arm", choices=list(ARMS), action="append", help="only this arm; repeatable")
     add("--quick", choices=list(ARMS), action="append", help="end this arm's tasks at their first failure")
-    add("--same", action="store_true", help="only check Same^5 against real reruns, at temperature 0.7")
+    add("--same", action="store_true", help="only check Same^5 against real reruns of the learning tasks")
     add("--concurrency", type=int, default=4, help="tasks at once")
     add("--folder", type=Path, default=Path(".surefoot-workbench"), help="where finished work is kept")
     return parser

@@ -103,9 +103,9 @@ class Study:
 
         return dict(self._journal.once("tips", write))
 
-    def same(self, chosen: Sequence[Task], k: int, label: str) -> tuple[Json, list[bool]]:
+    def same(self, chosen: Sequence[Task], k: int) -> tuple[Json, list[bool]]:
         """Same^k from one probed run of each task, and whether k - 1 real reruns took that run's path."""
-        arm, store = ARMS["warm"], f"same-{label}"
+        arm, store = ARMS["warm"], "same"
         first = self._run(arm, store, chosen, 1, store)
         self._command(store, "analyze")
         report = json.loads(self._output(store, "report", "--json", "--k", str(k)))
