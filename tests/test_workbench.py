@@ -1,5 +1,6 @@
 """The benchmark's tasks, and its arms on a scripted model."""
 
+import itertools
 import re
 
 import pytest
@@ -59,3 +60,17 @@ def test_every_arm_runs_through_the_proxy_and_resumes(workbench, upstream, tmp_p
     assert re.search(r"\| steadying alone \| 0\.50 .* 3\.00 \| 1\.00 \|", shown)
     assert re.search(r"\| guidelines and steadying \| 0\.50 .* 2\.00 \| 0\.00 \|", shown)
     assert (run(), len(upstream.requests)) == (shown, sent)
+
+
+@pytest.mark.slow
+def test_same_hat_and_real_reruns_agree_on_which_tasks_keep_their_path(workbench, upstream, tmp_path):
+    steady, wavering = tasks(workbench, "learning")[:2]
+    ids = itertools.count()
+    upstream.script = lambda body: calls(
+        "delete_customer",
+        customer_id=str(next(ids) if body["messages"][1]["content"] == wavering.request else 0),
+    )
+    study = Study(tmp_path / "study", workbench, "scripted", upstream.url, 2)
+    estimated, retraced = study.same([steady, wavering], 5)
+    assert (estimated["estimate"], retraced) == (0.5, [True, False])
+    assert "From real reruns: 1 of 2" in figures.same_in_words(estimated, retraced)
