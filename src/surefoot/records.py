@@ -33,11 +33,12 @@ PRUNED = "[pruned]"  # stands for a text that was deleted
 REGRADED = "source_regraded"
 # Release 0.1.0 stored this sentence instead, and exported files hold it. If it is reworded, read this too.
 _REGRADED_IN_WORDS = "One of the runs that it quotes has since been graded as failing."
-# Why a new trial retired a guideline. The lesson may be learned again from new runs.
+# Why a new trial or outcome retired a guideline. The lesson may be learned again from new runs.
 NEEDLESS = "The agent's new model or prompt makes the right decision without it."
 UNHELPFUL = "It does not help under the agent's new model or prompt."
 OVERRULED = "Under its new prompt the agent decides otherwise, so the rule may have changed."
-OUTDATED = NEEDLESS, UNHELPFUL, OVERRULED
+TOO_WIDE = "A run that meets its conditions has since passed with another action."
+OUTDATED = NEEDLESS, UNHELPFUL, OVERRULED, TOO_WIDE
 
 
 def new_id() -> str:

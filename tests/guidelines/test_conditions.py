@@ -113,6 +113,14 @@ def test_few_examples_do_not_reach_past_all_that_made_the_decision():
     assert [hold(conditions, {"gift": True, "total": total}) for total in (480.0, 520.0)] == [True, False]
 
 
+def test_few_steps_give_no_room_for_a_value_that_none_had():
+    plans = ["A"] * 9 + ["B"]
+    seen = [{"total": 50.0 * at, "plan": plan} for at, plan in enumerate(plans)]
+    conditions, _ = around(seen, {}, [])
+    fresh = ((300.0, "B"), (520.0, "A"), (300.0, "C"))
+    assert [hold(conditions, {"total": total, "plan": plan}) for total, plan in fresh] == [True, False, False]
+
+
 def test_noise_seldom_gives_a_condition():
     dice = random.Random(0)
     trials = ([(each, dice.random() < 0.6) for each in orders(dice, 100)] for _ in range(200))

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from benchmarks.desk import world
 from benchmarks.desk.study import CREDIT, REFUND, Desk
 from surefoot.store import RunFilter
 
@@ -16,8 +17,8 @@ SLIPS = {REFUND: (CREDIT, 0.35)}
 def desk(open_surefoot, upstream, monkeypatch):
     monkeypatch.setenv("SUREFOOT_UPSTREAM", upstream.url)
 
-    def record(count=200, graded=25, **world):
-        desk = Desk(open_surefoot(), 100, **world)
+    def record(count=200, graded=25, **options):
+        desk = Desk(open_surefoot(), 100, **options)
         upstream.script = desk.model
         desk.record(count, graded)
         desk.sf.close()
@@ -62,6 +63,32 @@ def test_a_range_ends_short_of_slips_from_beyond_the_true_limit(desk):
     days = [each["conditions"]["get_order.days_since_delivery"] for each in desk.sf.learn()["learned"]]
     assert len(lucky) > 1
     assert [each["min"] > 30 for each in days if each["max"] > 40] == [True]
+
+
+def test_a_reply_that_is_no_plain_yes_gets_no_guideline_for_a_write(desk, monkeypatch):
+    monkeypatch.setattr(world, "_YES", ["Yes", "Sure", "OK", "Make it so"])
+    desk = desk(60, slips=SLIPS)
+    assert desk.sf.learn()["learned"]
+    assert desk.serve(20).guided > 0
+    for answers in ("_YES", "_NO"):
+        monkeypatch.setattr(world, answers, ["Let me think about it"])
+    assert desk.serve(20).guided == 0
+
+
+def test_one_is_retired_when_a_run_within_its_conditions_passes_with_another_write(desk):
+    desk = desk(40, slips=SLIPS)
+    [guideline] = desk.sf.learn()["learned"]
+
+    def grade_control_runs():
+        desk.serve(10, arm="control")
+        for ticket in list(desk.model.known.values())[-10:]:
+            desk.sf.outcome(f"100-{ticket.id}", passed=True)
+        return desk.sf.learn(max_calls=1)["retired"]
+
+    desk.model.slips = {}
+    assert grade_control_runs() == []
+    desk.model.slips = {REFUND: ("escalate", 1)}
+    assert [each["id"] for each in grade_control_runs()] == [guideline["id"]]
 
 
 def test_a_model_that_ignores_guidelines_gets_none(desk):

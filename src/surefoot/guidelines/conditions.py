@@ -21,6 +21,8 @@ _MAX_SPLITS = 8
 _MAX_VALUES = 64
 # A fact bounds a guideline if its examples suggest that at most this share of new steps would fall outside.
 _UNSEEN = 0.03
+# Among fewer steps, a rule that applies to that share of them may well not have been met.
+_FEW_STEPS = 3 / _UNSEEN
 
 
 def hold(conditions: Conditions | None, facts: Facts) -> bool:
@@ -65,8 +67,10 @@ def around(
 
     A value that no example has is no match, as nothing says that the decision is right there. A range
     ends at the last example on a side where the path or one of the others bounds it, and is wider elsewhere.
-    Few examples may miss a limit, so none goes past the steps that made the decision `anywhere`.
+    Few examples may miss a limit, so none goes past the steps that made the decision `anywhere`, on a
+    side where another step lies beyond them, or on any side while the steps are few.
     """
+    few = len(examples) + len(others) < _FEW_STEPS
     known = {fact for facts in (*examples, *others) for fact in facts if MENTIONS not in fact}
     conditions: Conditions = {}
     for fact in [*path, *sorted(known - path.keys())]:
@@ -79,11 +83,11 @@ def around(
             refused = [facts.get(fact) for facts in others]
             conditions[fact] = found = _range(numbers, path.get(fact, {}), beyond)
             for side, inner in (("min", max), ("max", min)):
-                if _any_beyond({side: ends[side]}, refused):
+                if few or _any_beyond({side: ends[side]}, refused):
                     found[side] = inner(found[side], ends[side])
         elif fact in path or fact.startswith(CALLS) or _recur(values):
             conditions[fact] = sorted(set(values), key=str)
-        elif _recur(ever):
+        elif _recur(ever) or (few and 2 * len(set(ever)) <= len(examples)):
             conditions[fact] = sorted(set(ever), key=str)
     parting = {fact: conditions[fact] for fact in path}
     while left := [facts for facts in others if hold(parting, facts) and not hold(conditions, facts)]:

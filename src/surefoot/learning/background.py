@@ -90,6 +90,7 @@ class BackgroundLearning:
 
         if not self._narrowing_rest.seconds_left:
             began = time.monotonic()
+            self._note_withdrawn(upkeep.after_outcomes(loop))
             upkeep.add_counter_examples(loop)
             self._narrowing_rest.start(_REST * (time.monotonic() - began))
             upkeep.try_again(loop, outages := Outages(), provider)
@@ -108,7 +109,10 @@ class BackgroundLearning:
         from surefoot.learning.loop import Loop
 
         began = time.monotonic()
-        for guideline in upkeep.after_outcomes(Loop(self._settings, self._store, self._prober), graded):
+        self._note_withdrawn(upkeep.after_outcomes(Loop(self._settings, self._store, self._prober), graded))
+        self._recheck_rest.start(_REST * (time.monotonic() - began))
+
+    def _note_withdrawn(self, guidelines: list[Guideline]) -> None:
+        for guideline in guidelines:
             standing = "retired" if guideline.status == "retired" else "flagged"
             self._counters.warn("guidelines", standing, id=guideline.id, why=guideline.explanation)
-        self._recheck_rest.start(_REST * (time.monotonic() - began))

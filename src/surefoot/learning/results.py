@@ -22,6 +22,9 @@ Result = Literal[
     "too_few",
     "ungraded",
     "no_tools",
+    "no_answer",
+    "values",
+    "hidden",
 ]
 _EXPLANATIONS: dict[Result, str] = {
     "learned": "gave a guideline that passed its trial",
@@ -40,6 +43,9 @@ _EXPLANATIONS: dict[Result, str] = {
     "too_few": "are about a write, with too few other runs at that place to show that a guideline is safe",
     "ungraded": "are about a write, and no outcome says which action is right",
     "no_tools": "were imported without their tools' definitions, so a replay cannot call them",
+    "no_answer": "are about a write, after a reply that is no plain yes or no",
+    "values": "are about the amounts or ids in a write, and their task came only once",
+    "hidden": "are about a write, and the provider keeps the earlier turns, so their facts are unknown",
 }
 
 

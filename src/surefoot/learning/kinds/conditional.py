@@ -3,6 +3,7 @@
 Customers who say the same words may be owed different things, so words cannot say where one applies.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from hashlib import sha256
@@ -22,7 +23,7 @@ from surefoot.learning.results import Lesson
 from surefoot.learning.trial import HOPELESS_SCREEN, MIN_SHARE, Replay, Trial
 from surefoot.learning.writing import Author
 from surefoot.providers import Provider
-from surefoot.records import OUTDATED, REGRADED, Guideline, Json, Situation, Step
+from surefoot.records import OUTDATED, REGRADED, TOO_WIDE, Guideline, Json, Situation, Step
 
 _FORM = "conditional"
 MAX_SOURCES = 24
@@ -46,6 +47,11 @@ class Learner(BaseLearner):
             return Lesson("known", known, final=True)
         guided = {each.id for each in self._at(own)}
         peers = [each for each in self.recorded.peers(flip) if guided.isdisjoint(each.step.guidelines)]
+        # Where users mostly say yes or no, any other reply may be either, and so may the next like it.
+        if 2 * len(plain := [each for each in peers if each.history.answer != "other"]) > len(peers):
+            if own.history.answer == "other":
+                return Lesson("no_answer", final=True)
+            peers = plain
         if len({peer.case for peer in peers} - {own.case}) < MIN_NEIGHBOURS:
             return Lesson("too_few", final=True)
         taken = {peer: naming.of(peer.decision, peer.masker) for peer in peers}
@@ -57,7 +63,10 @@ class Learner(BaseLearner):
     def recheck(self, guideline: Guideline) -> str | None:
         """Its first source is a run that took the action and passed."""
         runs = self.store.runs.get_many([source["run"] for source in guideline.sources[:1]])
-        return REGRADED if any(run.passed is False for run in runs.values()) else None
+        if any(run.passed is False for run in runs.values()):
+            return REGRADED
+        peers = self.recorded.peers_of(guideline.agent)
+        return TOO_WIDE if any(_speaks_against(each, guideline) for each in peers) else None
 
     def _once(self, flip: Flip, own: Peer, leaf: Leaf, provider: Provider | None) -> Lesson:
         """Other steps of the leaf would ask the same, until it has new outcomes."""
@@ -152,6 +161,24 @@ def _blank(flip: Flip, leaf: Leaf, bounds: Bounds, sources: list[Peer]) -> Guide
         action=leaf.action,
         sources=[source_of(each.step, each.run) for each in sources],
         conditions=bounds.conditions,
+    )
+
+
+def _speaks_against(peer: Peer, guideline: Guideline) -> bool:
+    """Whether it passed with another action, within the conditions, and its trial could not know that."""
+    outcome, action = peer.run.outcome, guideline.action or ""
+    if not (outcome and peer.run.passed and outcome.reported_at > guideline.created_at):
+        return False
+    if peer.history.cue != guideline.cue or not was_tried_under(guideline, version_of(peer.step)):
+        return False
+    named = re.findall(r"(?:\(|, )([^=(),]+)=", action)
+    naming = Naming(frozenset((call.name, name) for call in peer.decision.calls for name in named))
+    # One that was given the text and did otherwise shows no harm of it.
+    unguided = guideline.id not in peer.step.guidelines
+    return (
+        unguided
+        and naming.of(peer.decision, peer.masker) != action
+        and hold(guideline.conditions, peer.facts)
     )
 
 

@@ -12,18 +12,21 @@ from typing import cast
 
 from surefoot.decisions.actions import place_of
 from surefoot.decisions.decision import read_decision
+from surefoot.guidelines.conditions import Conditions
 from surefoot.guidelines.duplicates import Likeness
-from surefoot.guidelines.facts import ANSWER
+from surefoot.guidelines.facts import ANSWER, LAST_CALL, MENTIONS, Facts, facts_of
 from surefoot.guidelines.matching import fill_vectors, match_score, vectors_of
 from surefoot.guidelines.prompt import QUOTED_DECISION, QUOTED_SITUATION
 from surefoot.learning.counter_examples import Scope, has_neighbours
 from surefoot.learning.evidence import Flip, Option
 from surefoot.learning.kinds.base import BaseLearner
+from surefoot.learning.peers import case_of
 from surefoot.learning.recorded import Recorded
 from surefoot.learning.results import Lesson, Result
 from surefoot.learning.trial import Replay, Trial, deciding_as, injected
 from surefoot.learning.writing import Author
 from surefoot.probing.prober import Prober
+from surefoot.protocols import PROTOCOLS
 from surefoot.providers import Provider
 from surefoot.records import PRUNED, Guideline, Situation, Step
 from surefoot.text import shorten
@@ -94,8 +97,8 @@ class Learner(BaseLearner):
         preferred = flip.proven
         if preferred is None and self._only_reads(flip):
             return Lesson("reads")
-        if self.recorded.is_about_a_write(flip) and not has_neighbours(self.recorded, flip):
-            return Lesson("too_few")
+        if self.recorded.is_about_a_write(flip) and (why := self._why_no_rule_for_write(flip)):
+            return Lesson(why)
         if preferred is None and self._has_had_enough_advice(flip):
             return Lesson("known")
         if preferred is None and (preferred := self._advised(flip, author, provider)) is None:
@@ -104,6 +107,26 @@ class Learner(BaseLearner):
             return Lesson("only_failing")
         trial = Trial(self.prober, provider, flip.step, preferred.reply)
         return self._try(flip, preferred, author, trial) if trial.has_room() else Lesson("steady")
+
+    def _why_no_rule_for_write(self, flip: Flip) -> Result | None:
+        if PROTOCOLS[flip.step.request.protocol].hides_history(flip.step.request):
+            return "hidden"
+        if self._facts(flip)[LAST_CALL]:
+            # It would hold only for these very facts.
+            others = (each for each in self.recorded.peers(flip) if each.run.id != flip.run.id)
+            if case_of(flip.history) not in {each.case for each in others}:
+                return "values"
+        return None if has_neighbours(self.recorded, flip) else "too_few"
+
+    def _conditions(self, flip: Flip) -> Conditions | None:
+        """After a look-up the facts decide a write, and one step cannot show which of them do."""
+        if self.recorded.is_about_a_write(flip) and (facts := self._facts(flip))[LAST_CALL]:
+            return {fact: [value] for fact, value in facts.items() if MENTIONS not in fact}
+        # A yes and a no to one question lie close together.
+        return {ANSWER: [flip.history.answer]} if flip.history.answer != "other" else None
+
+    def _facts(self, flip: Flip) -> Facts:
+        return facts_of(self.recorded.checker.context(flip.step.request), flip.history, flip.step.started_at)
 
     def _only_reads(self, flip: Flip) -> bool:
         context = self.recorded.checker.context(flip.step.request)
@@ -142,8 +165,7 @@ class Learner(BaseLearner):
             decision=preferred.reply,
             action=flip.masker.decision(preferred.decision),
             sources=[flip.source],
-            # A yes and a no to one question lie close together.
-            conditions={ANSWER: [flip.history.answer]} if flip.history.answer != "other" else None,
+            conditions=self._conditions(flip),
         )
         fill_vectors(blank.situations, self.recorded.embedder)
         scope = Scope(self.recorded, flip, preferred)
