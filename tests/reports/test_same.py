@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import Counter
 from dataclasses import replace
 from statistics import mean
 
@@ -101,10 +102,13 @@ def test_the_sample_is_of_whole_runs_in_each_arm_and_resumes(add, store):
 
 @pytest.mark.slow
 def test_a_desk_that_rewords_every_reply(open_surefoot, recorded, cli, tmp_path):
-    rng = random.Random(0)
+    asked = Counter()
     point_of = {text: point for point, texts in DESK.items() for text in texts}
 
     def desk(messages):
+        # Probes run on another thread, so one shared generator would differ from run to run.
+        asked[sent := str(messages)] += 1
+        rng = random.Random(f"{sent} {asked[sent]}")
         if len(messages) == 1:
             return calls("find", f"call_{rng.random()}") | {"content": rng.choice(DESK["ask"])}
         offer = "confirm" if rng.random() < 0.9 else "refuse"
