@@ -19,6 +19,7 @@ class World:
     """A model that wavers on one request, and the means to record runs of it."""
 
     def __init__(self, sf, upstream, monkeypatch):
+        monkeypatch.setenv("SUREFOOT_STEADY__READS", '["refund", "escalate"]')
         self.sf, self._monkeypatch = sf, monkeypatch
         self.obeys = lambda sent: "<guidelines>" in sent
         self.author = {
@@ -62,7 +63,6 @@ class World:
 def world(sf, upstream, monkeypatch):
     monkeypatch.setenv("SUREFOOT_UPSTREAM", upstream.url)
     monkeypatch.setenv("SUREFOOT_PROBE__CONCURRENCY", "1")  # the scripts take turns
-    monkeypatch.setenv("SUREFOOT_STEADY__READS", '["refund", "escalate"]')
     return World(sf, upstream, monkeypatch)
 
 

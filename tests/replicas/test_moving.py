@@ -105,8 +105,8 @@ def test_wrapped_agents_share_a_run_too(guidelines, open_surefoot, monkeypatch, 
     assert [counts(str(seen)) for seen in model.seen] == [[1, 0], [1, 1], [1, 1]]
 
 
-def test_two_replicas_learn_from_one_situation_once(open_surefoot, upstream, store):
-    world = World(open_surefoot(), upstream)
+def test_two_replicas_learn_from_one_situation_once(open_surefoot, upstream, store, monkeypatch):
+    world = World(open_surefoot(), upstream, monkeypatch)
     world.record(RIGHT, True)
     clients = [
         open_surefoot(probe={"rate": 1, "samples": 6, "concurrency": 1}, learn={"auto": True}) for _ in "ab"
