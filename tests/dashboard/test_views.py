@@ -25,7 +25,7 @@ def task_names(page):
 @pytest.mark.parametrize(
     ("path", "advice"),
     [
-        ("", "surefoot demo"),
+        pytest.param("", "surefoot demo", marks=pytest.mark.sqlite),
         ("tasks", "surefoot import"),
         ("decisions", "surefoot analyze"),
         ("guidelines", "surefoot learn"),

@@ -7,6 +7,7 @@ from surefoot.pipeline.runs import Labels
 from surefoot.pipeline.tracking import Tracker
 from surefoot.protocols.history import History
 from surefoot.records import Run, Step
+from surefoot.store.steps import MAX_CANDIDATES
 
 
 class SharedTracker(Tracker):
@@ -52,8 +53,9 @@ class SharedTracker(Tracker):
         def take(found: list[Step], *, unsaved: bool = True) -> Position | None:
             self._restore(found, lookup)
             ids = {step.id for step in found}
+            cut_short = len(ids) >= MAX_CANDIDATES  # then a step that is not listed may still be open
             return self.conversations.take(
-                lookup, lambda tip: tip.step_id in ids or (unsaved and not tip.saved)
+                lookup, lambda tip: tip.step_id in ids or cut_short or (unsaved and not tip.saved)
             )
 
         history, echo, run_id = lookup.history, lookup.history.last_echo, lookup.run_id
