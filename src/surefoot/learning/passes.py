@@ -61,9 +61,7 @@ class Probing:
         sample = steps_to_probe(self.store, self.only, again=again)
         seen = list(visits(settings.steady, self.store, self.only)) if waiting else []
         graded, needed, rest = plan(seen, waiting)
-        calls = budget.calls_left("probe")
-        if not everything:  # an allowance from --max-calls keeps no share for trials by itself
-            calls = min(calls, int(budget.calls_left() * (1 - settings.probe.learning_share)))
+        calls = budget.calls_left("probe") if everything else _calls_before_trials(self.prober)
         room, at_random = calls // settings.probe.samples, set(sample)
         if len(at_random.union(waiting)) <= room and (everything or (not rest and at_random <= set(waiting))):
             others = [step for step in (*graded, *needed, *rest) if step not in at_random]
@@ -215,9 +213,14 @@ def estimate_in_words(estimate: Spending) -> str:
     return ", ".join(sizes)
 
 
+def _calls_before_trials(prober: Prober) -> int:
+    """What `learn` may spend on probes. An allowance from --max-calls keeps no share for trials by itself."""
+    budget, share = prober.budget, prober.settings.probe.learning_share
+    return min(budget.calls_left("probe"), int(budget.calls_left() * (1 - share)))
+
+
 def _why_no_probe(prober: Prober) -> str | None:
-    budget, probe = prober.budget, prober.settings.probe
-    if min(budget.calls_left("probe"), budget.calls_left() * (1 - probe.learning_share)) >= probe.samples:
+    if _calls_before_trials(prober) >= prober.settings.probe.samples:
         return None
     return "The budget has no room for a probe. Raise probe.daily_calls or --max-calls, or wait a day (UTC)."
 
