@@ -256,8 +256,8 @@ class Settings(BaseSettings):
     """Base URL, such as `http://127.0.0.1:8080/v1`, that commands call in place of LiteLLM. A step that
     was sent elsewhere is replayed there."""
     upstream_key: SecretStr | None = None
-    """Key for `upstream`, where there is no caller's key. With no `upstream`, for a proxy's recorded one
-    or, in a store with no proxied step, for an address to which the agent brought its own key."""
+    """Key for `upstream`, where there is no caller's key. With no `upstream`, for the one host that the
+    proxy relayed to or, failing that, to which the agent brought its own key."""
     token: SecretStr | None = None
     """Secret that clients of `surefoot serve` must present."""
     models: tuple[ModelEntry, ...] = ()

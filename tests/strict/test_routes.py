@@ -184,6 +184,16 @@ class TestRecordedRoutes:
         assert prober_of(store, upstream_key="for-the-proxy").probe(steps(store)[0])[1].status == 401
         assert "for-the-proxy" not in str(server.seen)
 
+    def test_a_key_that_could_be_for_either_of_two_upstreams_goes_to_neither(
+        self, start, through_proxy, cli, monkeypatch
+    ):
+        servers = start(), start()
+        for server in servers:
+            through_proxy(server)
+        monkeypatch.setenv("SUREFOOT_UPSTREAM_KEY", "for-the-second")
+        assert "Set `upstream` beside it" in cli("analyze").err
+        assert "for-the-second" not in str([server.seen for server in servers])
+
     def test_a_provider_of_the_hosts_own(self, sf, monkeypatch):
         class Own(litellm.CustomLLM):
             def completion(self, *_, **__):

@@ -69,7 +69,7 @@ class Pipeline:
         self._waiters = Workers("surefoot-guide", threads=256, waiting=100_000)
         self._store_waiters = Workers("surefoot-share", threads=256, waiting=100_000)
         budget = Budget(settings.probe, self.store.ledger, live=True)
-        routes = Routes(settings, self.store.routes.confirmed, any_proxied=self.store.routes.any_proxied)
+        routes = Routes(settings, self.store.routes.confirmed, recorded=self.store.routes.recorded)
         prober = Prober(settings, budget, routes)
         self.backoff = prober.budget.backoff  # told when the agent is told to wait, so that we make way
         self.tracing = Tracing(self.store.redactor) if settings.tracing else None

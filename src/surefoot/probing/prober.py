@@ -66,7 +66,7 @@ class Prober:
     def for_command(cls, settings: Settings, store: Store, max_calls: int | None = None) -> Self:
         from surefoot.terminal import note
 
-        routes = Routes(settings, store.routes.confirmed, note, store.routes.any_proxied)
+        routes = Routes(settings, store.routes.confirmed, note, store.routes.recorded)
         return cls(settings, Budget(settings.probe, store.ledger, calls=max_calls), routes)
 
     def probe(

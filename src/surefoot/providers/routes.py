@@ -1,9 +1,10 @@
 """Sends a recorded conversation where its agent sent it, or where the user says, and nowhere else."""
 
 import shlex
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
+from urllib.parse import urlsplit
 
 from surefoot.config import Settings
 from surefoot.errors import ModelError
@@ -45,9 +46,9 @@ class Routes:
         settings: Settings,
         confirmed: Callable[[], Confirmed] = dict,
         note: Callable[[str], object] = lambda text: None,
-        any_proxied: Callable[[], bool] = lambda: True,
+        recorded: Callable[[], Iterable[tuple[str, Route, int]]] = list,
     ) -> None:
-        self._any_proxied = cache(any_proxied)
+        self._recorded = recorded
         self._note = cache(note)  # each is said once
         self._settings = settings
         self._confirmed = confirmed
@@ -107,7 +108,7 @@ class Routes:
             gone = "The steps of {} went to {}, where `models` no longer sends it."
             raise self._refusal(gone, model, route)
         if route.via in ("upstream", "client") or sent_to == plain_address(settings.upstream or ""):
-            spare = self._takes_spare_key(route, sent_to)
+            spare = self._takes_spare_key(route)
             return UpstreamProvider(settings, {}, route, address=sent_to, spare_key=spare)
         options = {name: value for name, value in route.options.items() if name not in _ADDRESS_OPTIONS}
         arguments: Json = {"model": model} | options
@@ -117,15 +118,26 @@ class Routes:
                 raise self._refusal(moved, model, route)
             arguments["api_base"] = sent_to
             if route.own_key or not given_address(route.options):  # or else the agent sent it there too
-                spare = self._takes_spare_key(route, sent_to)
+                spare = self._takes_spare_key(route)
                 arguments["api_key"] = key_for(settings, sent_to, spare=spare) or "none"
         return ReplayProvider(settings, arguments, route.headers)
 
-    def _takes_spare_key(self, route: Route, sent_to: str) -> bool:
-        """`upstream_key` alone is for the upstream that a flag gave `serve`, or else for the agent's own."""
-        if self._settings.upstream or not self._settings.upstream_key:
+    def _takes_spare_key(self, route: Route) -> bool:
+        """An `upstream_key` with no `upstream` is used only where it can be for one host alone."""
+        if self._settings.upstream or not (self._settings.upstream_key and _needs_own_key(route)):
             return False
-        return route.via == "upstream" or (route.own_key and not (is_usual(sent_to) or self._any_proxied()))
+        if len(hosts := self._spare_key_hosts) > 1:
+            self._note(
+                f"`upstream_key` is not sent, since it could be for any of {', '.join(sorted(hosts))}. "
+                "Set `upstream` beside it."
+            )
+        return hosts <= {_host_of(route)}
+
+    @cached_property
+    def _spare_key_hosts(self) -> set[str]:
+        """The upstreams that a flag gave `serve`, or else the agent's own."""
+        routes = [route for _, route, _ in self._recorded() if _needs_own_key(route)]
+        return set(map(_host_of, [each for each in routes if each.via == "upstream"] or routes)) - {""}
 
     def _refusal(self, why: str, model: str, route: Route) -> RouteError:
         sent_to, now = destination_of(route), named_destination(self._settings, model, route)
@@ -136,6 +148,14 @@ class Routes:
             remedies.append(f"let them go to {now} with `{_confirming(model, sent_to)}`")
         why = why.format(repr(shorten(model, 80)), sent_to)
         return RouteError(f"{why} To replay them, {', or '.join(remedies)}.", status=403)
+
+
+def _needs_own_key(route: Route) -> bool:
+    return route.via == "upstream" or (route.own_key and not is_usual(destination_of(route)))
+
+
+def _host_of(route: Route) -> str:
+    return urlsplit(destination_of(route)).netloc
 
 
 def _confirming(model: str, sent_to: str) -> str:

@@ -21,9 +21,6 @@ class Routes(Queries):
             for model, setup, count in page:
                 yield model, Route(*contents.get(setup)[1:]), count
 
-    def any_proxied(self) -> bool:
-        return any(route.via == "upstream" for _, route, _ in self.recorded())
-
     def confirmed(self) -> dict[tuple[str, str], str]:
         return {(model, sent_to): to for model, sent_to, to in self._rows(select(confirmed_routes))}
 
