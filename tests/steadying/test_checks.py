@@ -344,6 +344,7 @@ class TestOwn:
         ("getOrder", "", {}, False),
         ("weather", "Gets the forecast.", {}, False),
         ("think", "Think, and append it to the log.", {}, False),
+        ("get_balance", "Gets the balance of a bank or PayPal account.", {}, False),
         ("get_refund_status", "", {}, False),
         *(
             (name, "", {}, True)

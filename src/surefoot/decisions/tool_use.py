@@ -27,6 +27,7 @@ _MAY_WRITE = (
 )
 _CLAUSE = re.compile(r"[.,;:\n]|\b(?:and|or|then|also)\b", re.IGNORECASE)
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_WORD = re.compile(r"[A-Za-z]+")  # in a sentence, where "PayPal" is no verb
 _ERROR = re.compile(
     r"\s*+(?:\w*(?:error|exception) ?:|traceback \(|<tool_use_error>|error (?:execut|call|invok)ing|mcp error"
     r"""|exit code:? [1-9]|\{\s*+["'](?:error["']: ?["'{]|(?:success|ok)["']: ?false))""",
@@ -84,4 +85,5 @@ def is_error(result: str) -> bool:
 
 def _leading_verbs(description: str) -> tuple[str, ...]:
     """The word that opens each clause: "Gets a message and marks it as read" has two."""
-    return tuple(singular(words[0]) for clause in _CLAUSE.split(description) if (words := name_words(clause)))
+    openings = filter(None, map(_WORD.search, _CLAUSE.split(description)))
+    return tuple(singular(word[0].lower()) for word in openings)
