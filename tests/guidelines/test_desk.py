@@ -46,6 +46,18 @@ def test_one_learn_mends_a_write_for_the_customers_who_are_owed_it_and_no_others
     assert desk.serve(40, days=14).misled == 0
 
 
+def test_a_policy_number_in_a_tool_holds_a_guideline_back_until_it_is_tried_again(desk, monkeypatch, cli):
+    refund = world.TOOLS[1]["function"]
+    monkeypatch.setitem(refund, "description", "For orders of the last\n30 days.")
+    desk = desk(40, slips=SLIPS)
+    [guideline] = desk.sf.learn()["learned"]
+    monkeypatch.setitem(refund, "description", "For orders from the last\n30 days. It is 14:05.")
+    assert desk.serve(20).guided > 0
+    monkeypatch.setitem(refund, "description", "For orders of the last\n14 days.")
+    assert desk.serve(20).guided == 0
+    assert desk.sf.learn()["retried"] == [guideline["id"]]
+
+
 def test_a_range_ends_short_of_slips_from_beyond_the_true_limit(desk):
     desk = desk(0, 0, slips={CREDIT: (REFUND, 0.3), REFUND: (CREDIT, 0.3)})
     lucky, usual = set(), desk.model.action

@@ -122,6 +122,25 @@ def test_step_text_follows_its_message_and_goes_with_it(sf, model, add_guideline
     assert places == [[], [2], [0], []]
 
 
+@pytest.mark.parametrize(("max_tokens", "embedded"), [(800, ["first"]), (5, [])])
+def test_no_text_is_embedded_where_the_guideline_is_given_already_or_cannot_fit(
+    open_surefoot, model, add_guideline, max_tokens, embedded
+):
+    add_guideline("Offer a voucher.", "my parcel arrived broken", "--placement", "step")
+    seen = []
+
+    def embed(texts):
+        seen.extend(texts)
+        return [[1 + len(text) % 7, 9 * ("parcel" in text)] for text in texts]
+
+    ask = asker(open_surefoot(embedder=embed, inject={"max_tokens": max_tokens}), model)
+    first = user("My first parcel arrived broken in two")
+    ask(first, ask(first), user("My second parcel arrived broken as well"))
+    assert [
+        word for word in ("first", "second") if word in str([text for text in seen if text.startswith("My ")])
+    ] == embedded
+
+
 def test_step_text_joins_a_tool_result(sf, add_guideline):
     add_guideline("Ask for another card.", "the payment card was declined", "--placement", "step")
     model = Model(lambda messages: calls("pay"))

@@ -1,4 +1,4 @@
-"""The model and system prompt that a guideline was tried under, and whether the agent has moved on."""
+"""The model and prompt that a guideline was tried under, and whether the agent has moved on."""
 
 import re
 from collections.abc import Sequence
@@ -7,10 +7,12 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
+from surefoot import jsonio
 from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.privacy import merged, privacy_params
+from surefoot.protocols.tools import declared_tools
 from surefoot.providers.headers import private_headers
-from surefoot.records import Guideline, Step
+from surefoot.records import Guideline, Request, Step
 
 _CALENDAR = (
     "monday tuesday wednesday thursday friday saturday sunday "
@@ -34,6 +36,12 @@ class AgentVersion(NamedTuple):
     model: str
     prompt: str  # a hash that a clock in the prompt does not change
 
+    @classmethod
+    def of(cls, request: Request) -> "AgentVersion":
+        tools = jsonio.dumps(list(map(tuple, declared_tools(request).values()))).decode().replace("\\n", " ")
+        system = PROTOCOLS[request.protocol].system_text(request)
+        return cls(bare_model(request.model), prompt_hash(system, tools))
+
     def covers(self, other: "AgentVersion") -> bool:
         """Release 0.1.0 stored only the hash of a prompt's words, which is how today's begins."""
         return self.model == other.model and other.prompt.startswith(self.prompt)
@@ -48,8 +56,7 @@ class Seen(NamedTuple):
 
 
 def version_of(step: Step) -> AgentVersion:
-    system = PROTOCOLS[step.request.protocol].system_text(step.request)
-    return AgentVersion(bare_model(step.request.model), prompt_hash(system))
+    return AgentVersion.of(step.request)
 
 
 def tried_under(guideline: Guideline) -> AgentVersion | None:
@@ -77,9 +84,10 @@ def change_since_trial(guideline: Guideline, now: AgentVersion) -> str | None:
 
 
 @lru_cache(64)
-def prompt_hash(system: str) -> str:
-    """Of its words, and then of its numbers but for times, dates and ids."""
-    parts = _CLOCK.sub("", system), " ".join(filter(None, _NUMBER.findall(system)))
+def prompt_hash(system: str, tools: str = "") -> str:
+    """Of its words, and then of the numbers in it and in the tools, but for times, dates and ids."""
+    numbers = [*_NUMBER.findall(system), *sorted(_NUMBER.findall(tools))]  # the tools' order means nothing
+    parts = _CLOCK.sub("", system), " ".join(filter(None, numbers))
     return "".join(sha256(part.encode(errors="replace")).hexdigest()[:16] for part in parts)
 
 

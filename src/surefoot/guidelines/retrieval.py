@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import sha256
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ from cachetools import LRUCache
 from surefoot.config import Settings
 from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import ModelError
-from surefoot.guidelines.agent_version import AgentVersion, bare_model, change_since_trial, prompt_hash
+from surefoot.guidelines.agent_version import AgentVersion, change_since_trial
 from surefoot.guidelines.conditions import hold
 from surefoot.guidelines.duplicates import Likeness
 from surefoot.guidelines.facts import Facts
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _EVAL_SECONDS = 600.0
 _NEAREST = 64
 _RUNNERS_UP = 4
-_CACHED_SITUATIONS = 4096
+_CACHED_TEXTS = 4096
 
 Partition = tuple[str, str]  # agent, cue
 Match = tuple[float, Guideline]  # with its score
@@ -44,14 +44,13 @@ Match = tuple[float, Guideline]  # with its score
 @dataclass(frozen=True, slots=True)
 class Query:
     agent: str
-    model: str
+    version: AgentVersion
     cue: str
     situation: str
     revision: int
     first_sight: bool  # no earlier step of this conversation is known
     compared: bool  # a control arm would expose a harmful guideline
     given: tuple[Injection, ...] = ()
-    system: str = ""  # the caller's system text
     tools: frozenset[str] = frozenset()
     facts: Callable[[], Facts] = dict  # read only for a guideline with conditions
     carried: tuple[str, ...] = ()  # guidelines that the run had before its history was summarised
@@ -86,9 +85,9 @@ class Library:
         self._known: dict[str, Guideline] = {}  # those since retired too, which may still be pinned
         self._start_index()
 
-    def could_apply(self, query: Query) -> bool:
-        """Quick, and never waits. False spares the step an embedding."""
-        return bool(query.situation) and (query.revision > self._revision or any(self._partitions_for(query)))
+    def could_apply(self, agent: str, cue: str, revision: int, *, first_sight: bool) -> bool:
+        """Quick, and never waits. False spares the step a query."""
+        return revision > self._revision or any(self._partitions_for(agent, cue, first_sight))
 
     def select(self, query: Query) -> list[Guideline]:
         """The nearest guidelines that match this step and fit the caps. Raises if that takes too long."""
@@ -115,34 +114,38 @@ class Library:
             self._index.close()
             self._start_index()
 
-    def _partitions_for(self, query: Query) -> Iterator[Partition]:
-        cues = [query.cue, ANY_STEP]
-        if query.first_sight and query.cue != OPENING:
+    def _partitions_for(self, agent: str, cue: str, first_sight: bool) -> Iterator[Partition]:
+        cues = [cue, ANY_STEP]
+        if first_sight and cue != OPENING:
             cues.append(OPENING)  # few-shot examples make a new task look like a conversation under way
-        return (partition for cue in cues if (partition := (query.agent, cue)) in self._partitions)
+        return (partition for each in cues if (partition := (agent, each)) in self._partitions)
 
     def _select(self, query: Query) -> list[Guideline]:
         self._refresh(query.revision)
-        allows = partial(self._allowed, query=query)
-        # The embedding is most of the cost, and is spared where the tools and facts rule out every match.
-        possible = [
-            it for it in self._partitions_for(query) if any(map(allows, self._partitions[it].values()))
-        ]
+        names = {name for added in query.given for name in added.guidelines}
+        given = [self._known[name] for name in names if name in self._known]
+        room = self._settings.max_tokens - sum(estimated_tokens(added.text) for added in query.given)
+
+        def allows(guideline: Guideline) -> bool:
+            return (
+                guideline.id not in names
+                and _size(guideline.text) <= room
+                and self._allowed(guideline, query)
+            )
+
+        # The embedding is most of the cost, and is spared where every match is ruled out without it.
+        partitions = self._partitions_for(query.agent, query.cue, query.first_sight)
+        possible = [each for each in partitions if any(map(allows, self._partitions[each].values()))]
         matches = [match for partition in possible for match in self._matches(partition, query.situation)]
         opening = self._partitions.get((query.agent, OPENING), {})
         matches += [(1.0, opening[name]) for name in query.carried if name in opening]
-        names = (name for added in query.given for name in added.guidelines)
-        given = [self._known[name] for name in names if name in self._known]
-        room = self._settings.max_tokens - sum(estimated_tokens(added.text) for added in query.given)
         chosen: list[Guideline] = []
         nearest = (guideline for _, guideline in sorted(matches, key=lambda match: (-match[0], match[1].id)))
-        allowed = (each for each in nearest if allows(each) and each not in given)
         # Checking one for contradictions can cost an embedding, and the agent is waiting.
-        for guideline in islice(allowed, self._settings.max_guidelines + _RUNNERS_UP):
-            size = estimated_tokens(block([guideline.text]))
-            if size <= room and self._goes_with(guideline, given, chosen):
+        for guideline in islice(filter(allows, nearest), self._settings.max_guidelines + _RUNNERS_UP):
+            if self._goes_with(guideline, given, chosen):
                 chosen.append(guideline)
-                room -= size
+                room -= _size(guideline.text)
                 if len(chosen) == self._settings.max_guidelines:
                     break
         return chosen
@@ -155,10 +158,9 @@ class Library:
             return False
         if guideline.conditions and not hold(guideline.conditions, query.facts()):
             return False
-        now = AgentVersion(bare_model(query.model), prompt_hash(query.system))
         policy = self._settings.unverified
         unverified_too = policy == "always" or (policy == "compared" and query.compared)
-        if (change := change_since_trial(guideline, now)) is None:
+        if (change := change_since_trial(guideline, query.version)) is None:
             return guideline.verified or guideline.approved or unverified_too
         if unverified_too and not kind.one_version:
             return True
@@ -233,8 +235,13 @@ class Library:
     def _start_index(self) -> None:
         self._index = None
         self._filled: set[Partition] = set()
-        self._cache: LRUCache[tuple[Partition, str], list[Match]] = LRUCache(_CACHED_SITUATIONS)
+        self._cache: LRUCache[tuple[Partition, str], list[Match]] = LRUCache(_CACHED_TEXTS)
         self._pid: int = os.getpid()
+
+
+@lru_cache(_CACHED_TEXTS)
+def _size(text: str) -> int:
+    return estimated_tokens(block([text]))
 
 
 def _key(guideline: Guideline, situation: Situation) -> str:

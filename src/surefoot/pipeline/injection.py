@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from surefoot.background import Workers
 from surefoot.config import SteadySettings
+from surefoot.guidelines.agent_version import AgentVersion
 from surefoot.guidelines.facts import facts_of
 from surefoot.guidelines.prompt import as_injected
 from surefoot.guidelines.retrieval import Query
@@ -13,7 +14,6 @@ from surefoot.learning.background import BackgroundLearning
 from surefoot.pipeline.runs import LiveRuns
 from surefoot.pipeline.tracking import TrackedCall, as_injections
 from surefoot.protocols import PROTOCOLS
-from surefoot.protocols.history import History
 from surefoot.records import CONTROL, Guideline, Injection, Pin, Placement
 from surefoot.steadying.context import Context
 from surefoot.store import Store
@@ -39,24 +39,24 @@ class Injector:
         if not concerned or run.revision == 0 or position.settled or history.newest is None:
             return None
         with self.runs.guard(run, "retrieval"):
+            agent, revision = call.sub_agent or run.agent, run.revision or 0
+            first_sight = position.parent is None and not position.injections
+            if not conditions.library.could_apply(agent, history.cue, revision, first_sight=first_sight):
+                return None
+            context = Context(request, self.steady)
             query = Query(
-                agent=call.sub_agent or run.agent,
-                model=request.model,
+                agent=agent,
+                version=AgentVersion.of(request),
                 cue=history.cue,
                 situation=history.situation,
-                revision=run.revision or 0,
-                first_sight=position.parent is None and not position.injections,
+                revision=revision,
+                first_sight=first_sight,
                 compared=run.assignment != "mode",
                 given=position.injections,
+                tools=frozenset(context.tools),
+                facts=cache(partial(facts_of, context, history)),
             )
-            if conditions.library.could_apply(query):
-                context = Context(request, self.steady)
-                query = replace(
-                    query,
-                    system=PROTOCOLS[request.protocol].system_text(request),
-                    tools=frozenset(context.tools),
-                    facts=cache(partial(facts_of, context, history)),
-                )
+            if query.situation:
                 if conditions.guided:
                     return query
                 self.learning.match_later(run, query, conditions.library)
@@ -67,7 +67,7 @@ class Injector:
         run, history = call.position.run, call.history
         pins = []
         with self.runs.guard(run, "retrieval"):
-            if call.named and query.first_sight and _is_summary(history, query.system):
+            if call.named and query.first_sight and _is_summary(call):
                 earlier = self.store.pins.of_run(run.id)
                 query = replace(query, carried=tuple(name for pin in earlier for name in pin.guidelines))
             selected = call.conditions.library.select(query)
@@ -100,9 +100,10 @@ def _pin(call: TrackedCall, where: Placement, chosen: list[Guideline]) -> Pin:
     return Pin(call.position.run.id, call.history.key, where, as_injected(chosen), ids, versions)
 
 
-def _is_summary(history: History, system: str) -> bool:
+def _is_summary(call: TrackedCall) -> bool:
     """Whether a conversation that was not seen before carries on from one that was."""
-    texts = (system, *(turn.text for turn in history.turns))
+    request, history = call.request, call.history
+    texts = (PROTOCOLS[request.protocol].system_text(request), *(turn.text for turn in history.turns))
     return not history.is_opening or bool(history.last_echo) or any(map(_SUMMARY.search, texts))
 
 
