@@ -13,7 +13,19 @@ from surefoot.formats.loading import import_files
 from surefoot.records import Usage
 from tests.formats import agent_logs as logs
 from tests.formats.agent_logs import FILES, claude_line
-from tests.formats.logs import ASK, CALL, CONVERSATION, DONE, SYSTEM, imported, load, said, stored, write
+from tests.formats.logs import (
+    ASK,
+    CALL,
+    CONVERSATION,
+    DONE,
+    SYSTEM,
+    TOOL,
+    imported,
+    load,
+    said,
+    stored,
+    write,
+)
 
 
 def load_folder(store, folder):
@@ -250,6 +262,123 @@ def test_a_langfuse_observation_without_its_ids_is_not_passed_over(store, name):
     del trace["observations"][1][name]
     [result] = import_files(store, [Path(write("trace.json", trace))], Options())
     assert "lacks an id" in str(result.error)
+
+
+def test_a_langfuse_download_has_its_observations_beside_the_trace(store):
+    trace = logs.langfuse()
+    observations = trace.pop("observations")
+    [trajectory] = imported(store, "trace.json", {"trace": trace, "observations": observations})
+    assert (trajectory.run.task, said(trajectory.steps[-1])) == ("refund-7", CONVERSATION)
+
+
+def generation(**fields):
+    return logs.langfuse()["observations"][0] | fields
+
+
+ORDER = {"order": 7}
+VERCEL = {"toolCallId": "c1", "toolName": "refund", "input": '{"order":7}'}
+GEMINI = {"role": "model", "parts": [{"functionCall": {"id": "c1", "name": "refund", "args": ORDER}}]}
+ITEM = {"type": "function_call", "call_id": "c1", "name": "refund", "arguments": '{"order":7}'}
+GENAI = {"type": "tool_call", "id": "c1", "name": "refund", "arguments": ORDER}
+RETURNED = {
+    "genai": [{"role": "assistant", "parts": [GENAI]}],
+    "choice": {"index": 0, "message": CALL},
+    "vercel": [VERCEL],
+    "vercel with text": {"role": "assistant", "content": "", "tool_calls": json.dumps([VERCEL])},
+    "gemini": {"candidates": [{"content": GEMINI}]},
+    "anthropic": [{"type": "tool_use", "id": "c1", "name": "refund", "input": ORDER}],
+    "bedrock": [{"toolUse": {"toolUseId": "c1", "name": "refund", "input": ORDER}}],
+    "responses item": ITEM,
+    "responses items": [{"type": "reasoning", "summary": []}, ITEM],
+    "langchain": {**CALL, "role": None, "type": "AIMessageChunk"},
+}
+
+
+@pytest.mark.parametrize("form", RETURNED)
+def test_a_generations_tool_call_is_read_in_each_frameworks_form(store, form):
+    [trajectory] = imported(store, "trace.json", [generation(output=json.dumps(RETURNED[form]))])
+    assert trajectory.steps[0].response.replies == [CALL]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        [{"type": "book"}],
+        [{"role": "admin"}],
+        {"message": "Hi"},
+        {"content": {"a": 1}},
+        [],
+        [{"text": "a", "n": 1}],
+    ],
+)
+def test_json_that_the_model_wrote_stays_its_text(store, written):
+    [trajectory] = imported(store, "trace.json", [generation(output=json.dumps(written))])
+    assert trajectory.steps[0].response.replies == [{"role": "assistant", "content": json.dumps(written)}]
+
+
+@pytest.mark.parametrize(
+    "given", [ASK, {"args": [ASK["content"]]}, {"args": [], "kwargs": {"messages": [ASK]}}]
+)
+def test_a_generations_request_may_be_one_message_or_a_functions_arguments(store, given):
+    assert imported(store, "trace.json", [generation(input=given)])[0].steps[0].request.messages == [ASK]
+
+
+def test_a_result_may_have_its_tools_name_for_a_role(store):
+    given = [SYSTEM, ASK, CALL, {"role": "refund", "content": "ok"}]
+    [trajectory] = imported(store, "trace.json", [generation(input=given, output=DONE)])
+    assert said(trajectory.steps[0]) == CONVERSATION
+
+
+def test_geminis_functions_are_tools(store):
+    given = {"contents": "Hi", "tools": [{"function_declarations": [TOOL["function"]]}]}
+    assert imported(store, "trace.json", [generation(input=given)])[0].steps[0].request.tools == [TOOL]
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner"),
+    [
+        ({}, {}),
+        (
+            {
+                "output": {
+                    "choices": [{"message": CALL}],
+                    "usage": {"prompt_tokens": 30, "completion_tokens": 5},
+                }
+            },
+            {"input": "system: Be brief. user: Refund it.", "output": ""},
+        ),
+    ],
+    ids=["same reply", "provider's counts"],
+)
+def test_a_wrapper_whose_tokens_langfuse_estimated_is_no_second_call(store, outer, inner):
+    wrapper = generation(id="outer", usageDetails={"input": 14, "output": 43}, **outer)
+    [trajectory] = imported(store, "trace.json", [wrapper, generation(parentObservationId="outer", **inner)])
+    assert [(said(step), step.response.usage.output) for step in trajectory.steps] == [(CONVERSATION[:3], 5)]
+
+
+@pytest.mark.parametrize(
+    ("output", "note"),
+    [
+        (None, "1 call had no reply"),
+        (
+            {"role": "assistant", "content": "Call(refund)", "finish_reason": "tool_calls"},
+            "could not be read",
+        ),
+    ],
+)
+def test_a_reply_that_is_missing_or_not_understood_gets_a_note(store, output, note):
+    assert note in load(store, "trace.json", [generation(output=output)]).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "folder"),
+    [
+        ({"type": "system", "subtype": "init", "session_id": "s"}, "~/.claude/projects"),
+        ({"type": "thread.started", "thread_id": "t"}, "~/.codex/sessions"),
+    ],
+)
+def test_a_coding_agents_printed_output_points_to_its_session(store, line, folder):
+    assert folder in load(store, "out.jsonl", [line]).error
 
 
 def test_a_langfuse_score_can_grade_its_trace(store):

@@ -57,7 +57,7 @@ def test_images_are_kept(store, attributes):
 
 def test_an_image_that_the_trace_only_names_gets_a_note(store):
     named = asking("parts", {"type": "file", "modality": "image", "file_id": "f1"})
-    assert "only names" in load(store, "trace.json", [span("a", None, 0, 1, COUNTS | named)]).notes[0]
+    assert "only names" in load(store, "trace.json", [span("a", None, 0, 1, COUNTS | named)]).notes[-1]
     assert logs.stored(store)[0].steps[0].request.messages[0]["content"] == "[image]"
 
 
@@ -68,6 +68,27 @@ def test_messages_may_be_events(store):
     ]
     [step] = imported(store, "trace.json", [span("a", None, 0, 1, COUNTS, events=events)])[0].steps
     assert [message["content"] for message in said(step)] == ["Hi", "Hello"]
+
+
+def test_events_may_hold_bedrocks_blocks_as_strands_writes_them(store):
+    blocks = {
+        "system": {"text": "Be brief."},
+        "user": {"text": CONVERSATION[1]["content"]},
+        "assistant": {"toolUse": {"toolUseId": "c1", "name": "refund", "input": {"order": 7}}},
+        "tool": {"toolResult": {"toolUseId": "c1", "status": "success", "content": [{"text": "ok"}]}},
+    }
+    events = [
+        {"name": f"gen_ai.{role}.message", "attributes": {"content": json.dumps([block])}}
+        for role, block in blocks.items()
+    ]
+    events.append({"name": "gen_ai.choice", "attributes": {"message": json.dumps([{"text": "Refunded."}])}})
+    [step] = imported(store, "trace.json", [span("a", None, 0, 1, COUNTS, events=events)])[0].steps
+    assert said(step) == CONVERSATION
+
+
+def test_a_tool_whose_schema_was_blanked_does_not_cost_the_trace(store):
+    blanked = COUNTS | {"input.value": "Hi", "llm.tools.0.tool.json_schema": "{}"}
+    assert imported(store, "trace.json", [span("a", None, 0, 1, blanked)])[0].steps[0].request.tools is None
 
 
 def test_a_trace_is_gathered_from_all_its_lines_and_graded_by_its_attributes(store):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from surefoot.files import Record, Source, json_beside, json_row
-from surefoot.formats.base import BadRecordError, Format, Found, Options, amount, count, moment, unpacked
-from surefoot.formats.columns import Columns, numbers_in
+from surefoot.formats.base import BadRecordError, Format, amount, count, moment
+from surefoot.formats.columns import Columns, numbers_in, read_each
 from surefoot.formats.transcripts import Transcript, opening_task
 from surefoot.protocols.values import as_object, as_objects, as_text
 from surefoot.records import DEFAULT_AGENT, Json, Response, Run, Step, Trajectory, Usage
@@ -20,13 +19,6 @@ MAX_DEPTH = 200  # of sub-agents and continuations
 def fits(value: Any) -> bool:
     first = value[0] if isinstance(value, list) and value else value
     return as_text(as_object(first).get("schema_version")).upper().startswith("ATIF")
-
-
-def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
-    columns = Columns(source, options)
-    for record in unpacked(records):
-        yield Found(record, partial(_trajectory, record, source, columns))
-    columns.finish()
 
 
 def _trajectory(record: Record, source: Source, columns: Columns) -> Trajectory:
@@ -138,4 +130,4 @@ def _response(entry: Json) -> Response:
     return Response(usage=usage, cost=amount(metrics.get("cost_usd")))
 
 
-FORMAT = Format(fits, read, ids="reusable")
+FORMAT = Format(fits, partial(read_each, _trajectory), ids="reusable")

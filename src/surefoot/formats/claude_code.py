@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from surefoot.files import Record, Source
-from surefoot.formats.base import Format, Found, Options, amount, moment, new_run, unreadable
+from surefoot.formats.base import Format, Found, NoRunsError, Options, amount, moment, new_run, unreadable
 from surefoot.formats.conversations import from_protocol
 from surefoot.formats.transcripts import Transcript, opening_task
 from surefoot.protocols import MESSAGES
@@ -30,13 +30,23 @@ class _Thread:
 
 
 def fits(value: Any) -> bool:
-    return bool(type_of(as_object(value))) and any(key in value for key in _BOOKKEEPING)
+    named = bool(type_of(as_object(value))) and any(key in value for key in _BOOKKEEPING)
+    return named or _is_printed(as_object(value))
+
+
+def _is_printed(line: Json) -> bool:
+    return type_of(line) in ("system", "result") and {"subtype", "session_id"} <= line.keys()
 
 
 def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
     sessions: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         line = as_object(record.value)
+        if not sessions and _is_printed(line):
+            raise NoRunsError(
+                f"{source.name} is the output of `claude -p`, which lacks the prompt. Import the session's "
+                "own file, from ~/.claude/projects."
+            )
         spoken = type_of(line) in ("user", "assistant")
         has_content = isinstance(as_object(line.get("message")).get("content"), str | list)
         if record.problem:

@@ -8,7 +8,17 @@ from functools import partial
 from typing import Any
 
 from surefoot.files import Record, Source
-from surefoot.formats.base import UNTIMED, Format, Found, Options, count, moment, new_run, unreadable
+from surefoot.formats.base import (
+    UNTIMED,
+    Format,
+    Found,
+    NoRunsError,
+    Options,
+    count,
+    moment,
+    new_run,
+    unreadable,
+)
 from surefoot.formats.conversations import from_protocol
 from surefoot.formats.transcripts import Transcript, opening_task
 from surefoot.protocols import RESPONSES
@@ -16,12 +26,15 @@ from surefoot.protocols.values import as_object, as_objects, as_text, type_of
 from surefoot.records import Json, Trajectory, Usage
 
 _KINDS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_PRINTED = "thread.started"
 _ITEMS = ("message", "reasoning")  # and calls and their outputs
 
 
 def fits(value: Any) -> bool:
     line = as_object(value)
-    return (type_of(line) in _KINDS and "payload" in line) or _is_old_header(line)
+    return (
+        (type_of(line) in _KINDS and "payload" in line) or _is_old_header(line) or type_of(line) == _PRINTED
+    )
 
 
 def _is_old_header(line: Json) -> bool:
@@ -33,6 +46,11 @@ def read(source: Source, records: Iterator[Record], options: Options) -> Iterato
     for record in records:
         if record.problem:
             yield unreadable(record)
+        elif type_of(as_object(record.value)) == _PRINTED:
+            raise NoRunsError(
+                f"{source.name} is the output of `codex exec --json`, which lacks the prompt. Import the "
+                "session's own file, from ~/.codex/sessions."
+            )
         else:
             lines.append(_wrapped(as_object(record.value)))
     if any(type_of(line) == "response_item" and _is_models(line["payload"]) for line in lines):

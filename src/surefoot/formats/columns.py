@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
 from surefoot.errors import InputError
 from surefoot.files import Record, Row, Source, column_key, values
-from surefoot.formats.base import Options, new_run
+from surefoot.formats.base import Found, Options, new_run, unpacked
 from surefoot.protocols.values import as_object
-from surefoot.records import CONTROL, GUIDED, Outcome, Run
+from surefoot.records import CONTROL, GUIDED, Outcome, Run, Trajectory
 
 # Names that often hold an outcome. They are offered, never guessed at.
 _LIKE_PASSED = ("pass", "success", "correct", "resolved", "solved", "outcome", "reward", "score", "result")
@@ -89,6 +92,19 @@ class Columns:
         tags = [tag for tag in listed if isinstance(tag, str)] if isinstance(listed, list) else []
         named = ((column, row.name(column)) for column in self._options.tag_columns)
         return (*tags, *(f"{column}={value}" for column, value in named if value is not None))
+
+
+def read_each(
+    build: Callable[[Record, Source, Columns], Trajectory],
+    source: Source,
+    records: Iterable[Record],
+    options: Options,
+) -> Iterator[Found]:
+    """The `read` of a format in which a record is a run."""
+    columns = Columns(source, options)
+    for record in unpacked(records):
+        yield Found(record, partial(build, record, source, columns))
+    columns.finish()
 
 
 def numbers_in(record: Record, given: object) -> dict[str, float]:

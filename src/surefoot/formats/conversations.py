@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from surefoot import jsonio
-from surefoot.formats.base import BadRecordError
+from surefoot.formats.base import BadRecordError, first_of
 from surefoot.formats.parts import has_image, plain_text, result_content, user_content
 from surefoot.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES, Protocol, replies
 from surefoot.protocols.bodies import leading_system
@@ -60,6 +60,8 @@ class Conversation:
     def _append(self, message: Any) -> Json:
         if len(self.messages) >= MAX_MESSAGES:
             raise BadRecordError(f"the conversation has more than {MAX_MESSAGES:,} messages.")
+        if not role_of(message) and (name := as_object(message).get("role")) in self._unanswered.values():
+            message = {**message, "role": "tool", "name": name}  # as LangChain's handlers log a result
         role = role_of(message)
         if role is None:
             given = shorten(repr(message.get("role") if isinstance(message, dict) else message), 40)
@@ -203,6 +205,9 @@ def chat_tools(tools: Any) -> list[Json] | None:
         return None
     if not isinstance(tools, list):
         raise BadRecordError("its tools must be a list.")
+    # Gemini lists its functions inside one tool.
+    groups = (first_of(as_object(tool), "function_declarations", "functionDeclarations") for tool in tools)
+    tools = [each for tool, group in zip(tools, groups, strict=True) for each in as_objects(group) or [tool]]
     return [_tool(tool, number) for number, tool in enumerate(tools, 1)] or None
 
 

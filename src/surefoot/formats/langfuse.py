@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from surefoot.files import Record, Source
@@ -29,8 +30,8 @@ _KINDS = {"GENERATION": "LLM", "TOOL": "TOOL", "AGENT": "AGENT"} | dict.fromkeys
 
 
 def fits(value: Any) -> bool:
-    first = next(_entries(value), {})
-    return "observations" in first or {"id", "traceid", "type", "starttime"} <= first.keys()
+    marks = {"id", "traceid", "type", "starttime"}
+    return any("observations" in entry or marks <= entry.keys() for entry in islice(_entries(value), 2))
 
 
 def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
@@ -84,13 +85,14 @@ def _trace(trace: Json) -> Span:
 def _observation(given: Json) -> Span:
     metadata = as_object(parsed(given.get("metadata")))
     asked, tools = _without_tools(parsed(given.get("input")))
+    output = parsed(given.get("output"))  # which a download may have quoted once more
     params = as_object(parsed(given.get("modelparameters")))
     costs = as_object(parsed(given.get("costdetails")))
     model = first_of(given, "model", "providedmodelname")
     attributes = {
         "openinference.span.kind": _KINDS.get(type_of(given).upper(), "LLM" if model else "CHAIN"),
         "input.value": asked,
-        "output.value": parsed(given.get("output")),
+        "output.value": output if isinstance(output, str) else given.get("output"),
         "llm.model_name": model,
         "llm.invocation_parameters": without_nulls(params),
         "llm.cost.total": amount(costs.get("total") or first_of(given, "calculatedtotalcost", "totalcost"))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from surefoot.files import Record, Source
-from surefoot.formats.base import BadRecordError, Format, Found, Options, amount, moment
-from surefoot.formats.columns import Columns
+from surefoot.formats.base import BadRecordError, Format, amount, moment
+from surefoot.formats.columns import Columns, read_each
 from surefoot.formats.conversations import in_chat_form, protocol_of, response_of, role_of
 from surefoot.formats.swe_agent import file_task, run_of
 from surefoot.formats.transcripts import Transcript, opening_task
@@ -18,13 +17,6 @@ from surefoot.records import Response, Trajectory
 
 def fits(value: Any) -> bool:
     return as_text(as_object(value).get("trajectory_format")).startswith("mini-swe-agent")
-
-
-def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
-    columns = Columns(source, options)
-    for record in records:
-        yield Found(record, partial(_trajectory, record, source, columns))
-    columns.finish()
 
 
 def _trajectory(record: Record, source: Source, columns: Columns) -> Trajectory:
@@ -55,4 +47,4 @@ def _trajectory(record: Record, source: Source, columns: Columns) -> Trajectory:
     return Trajectory(run, steps)
 
 
-FORMAT = Format(fits, read)
+FORMAT = Format(fits, partial(read_each, _trajectory))

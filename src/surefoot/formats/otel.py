@@ -103,7 +103,18 @@ def _trajectory(
         source.note(f"{source.name}: {NO_CONTENT}")
     else:
         source.tally("call", "had no request in the log", sum(not step.request.messages for step in steps))
+        source.tally("call", "had no reply in the log", sum(map(_lacks_reply, steps)))
+    source.tally("call", "ended in a tool call that could not be read", sum(map(_lacks_call, steps)))
     return Trajectory(trace.run(record, columns), steps)
+
+
+def _lacks_reply(step: Step) -> bool:
+    return bool(step.request.messages) and not (step.response.replies or step.response.error)
+
+
+def _lacks_call(step: Step) -> bool:
+    said = zip(step.response.replies, step.response.finish_reasons, strict=False)
+    return any(reason == "tool_calls" and not reply.get("tool_calls") for reply, reason in said)
 
 
 FORMAT = Format(fits, read, ids="unique")

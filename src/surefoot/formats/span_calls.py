@@ -84,7 +84,8 @@ def step_of(span: Span) -> Step:
         finish_reasons=[
             "tool_calls" if reason in ("tool_call", "tool-calls") else reason for reason in reasons
         ],
-        usage=_usage(span) or whole.usage,
+        # Langfuse estimates the counts that a span lacks, so the provider's own come first.
+        usage=whole.usage if whole.usage and whole.usage.output else _usage(span) or whole.usage,
         cost=whole.cost if cost is None else cost,
         id=as_text(fields.get("gen_ai.response.id")) or whole.id,
         error=span.error,
@@ -101,6 +102,6 @@ def _tools(span: Span, params: Json) -> list[Json]:
     return (
         as_objects(list(map(parsed, stated)) if isinstance(stated, list) else None)
         or as_objects(params.get("tools"))
-        or as_objects([parsed(schema) for schema in schemas])
+        or as_objects([parsed(schema) or None for schema in schemas])
         or [{**function, "parameters": parsed(function.get("parameters"))} for function in functions]
     )

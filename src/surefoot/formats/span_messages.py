@@ -5,14 +5,26 @@ from __future__ import annotations
 from typing import Any, TypeGuard
 
 from surefoot.formats.base import first_of, parsed
-from surefoot.formats.conversations import from_protocol, is_message, joined, protocol_of, response_of
+from surefoot.formats.conversations import (
+    from_protocol,
+    is_message,
+    joined,
+    protocol_of,
+    response_of,
+    role_of,
+)
 from surefoot.formats.parts import has_image, plain_text
 from surefoot.formats.spans import Span
 from surefoot.protocols import CHAT, RESPONSES
-from surefoot.protocols.values import as_object, as_objects, type_of
+from surefoot.protocols.responses import ITEM_TYPES
+from surefoot.protocols.values import as_object, as_objects, json_text, type_of
 from surefoot.records import Json
 
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+
+# The keys of Gemini's parts, from Python and from JSON, and of Bedrock's.
+_CALLS = ("function_call", "functionCall", "toolUse")
+_RESULTS = ("function_response", "functionResponse", "toolResult")
 
 _Messages = tuple[list[Any], list[Any]]
 
@@ -46,16 +58,37 @@ def _values(span: Span) -> _Messages:
     """Whatever a function took and returned, as Langfuse and hand-made spans record it."""
     asked, answered = (parsed(span.attributes.get(f"{way}.value")) for way in ("input", "output"))
     asked, answered = (None if value == "__REDACTED__" else value for value in (asked, answered))
-    request = as_object(asked)
-    history = first_of(request, "messages", "input", "contents", "prompt") or asked
+    request = as_object(asked) | as_object(as_object(asked).get("kwargs"))
+    arguments = request["args"] if isinstance(request.get("args"), list) else []
+    history = first_of(request, "messages", "input", "contents", "prompt") or next(iter(arguments), asked)
     if isinstance(history, str):
-        history = [{"role": "user", "content": history}]
-    sent = _from_parts(list(map(_vercel_message, history))) if _are_messages(history) else []
-    if _are_messages(answered):
-        answered = joined(from_protocol(RESPONSES, answered)) if type_of(answered[0]) else answered[0]
-    if answered is not None and not is_message(answered):
-        answered = {"content": plain_text(span.attributes["output.value"])}
-    return _after_system(request, sent), [{**answered, "role": "assistant"}] if answered else []
+        history = {"role": "user", "content": history}
+    history = [history] if is_message(history) else history
+    sent = _from_parts(history) if _are_messages(history) else []
+    if answered is None:
+        return _after_system(request, sent), []
+    written = span.attributes["output.value"]
+    reply = _reply_in(answered) or {"content": written if isinstance(written, str) else json_text(written)}
+    return _after_system(request, sent), [{**reply, "role": "assistant"}]
+
+
+def _reply_in(returned: Any) -> Json | None:
+    """A message, a choice that holds one, or a list of its pieces. Other JSON is what the model wrote."""
+    returned = next(iter(as_objects(as_object(returned).get("candidates"))), returned)
+    pieces = returned if isinstance(returned, list) else [returned]
+    if not pieces or as_objects(pieces) != pieces:
+        return None
+    if any(type_of(piece) in (*ITEM_TYPES, "message") and "stop_reason" not in piece for piece in pieces):
+        return joined(from_protocol(RESPONSES, pieces))
+    if _are_parts(returned):
+        pieces = [{"role": "assistant", "content": pieces}]
+    first = pieces[0]
+    for message in (first, as_object(first.get("message")), as_object(first.get("content"))):
+        if role_of(message) == "assistant" or {"content", "tool_calls"} <= message.keys():
+            calls = as_objects(parsed(message.get("tool_calls")))
+            message = {"finish_reason": first.get("finish_reason"), **message, "role": "assistant"}
+            return _from_parts([message | {"tool_calls": list(map(_from_vercel, calls))}])[-1]
+    return None
 
 
 def _are_messages(value: Any) -> TypeGuard[list[Json]]:
@@ -92,18 +125,20 @@ def _gemini(span: Span) -> _Messages:
 
 
 def _from_parts(messages: list[Json]) -> list[Json]:
+    """GenAI's and Gemini's parts, and Bedrock's and Vercel's content, hold calls and results among text."""
     converted = []
     for message in messages:
-        if "parts" not in message:
+        parts = as_objects(message.get("parts", message.get("content")))
+        if "parts" not in message and not (any(map(_uses_tool, parts)) or _are_texts(parts)):
             converted.append(message)
             continue
         content, calls, results = [], [], []
-        for part in as_objects(message["parts"]):
-            kind = type_of(part)
-            if kind == "tool_call" or part.get("function_call"):
-                calls.append(as_object(part.get("function_call")) or part)
-            elif kind == "tool_call_response" or part.get("function_response"):
-                result = as_object(part.get("function_response")) or part
+        for part in map(_from_vercel, parts):
+            kind, call, result = type_of(part), first_of(part, *_CALLS), first_of(part, *_RESULTS)
+            if kind == "tool_call" or call:
+                calls.append(_from_bedrock(as_object(call)) or part)
+            elif kind == "tool_call_response" or result:
+                result = _from_bedrock(as_object(result)) or part
                 returned = result.get("response", result.get("result"))
                 results.append({**result, "role": "tool", "content": returned})
             elif has_image([part]):
@@ -114,8 +149,27 @@ def _from_parts(messages: list[Json]) -> list[Json]:
                 content.append(part)
         converted += results
         if content or calls or not results:
+            calls = calls or message.get("tool_calls") or []
             converted.append({**message, "content": content or None, "tool_calls": calls})
     return converted
+
+
+def _uses_tool(part: Json) -> bool:
+    return not part.keys().isdisjoint(("toolCallId", "toolUse", "toolResult"))
+
+
+def _are_texts(parts: list[Json]) -> bool:
+    """Bedrock's, which have no type."""
+    return bool(parts) and all(part.keys() in ({"text"}, {"reasoningContent"}) for part in parts)
+
+
+def _from_bedrock(used: Json) -> Json:
+    if "toolUseId" not in used:
+        return used
+    blocks = as_objects(used.get("content"))
+    said = "\n".join(plain_text(first_of(block, "text", "json")) for block in blocks)
+    named = {"id": used["toolUseId"], "name": used.get("name"), "arguments": used.get("input")}
+    return {**named, "response": said, "is_error": used.get("status") == "error"}
 
 
 def _numbered(span: Span) -> _Messages:
@@ -127,9 +181,14 @@ def _numbered(span: Span) -> _Messages:
 def _with_parts(message: Json) -> Json:
     """Content that has parts is written as JSON, which a user's own words might also be."""
     parts = parsed(message.get("content"))
-    kinds = {type_of(part) for part in as_objects(parts)}
+    return {**message, "content": parts} if _are_parts(parts) else message
+
+
+def _are_parts(content: Any) -> bool:
+    parts = as_objects(content)
+    kinds = {type_of(part) for part in parts}
     typed = has_image(parts) or not kinds.isdisjoint(("text", "input_text", "tool_use", "tool_result"))
-    return {**message, "content": parts} if typed else message
+    return typed or any(map(_uses_tool, parts)) or _are_texts(parts)
 
 
 def _events(span: Span) -> _Messages:
@@ -141,9 +200,9 @@ def _events(span: Span) -> _Messages:
             sent.append(_with_parts({**fields, "role": _MESSAGE_EVENTS[name], "tool_calls": calls}))
         elif name == "gen_ai.choice":
             message = parsed(fields.get("message"))
-            reply = message if isinstance(message, dict) else {"content": message}
+            reply = message if isinstance(message, dict) else _with_parts({"content": fields.get("message")})
             received.append({**reply, "role": "assistant", "finish_reason": fields.get("finish_reason")})
-    return sent, received
+    return _from_parts(sent), _from_parts(received)
 
 
 def _openinference(span: Span) -> _Messages:
@@ -168,17 +227,11 @@ def _openinference(span: Span) -> _Messages:
 def _vercel(span: Span) -> _Messages:
     """Vercel's AI SDK."""
     fields = span.attributes
-    sent = list(map(_vercel_message, as_objects(parsed(fields.get("ai.prompt.messages")))))
+    sent = as_objects(parsed(fields.get("ai.prompt.messages")))
     text = first_of(fields, "ai.response.text", "ai.response.object")
     calls = list(map(_from_vercel, as_objects(parsed(fields.get("ai.response.toolCalls")))))
     received = [{"role": "assistant", "content": text, "tool_calls": calls}] if text or calls else []
     return _from_parts(sent), received
-
-
-def _vercel_message(message: Json) -> Json:
-    parts = as_objects(message.get("content"))
-    uses_tools = any("toolCallId" in part for part in parts)
-    return {**message, "parts": list(map(_from_vercel, parts))} if uses_tools else message
 
 
 def _from_vercel(part: Json) -> Json:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from surefoot.files import Record, Source, json_row
-from surefoot.formats.base import BadRecordError, Format, Found, Options, amount, count, parsed
-from surefoot.formats.columns import Columns
+from surefoot.formats.base import BadRecordError, Format, amount, count, parsed
+from surefoot.formats.columns import Columns, read_each
 from surefoot.formats.conversations import Conversation, reply_of, role_of
 from surefoot.formats.transcripts import Transcript, opening_task
 from surefoot.protocols.values import as_object, as_objects, as_text
@@ -23,13 +22,6 @@ def fits(value: Any) -> bool:
     given = next(iter(as_objects(given.get("attempts"))), given)
     acted = any("action" in entry and "response" in entry for entry in as_objects(given.get("trajectory")))
     return "history" in given and (acted or any("agent" in each for each in as_objects(given["history"])))
-
-
-def read(source: Source, records: Iterator[Record], options: Options) -> Iterator[Found]:
-    columns = Columns(source, options)
-    for record in records:
-        yield Found(record, partial(_trajectory, record, source, columns))
-    columns.finish()
 
 
 def run_of(record: Record, info: Json, columns: Columns) -> Run:
@@ -114,4 +106,4 @@ def _message(entry: Any) -> Any:
     return {**entry, "tool_call_id": ids[0]} if ids and isinstance(ids, list) else entry
 
 
-FORMAT = Format(fits, read)
+FORMAT = Format(fits, partial(read_each, _trajectory))

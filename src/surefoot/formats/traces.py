@@ -42,6 +42,7 @@ class Outline:
     tokens: list[int] = field(default_factory=list)  # in and out
     response_id: str | None = None
     exchange: str | None = None  # a digest of the last message and the reply
+    reply: str | None = None  # a digest
 
 
 class Call(NamedTuple):
@@ -68,6 +69,7 @@ def outline_of(span: Span, step: Step | None, options: Options) -> Outline:
         outline.tokens = [response.usage.input, response.usage.output] if response.usage else []
         if response.replies:
             outline.exchange = digest_of([request.messages[-1:], response.replies]).hex()
+            outline.reply = digest_of(response.replies).hex()
     return outline
 
 
@@ -152,11 +154,14 @@ def step_of_call(call: Call, steps: Mapping[str, Step]) -> Step:
     request, response = replace(first.request), replace(first.response)
     for span_id in (*call.own[1:], *call.shared):
         asked, answered = steps[span_id].request, steps[span_id].response
-        if not request.messages and span_id in call.own:
+        # Some instrumentations record the whole conversation as one text, or not at all.
+        flat = not request.system and len(request.messages) < min(2, len(asked.messages) + bool(asked.system))
+        if flat and span_id in call.own:
             request.system, request.messages = asked.system, asked.messages
         request.model, request.tools = request.model or asked.model, request.tools or asked.tools
         request.params = asked.params | request.params
-        if not response.replies and response.status != "error":
+        silent = not any(reply.get("content") or reply.get("tool_calls") for reply in response.replies)
+        if silent and answered.replies and response.status != "error":
             response.replies, response.finish_reasons = answered.replies, answered.finish_reasons
         if response.status == "incomplete" and response.replies and request.messages:
             response.status = "ok"
@@ -174,7 +179,9 @@ def step_of_call(call: Call, steps: Mapping[str, Step]) -> Step:
 
 
 def _is_own_call(outer: Outline, held: list[Outline]) -> bool:
-    """A span whose tokens are neither an inner call's nor their sum is a call of its own."""
+    """A span with another reply, and tokens that are neither an inner call's nor their sum."""
+    if outer.reply and outer.reply == held[-1].reply:
+        return False
     outputs = [span.tokens[1] for span in held if span.tokens and span.tokens[1]]
     output = outer.tokens[1] if outer.tokens else 0
     return bool(output and outputs and output not in (*outputs, sum(outputs)))
