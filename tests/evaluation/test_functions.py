@@ -35,14 +35,20 @@ def test_a_functions_calls_land_in_its_own_run(sf, recorded):
     check_runs(recorded(sf), 12)
 
 
-def test_a_functions_own_run_block_adds_no_run_to_live_traffic(sf, recorded):
-    def agent(text):
-        with sf.run() as run:
-            run.outcome(passed=True)
-            return asker(sf, Model(echo))(user(text))["content"]
+@pytest.mark.parametrize("settings", [{}, pytest.param({"data": "elsewhere"}, marks=pytest.mark.sqlite)])
+def test_a_functions_own_run_block_adds_no_run_to_live_traffic(sf, open_surefoot, recorded, settings):
+    own = open_surefoot(**settings)
 
-    sf.evaluate(TASKS, agent, k=1)
+    def agent(text):
+        with own.run() as run:
+            run.outcome(passed=False)
+            own.outcome(run.id, passed=False)
+            return asker(own, Model(echo))(user(text))["content"]
+
+    report = sf.evaluate(TASKS, agent, k=1)
+    assert [arm.mean for arm in report.arms.values()] == [1, 1]
     check_runs(recorded(sf), 6)
+    assert sum(arm.runs for arm in own.report().arms.values()) == (0 if settings else 6)
 
 
 def test_async_runs_share_one_loop(sf, recorded):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from surefoot.config import load_settings
 from surefoot.pipeline.core import Pipeline
+from surefoot.pipeline.evaluated import evaluated
 from surefoot.pipeline.outcomes import checked_outcome
 from surefoot.pipeline.runs import MAX_TAGS, Labels, fitted
 from surefoot.protocols import LITELLM_FUNCTIONS
@@ -121,7 +122,9 @@ class Surefoot:
 
         Returns once it is on disk. Raises InputError for an unknown run, or StoreError.
         """
-        self._pipeline.grade(str(run_id), checked_outcome(passed, score, note, metrics))
+        under_eval = evaluated.get()  # whose run may be in another store
+        home = under_eval.pipeline if under_eval and under_eval.run.id == run_id else self._pipeline
+        home.grade(str(run_id), checked_outcome(passed, score, note, metrics))
 
     def report(
         self,

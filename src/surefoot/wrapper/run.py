@@ -33,8 +33,7 @@ class RunBlock:
         self._pipeline = pipeline
         # In an eval or a marked test it stands for their run, which they alone end and grade. A run of its
         # own would have no steps, and would count as live traffic.
-        under_eval = evaluated.get()
-        if under_eval and under_eval.pipeline.store.database.name == pipeline.store.database.name:
+        if under_eval := evaluated.get():
             given: Run | None = under_eval.run
         else:
             given = Tested.current.run_in(pipeline) if Tested.current else None
