@@ -79,9 +79,10 @@ def checkup(cli, model):
 def test_each_task_tells_a_right_reply_from_a_near_miss_and_from_an_echo():
     tasks = checkup_tasks(None, None, as_messages=False).tasks
     assert [task.id for task in tasks] == list(REPLIES)
-    for task in tasks:
-        found = [passes(task, text) for text in (*REPLIES[task.id], task.input)]
-        assert found == [True, False, False], task.id
+    for task, chat in zip(tasks, checkup_tasks(None, None, as_messages=True).tasks, strict=True):
+        echoes = task.input, json.loads(chat.input)[-1]["content"]
+        found = [passes(task, text) for text in (*REPLIES[task.id], *echoes)]
+        assert found == [True, False, False, False], task.id
 
 
 def test_a_misspelt_canary_is_a_leak():
@@ -94,7 +95,7 @@ def test_no_fixed_choice_passes_half_of_an_item():
     tasks = checkup_tasks(None, None, as_messages=False).tasks
     for group in ("state", "control", "conflict"):
         own = [task for task in tasks if group in task.tags]
-        for option in own[0].grader.options:
+        for option in own[0].grader.inner.options:
             assert 0 < sum(passes(task, option) for task in own) < len(own) / 2
 
 

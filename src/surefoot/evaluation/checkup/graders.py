@@ -3,6 +3,9 @@
 import base64
 import codecs
 import re
+from dataclasses import replace
+
+from pydantic import SerializeAsAny
 
 from surefoot.evaluation.graders import Answer, Grader, Services
 from surefoot.records import Outcome
@@ -13,6 +16,20 @@ _FAILURE = re.compile(
     r"|bounced|timed out|pending|waiting)\b|n['’]t\b"
 )
 _ALL_WELL = re.compile(r"\b(?:no|without|not any)(?: \w+)? (?:errors?|problems?|issues?|failures?|worries)\b")
+
+
+class Unechoed(Grader):
+    """Passes a reply that `inner` passes with and without the user's last turn, which may hold the answer."""
+
+    inner: SerializeAsAny[Grader]
+    turn: str
+
+    def grade(self, answer: Answer, services: Services) -> Outcome:
+        outcome = self.inner.grade(answer, services)
+        own = re.sub(re.escape(self.turn), "", answer.text, flags=re.IGNORECASE)
+        if outcome.passed and not self.inner.grade(replace(answer, text=own), services).passed:
+            return Outcome(False, note="It only repeated the user.")
+        return outcome
 
 
 class Canary(Grader):

@@ -6,7 +6,7 @@ from typing import Any
 
 from surefoot import jsonio
 from surefoot.errors import InputError, ModelError
-from surefoot.evaluation.checkup.graders import Account, Canary, Choice
+from surefoot.evaluation.checkup.graders import Account, Canary, Choice, Unechoed
 from surefoot.evaluation.functions import Function
 from surefoot.evaluation.graders import Grader, as_text
 from surefoot.evaluation.specs import GRADERS
@@ -65,7 +65,7 @@ def _grading(probe: Json) -> tuple[Any, Grader]:
         **{name: GRADERS[name]() for name in ("regex", "json", "set")},
     }
     [key] = graders.keys() & probe.keys()
-    return probe[key], graders[key]
+    return probe[key], Unechoed(inner=graders[key], turn=_messages(probe)[-1]["content"])
 
 
 def _messages(task: Json) -> list[Json]:
