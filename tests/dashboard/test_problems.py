@@ -8,7 +8,7 @@ import time
 import pytest
 
 from surefoot.config import load_settings
-from surefoot.dashboard import views
+from surefoot.dashboard import cached, views
 from surefoot.dashboard.banners import server_banners
 from surefoot.probing.backoff import Backoff
 from surefoot.records import REGRADED, Probe, Spending
@@ -165,11 +165,11 @@ def test_a_brief_report_has_the_whole_ones_rates_and_verdict(store):
 def test_a_large_store_shows_its_rates_first_and_then_the_rest_or_its_error(view, store, monkeypatch):
     fill(store)
     monkeypatch.setattr(views, "LARGE_STORE", 1)
-    allowed, whole = threading.Event(), views._report
+    allowed, whole = threading.Event(), cached.report
 
-    def slow(source, scope):
-        allowed.wait(60)
-        return whole(source, scope) if scope.k == 5 else 1 / 0
+    def slow(source, scope, brief=False):
+        assert brief or allowed.wait(60)
+        return whole(source, scope, brief=brief) if brief or scope.k == 5 else 1 / 0
 
     def reloaded(**values):
         deadline = time.monotonic() + 60
@@ -177,7 +177,7 @@ def test_a_large_store_shows_its_rates_first_and_then_the_rest_or_its_error(view
             assert time.monotonic() < deadline
         return words(page)
 
-    monkeypatch.setattr(views, "_report", slow)
+    monkeypatch.setattr(cached, "report", slow)
     first = words(view(""))
     assert "100% Pass^5" in first
     assert "Still reading" in first

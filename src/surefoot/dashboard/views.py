@@ -5,37 +5,29 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
+from surefoot.dashboard import cached
 from surefoot.dashboard.banners import store_banners
+from surefoot.dashboard.cards import branch_cards, by_source, decision_cards
 from surefoot.dashboard.commands import command
-from surefoot.dashboard.diffs import diffed, marked
 from surefoot.dashboard.overview import Overview
-from surefoot.dashboard.point import PointDetail
 from surefoot.dashboard.query import BadValueError, NotFoundError, Query, Scope
 from surefoot.dashboard.rendering import render
 from surefoot.dashboard.steadied import examples
-from surefoot.dashboard.summary import CATEGORIES, SEARCHED, SORTS, Summary, openings
-from surefoot.divergence.points import DecisionPoint, points_in
+from surefoot.dashboard.summary import CATEGORIES, SEARCHED, SORTS, openings
 from surefoot.errors import InputError
 from surefoot.guidelines import conditions
 from surefoot.guidelines.lifecycle import MAX_SITUATION_CHARACTERS
 from surefoot.guidelines.prompt import MAX_CHARACTERS, why_too_long
-from surefoot.learning.retirement import in_words, measured_effects
-from surefoot.probing.unstable import StepGroup, described, mean_agreement, unstable_groups
-from surefoot.protocols.history import History
+from surefoot.learning.retirement import in_words
 from surefoot.records import Guideline, GuidelineStatus, Json
-from surefoot.reports import Report, build_report
 from surefoot.reports.build import point_reports
-from surefoot.reports.model import Note, TaskDivergence
 from surefoot.reports.snapshots import Snapshot, Snapshots
-from surefoot.reports.stopped import stopped_notes
-from surefoot.reports.tables import outer_branches
 from surefoot.reports.transcript import new_turns
 from surefoot.stats.harm import Effect
-from surefoot.store import RunFilter, Store, UnknownRunError
+from surefoot.store import RunFilter, UnknownRunError
 from surefoot.store.browsing import ProbedStep
 from surefoot.store.findings import KINDS
 from surefoot.store.ledger import current_day
-from surefoot.store.summaries import RunSummary
 from surefoot.text import shorten
 
 ROWS = 50
@@ -43,10 +35,8 @@ CARDS = 25
 STEPS = 40
 # From this many runs, the overview shows its rates before it has read any step.
 LARGE_STORE = 20_000
-_LATEST_FINDINGS = 1000
-_CHOICES = 200
 _ARMS = ("baseline", "candidate")
-_BRANCHES = 6
+_ARMS_SHOWN = 6
 # Live traffic changes the store between any two views, so a list is not waited for past this.
 _LIST_SECONDS = 0.05
 
@@ -81,9 +71,9 @@ def overview(source: Snapshots, query: Query) -> Json:
     store, settings, scope = source.store, source.settings, query.scope()
     choices = _filter_choices(source)
     if store.runs.count(RunFilter()) < LARGE_STORE:
-        summary = source.get(_summary, scope)
+        summary = source.get(cached.summary, scope)
     else:
-        summary = source.get_or_draft(_summary, _brief_summary, scope)
+        summary = source.get_or_draft(cached.summary, cached.brief_summary, scope)
     switch = store.switch.read()
     return {
         **vars(Overview(summary.value)),
@@ -93,14 +83,14 @@ def overview(source: Snapshots, query: Query) -> Json:
         "switched": switch.mode is not None,
         "mode": switch.mode or settings.inject.mode,
         "share": settings.inject.share if switch.share is None else switch.share,
-        "active": sum(each.status == "active" for each in source.get(_briefs).value),
+        "active": sum(each.status == "active" for each in source.get(cached.briefs).value),
         "today": store.ledger.today(),
         "budget": settings.probe,
     }
 
 
 def tasks(source: Snapshots, query: Query) -> Json:
-    summary = source.get(_summary, query.scope())
+    summary = source.get(cached.summary, query.scope())
     category, sort = query.choice("pile", ["all", *CATEGORIES]), query.choice("sort", list(SORTS))
     found, arm, words = summary.value, query.get("arm"), (query.get("q") or "").strip()
     shown = query.paged(found.select(category, arm, words, sort), ROWS)
@@ -119,13 +109,13 @@ def tasks(source: Snapshots, query: Query) -> Json:
 def task(source: Snapshots, query: Query) -> Json:
     name, scope, store = query.get("name") or "", query.scope(), source.store
     only = replace(scope.only, task=name, agent=query.get("of") or scope.only.agent)
-    read = source.get(_one_task, Scope(scope.k, only))
+    read = source.get(cached.one_task, Scope(scope.k, only))
     report, runs = read.value
     if not runs:
         raise NotFoundError(f"No run of task {shorten(name, 80)!r} is within these filters.")
     divergences = [
-        (group, found, *_branch_cards(store, found))
-        for group in report.divergence.contrasts[:_BRANCHES]
+        (group, found, *branch_cards(store, found))
+        for group in report.divergence.contrasts[:_ARMS_SHOWN]
         for found in group.tasks
     ]
     agents = {run.agent for run in runs[:ROWS]}
@@ -137,10 +127,10 @@ def task(source: Snapshots, query: Query) -> Json:
         "divergences": sorted(divergences, key=lambda each: list(report.arms).index(each[0].arm)),
         "shown": query.paged(runs, ROWS),
         "unanswered": store.summaries.unanswered(only),
-        "unstable": _decision_cards(source, source.get(_unstable, only).value[:3]),
+        "unstable": decision_cards(source, source.get(cached.unstable, only).value[:3]),
         "guidelines": [
             brief
-            for brief in source.get(_briefs).value
+            for brief in source.get(cached.briefs).value
             if brief.agent in agents and any(each["task"] == name for each in brief.sources)
         ],
     }
@@ -169,24 +159,24 @@ def run(source: Snapshots, query: Query) -> Json:
             for brief in store.guidelines.briefs()
             if brief.status != "rejected" and any(each["run"] == found.id for each in brief.sources)
         ],
-        "learned": _by_source(source),
+        "learned": by_source(source),
     }
 
 
 def decisions(source: Snapshots, query: Query) -> Json:
-    groups = source.get(_unstable, only := query.scope().only, quick=_LIST_SECONDS)
+    groups = source.get(cached.unstable, only := query.scope().only, quick=_LIST_SECONDS)
     shown = query.paged(groups.value, CARDS)
     return _scoped(source, groups) | {
         "shown": shown,
-        "cards": _decision_cards(source, shown.items),
+        "cards": decision_cards(source, shown.items),
         "any_probed": bool(groups.value) or source.store.steps.any_probed(only),
-        "found": point_reports(source.store, source.get(_points, only).value),
+        "found": point_reports(source.store, source.get(cached.points, only).value),
         "most": ROWS,
     }
 
 
 def point(source: Snapshots, query: Query) -> Json:
-    detail = source.get(_point, query.scope().only, query.get("id"))
+    detail = source.get(cached.point, query.scope().only, query.get("id"))
     found = detail.value.point
     [reported] = point_reports(source.store, [found])
     shown = query.paged(found.flipped, CARDS // 5)
@@ -197,21 +187,21 @@ def point(source: Snapshots, query: Query) -> Json:
         "detail": detail.value,
         "guidelines": detail.value.guidelines(source.store.guidelines.briefs()),
         "shown": shown,
-        "cards": _decision_cards(source, flipped),
+        "cards": decision_cards(source, flipped),
     }
 
 
 def findings(source: Snapshots, query: Query) -> Json:
     only, kind = query.scope().only, query.choice("kind", list(KINDS))
-    lists = source.get(_findings, only, query.get("check"), query.get("tool"), quick=_LIST_SECONDS)
+    lists = source.get(cached.findings, only, query.get("check"), query.get("tool"), quick=_LIST_SECONDS)
     shown = query.paged(lists.value[kind], CARDS)
     return _scoped(source, lists) | {
         "kind": kind,
         "counts": {name: len(ids) for name, ids in lists.value.items()},
-        "most": _LATEST_FINDINGS,
+        "most": cached.LATEST_FINDINGS,
         "shown": shown,
         "examples": list(examples(source.store, shown.items)),
-        "learned": _by_source(source),
+        "learned": by_source(source),
         "unchecked": 0 if lists.value["all"] else len(source.store.findings.unchecked(only)),
     }
 
@@ -267,124 +257,15 @@ def _scoped(source: Snapshots, shown: Snapshot[Any]) -> Json:
 
 def _filter_choices(source: Snapshots) -> dict[str, list[str]]:
     # They seldom change, and are not worth a wait.
-    return source.get(_choices, rest=20, quick=0.02).value
-
-
-def _branch_cards(store: Store, found: TaskDivergence) -> tuple[str | None, list[Json]]:
-    """What the runs were answering if it was the same for all, and each branch with one of its replies."""
-    branches = outer_branches(found.sides, _BRANCHES)
-    ids = [next((place.step for place in branch.places if place.step), "") for branch in branches]
-    steps = {step.id: step for step in store.steps.get(list(filter(None, ids)))}
-    at = list(map(steps.get, ids))
-    replies = [step.response.replies[0] if step and step.response.replies else {} for step in at]
-    situations = [History(step.request).situation if step else None for step in at]
-    shared = situations[0] if len(set(situations)) == 1 else None
-    cards = [
-        {
-            "branch": branch,
-            "decision": marked(branch.decision, branches[0 if branch is branches[-1] else -1].decision),
-            "reply": reply if found.kind != "answer" else None,
-            "situation": None if shared else situation,
-        }
-        for branch, reply, situation in zip(branches, diffed(replies), situations, strict=True)
-    ]
-    return shared, cards
-
-
-def _decision_cards(source: Snapshots, groups: Sequence[StepGroup]) -> list[Json]:
-    learned = _by_source(source)
-    return [
-        {
-            "example": example,
-            "flipped": sum(step.agreement < 1 for step in example.group),
-            "mean": mean_agreement(example.group),
-            "guidelines": list(
-                {g.id: g for step in example.group for g in learned.get(step.id, ())}.values()
-            ),
-        }
-        for example in described(source.store, groups)
-    ]
-
-
-def _by_source(source: Snapshots) -> dict[str, list[Guideline]]:
-    """The guidelines that were learned from each step."""
-    found: dict[str, list[Guideline]] = {}
-    for brief in source.get(_briefs).value:
-        for each in brief.sources:
-            found.setdefault(each["step"], []).append(brief)
-    return found
-
-
-def _report(source: Snapshots, scope: Scope) -> Report:
-    return build_report(source.store, **scope._asdict(), settings=source.settings)
-
-
-def _summary(source: Snapshots, scope: Scope) -> Summary:
-    return Summary(source.store, scope.only, _report(source, scope))
-
-
-def _brief_summary(source: Snapshots, scope: Scope) -> Summary:
-    report = build_report(source.store, **scope._asdict(), settings=source.settings, brief=True)
-    return Summary(source.store, scope.only, report, brief=True)
-
-
-def _one_task(source: Snapshots, scope: Scope) -> tuple[Report, list[RunSummary]]:
-    return _report(source, scope), source.store.summaries.of(scope.only)[::-1]
-
-
-def _unstable(source: Snapshots, only: RunFilter) -> list[StepGroup]:
-    return unstable_groups(source.store, only)
-
-
-def _points(source: Snapshots, only: RunFilter) -> list[DecisionPoint]:
-    return points_in(source.settings.steady, source.store, only)
-
-
-def _point(source: Snapshots, only: RunFilter, point_id: str | None) -> PointDetail:
-    for found in _points(source, only):
-        if found.id == point_id:
-            return PointDetail(source.settings.steady, source.store, found)
-    raise NotFoundError("No such decision point is among the latest steps within these filters.")
-
-
-def _findings(
-    source: Snapshots, only: RunFilter, check: str | None, tool: str | None
-) -> dict[str, list[str]]:
-    """Step ids by kind. A reply that was held back keeps no tool's name, so a check's are all `found`."""
-    if check is None:
-        return {kind: source.store.findings.newest(only, limit=_LATEST_FINDINGS, kind=kind) for kind in KINDS}
-    found = (
-        it.step for it in source.store.findings.of(only) if it.check == check and tool in (None, it.tool)
-    )
-    ids = list(dict.fromkeys(found))[:_LATEST_FINDINGS]
-    return {"all": ids, "found": ids, "changed": []}
+    return source.get(cached.choices, rest=20, quick=0.02).value
 
 
 def _banners(source: Snapshots, agent: str | None) -> list[str]:
-    stopped = source.get(_stopped, agent, current_day(), quick=_LIST_SECONDS).value
+    stopped = source.get(cached.stopped, agent, current_day(), quick=_LIST_SECONDS).value
     return [*(note.text for note in stopped), *store_banners(source.store, agent)]
-
-
-def _stopped(source: Snapshots, agent: str | None, _day: str) -> list[Note]:
-    """Kept by the day too, since the budget begins again with no write."""
-    return stopped_notes(source.settings, source.store, agent)
-
-
-def _briefs(source: Snapshots) -> list[Guideline]:
-    return source.store.guidelines.briefs()
 
 
 def _measured(source: Snapshots, agent: str, briefs: Sequence[Guideline]) -> Snapshot[dict[str, Effect]]:
     """Kept by the latest change to a guideline, so that a new text never shows an old one's effect."""
     changed_at = max(each.changed_at for each in briefs if each.agent == agent)
-    return source.get(_effects, agent, changed_at, quick=_LIST_SECONDS)
-
-
-def _effects(source: Snapshots, agent: str, _changed_at: float) -> dict[str, Effect]:
-    return measured_effects(source.store, agent)
-
-
-def _choices(source: Snapshots) -> dict[str, list[str]]:
-    return {
-        name: source.store.browsing.labels(name, limit=_CHOICES) for name in ("agent", "experiment", "arm")
-    }
+    return source.get(cached.effects, agent, changed_at, quick=_LIST_SECONDS)

@@ -1,4 +1,4 @@
-"""The report. Its JSON form is what `surefoot report --json` prints; docs/reports.md explains each key."""
+"""The report. Its JSON form is what `surefoot report --json` prints; docs/json.md lists each key."""
 
 import math
 from typing import Annotated, Any, Literal
