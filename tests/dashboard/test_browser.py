@@ -123,6 +123,14 @@ def test_signing_in_by_keyboard_on_a_narrow_dark_screen(serve, store, page):
     for path in PAGES:
         page.goto(f"{server.url}/{path}")
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+    page.goto(server.url)
+    for whole in (
+        page.get_by_role("navigation", name="Pages"),
+        page.get_by_role("region", name="Differences"),
+    ):
+        assert whole.evaluate("it => it.scrollWidth == it.clientWidth")
+    assert len({link.bounding_box()["y"] for link in page.locator(".masthead nav a").all()}) == 1
+    assert page.locator(".differences td", has_text=" to ").first.is_visible()
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(17, 19, 22)"
     assert page.errors == []
     follow(page, "button", "Sign out")

@@ -60,6 +60,14 @@ def test_a_decision_point_has_its_actions_facts_runs_and_guideline(view, store, 
     assert "No such decision point" in view("point", 404, id="nothing")
 
 
+def test_a_point_says_when_it_counts_only_some_steps(view, store, monkeypatch):
+    returns(store)
+    monkeypatch.setattr("surefoot.dashboard.point.MAX_STEPS", 40)
+    page = words(view("point", id=build_report(store).points[0].id))
+    assert "These counts are of 32 of its 64 steps" in page
+    assert 'Take order 1 back. get_order returned: {"days": 1}' in page
+
+
 def test_a_point_keeps_its_guideline_once_the_sources_are_old(store):
     returns(store)
     guideline = store.guidelines.get("g-returns")
@@ -90,7 +98,7 @@ def test_a_steadied_step_shows_what_was_held_back_why_and_what_the_agent_got(vie
     unrepaired = words(view("findings", check="invented", tool="delete"))
     assert unrepaired.count("not repaired 2 samples") == 3
     assert "repaired 2 samples First" not in unrepaired
-    assert "none could replace" not in view("findings", check="invented", tool="other")
+    assert "No finding matches" in view("findings", check="invented", tool="other")
 
 
 def test_repairs_are_charted_apart_from_votes(view, store, cli):

@@ -12,6 +12,7 @@ from surefoot.reports import build_report
 from surefoot.store import Matched
 from tests.dashboard.stores import calling, fill
 from tests.reports.runs import runs, step
+from tests.upstream import user
 
 
 def words(page):
@@ -59,7 +60,7 @@ def test_unknown_figures_show_as_unknown(view, store):
     store.save(runs(["??E", "??"]))
     store.ledger.add("probe", Spending(5))
     page = view("")
-    assert "Success – unknown without outcomes" in words(page)
+    assert "one run passes – unknown without outcomes" in words(page)
     assert "Cost a run, $ unknown" in words(page)
     assert "Unknown: no price" in page
     assert "data-chart" not in page
@@ -75,6 +76,25 @@ def test_tasks_are_ranked_filtered_and_paged(view, store):
     assert (len(first), len({*first, *second})) == (50, 65)
     assert task_names(view("tasks", page=99)) == second
     assert "No run matches" in view("tasks", agent="other")
+
+
+def test_search_reads_every_task_its_whole_request_and_run_ids(view, store):
+    def asked(number, *messages):
+        made = Run(f"ticket-{number}", f"{number:x}", started_at=number)
+        return [made, Step(made.id, Request("chat", "m", messages=list(messages)), Response())]
+
+    long = user("Hello. " * 200 + "Die STRASSE\nist zu. " + "Thanks. " * 200)
+    example = user("An example."), {"role": "assistant", "content": "Its answer."}
+    store.save(asked(0, *example, long, user("A second part.")))
+    store.save([record for number in range(1, 2100) for record in asked(number, *example, user("Help."))])
+    store.save([Run("later-ticket", "ff", started_at=5000)])
+    for query, found in [
+        ("straße ist", ["0"]),
+        ("second part", ["0"]),
+        ("ticket-255", ["ff"]),
+        ("example", []),
+    ]:
+        assert task_names(view("tasks", q=query)) == found
 
 
 def test_a_write_shows_on_the_next_view(view, store):

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.history import History
 from surefoot.records import INHERITED, Injection, Request, Response, Run, Step
-from surefoot.reports.transcript import new_turns, step_lines
+from surefoot.reports.transcript import new_turns, prompt_of, step_lines
 from surefoot.text import shorten_among
 from tests.reports.runs import call
+from tests.upstream import calls
 
 
 def user(text):
@@ -112,3 +113,21 @@ def test_long_texts_are_cut_where_they_are_alike(parts, width):
     short = {shorten_among(text, texts, width) for text in texts}
     assert len(short) == len(texts)
     assert all(len(each) <= width + 4 for each in short)
+
+
+@pytest.mark.parametrize(
+    ("later", "request_shown", "context"),
+    [
+        ([], "Return it.", ()),
+        ([said("Sure?"), user("Yes")], "Return it.", (("Agent", "Sure?"), ("User", "Yes"))),
+        ([said("Sure?"), user("No, leave it")], "No, leave it", (("In reply to", "Sure?"),)),
+        (
+            [calls("get_order", id=1), {"role": "tool", "tool_call_id": "call_1", "content": "Lost"}],
+            "Return it.",
+            (("get_order returned", "Lost"),),
+        ),
+    ],
+)
+def test_a_prompt_keeps_its_speakers_apart(later, request_shown, context):
+    request = Request("chat", "m", messages=[user("Return it."), *later])
+    assert prompt_of(Step("r", request, Response())) == (request_shown, context)

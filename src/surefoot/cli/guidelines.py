@@ -245,6 +245,7 @@ def _warn_if_too_long(settings: Settings, guideline: Guideline) -> None:
 
 def _details(guideline: Guideline) -> Iterator[tuple[str, list[str]]]:
     from surefoot.guidelines import conditions
+    from surefoot.reports.wording import trial_caveat
 
     yield "text", [" ".join(guideline.text.split())]
     yield "kind", [f"{guideline.kind.label}, {guideline.placement} placement, agent {guideline.agent}"]
@@ -253,7 +254,7 @@ def _details(guideline: Guideline) -> Iterator[tuple[str, list[str]]]:
     yield "when", [shorten(each.text, 200) for each in guideline.examples]
     yield "not when", [shorten(each.text, 200) for each in guideline.counter_examples]
     if trial := guideline.trial:
-        other = ["of an earlier version, so it says nothing of this one"] * guideline.trial_is_of_another_text
+        other = [f"{caveat}, so it says nothing of this one"] if (caveat := trial_caveat(guideline)) else []
         yield "trial", [*other, *map(_attempt, trial["attempts"])]
         if again := trial.get("confirmation"):
             yield "", ["on fresh samples, {} without it and {} with it".format(*_counts(again))]

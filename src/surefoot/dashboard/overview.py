@@ -3,14 +3,19 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from surefoot.dashboard.rendering import dollars
 from surefoot.dashboard.summary import DAY, Summary
 from surefoot.records import GUIDED, Json, Spending
 from surefoot.reports import Report, tables
-from surefoot.reports.model import ArmReport, CurvePoint, Difference, Interval
+from surefoot.reports.model import ArmReport, Comparison, CurvePoint, Difference, Interval
 from surefoot.reports.stopped import STOPPED
-from surefoot.reports.wording import arm_in_words, number, percent
+from surefoot.reports.wording import arm_in_words, dollars, number, percent
 from surefoot.text import counted, printable, shorten_among
+
+_UNITS: dict[str, Callable[[float | None], str]] = {
+    "cost": dollars,
+    "tokens": lambda it: f"{number(it)} tokens",
+    "seconds": lambda it: f"{number(it)}\N{NO-BREAK SPACE}s",
+}
 
 
 class Overview:
@@ -35,7 +40,7 @@ class Overview:
         self.repaired = sum(arm.steadying.repaired for arm in report.arms.values() if arm.steadying)
         self.repairs = self._repairs(summary.guidelines_added)
         self.spent = {purpose: used for purpose, used in report.spending.items() if used.calls}
-        self.probed = summary.probed
+        self.probed, self.unguided = summary.probed, summary.unguided
         notes = [note for note in report.notes if note.code not in (*STOPPED, "unchecked")]
         self.unchecked = [note for note in report.notes if note.code == "unchecked"]
         self.warnings = [*(compared.warnings if compared else ()), *(it for it in notes if it.warning)]
@@ -44,7 +49,7 @@ class Overview:
         leading = pair[::-1] or sorted(report.arms, key=lambda name: -report.arms[name].runs)[:2]
         self.figure = _figure(report.arms[leading[0]], report.k) if leading else None
         self.sentences = [(name, arm_in_words(report.arms[name], report.k)) for name in leading]
-        self.problems = _problems(report, report.arms[leading[0]]) if leading else ""
+        self.problems = _problems(report)
         self.question = "Is Surefoot helping?" if _is_about_us(report) else "Which arm is better?"
         self.cost = None if self.brief else _cost(report)
         self.figures = tables.arm_rows(report.model_copy(update={"arms": self.arms}))
@@ -111,13 +116,20 @@ def _figure(arm: ArmReport, k: int) -> Figure | None:
     return Figure("success", arm.mean, arm.intervals.mean, tasks) if arm.depth else None
 
 
-def _problems(report: Report, arm: ArmReport) -> str:
+def _problems(report: Report) -> str:
+    """Over all arms."""
     counts = {"decision point": len(report.points)}
-    if arm.success_known and len(report.arms) == 1:
-        counts |= {"flaky task": arm.triage.flaky, "always failing task": arm.triage.always_fail}
+    if len(report.arms) == 1:
+        [arm] = report.arms.values()
+        if arm.success_known:
+            counts |= {"flaky task": arm.triage.flaky, "always failing task": arm.triage.always_fail}
+    else:
+        counts["flaky or failing task"] = len({(task.agent, task.task) for task in report.tasks})
+    # Tasks that come once are in neither category, however many fail.
+    if not any(arm.depth > 1 for arm in report.arms.values()) or not report.tasks:
+        counts["failed run"] = sum(arm.runs - arm.ungraded - arm.passed for arm in report.arms.values())
+    counts["unanswered run"] = sum(arm.unanswered for arm in report.arms.values())
     found = [counted(count, noun) for noun, count in counts.items() if count]
-    if report.tasks and len(report.arms) > 1 and not found:
-        found = [counted(len({(task.agent, task.task) for task in report.tasks}), "flaky or failing task")]
     if flagged := report.with_findings.runs:
         found.append(f"{'findings' if found else 'Findings'} in {counted(flagged, 'run')}")
     return ", ".join(found) + "." if found else "Nothing found so far."
@@ -133,24 +145,25 @@ def _is_about_us(report: Report) -> bool:
 
 
 def _cost(report: Report) -> str:
-    sentences = []
-    if compared := report.comparison:
-        units: dict[str, Callable[[float | None], str]] = {
-            "cost": dollars,
-            "seconds": lambda it: f"{number(it)} s",
-        }
-        changes = [
-            f"{write(found.candidate)} against {write(found.baseline)}"
-            for name, write in units.items()
-            if (found := compared.measures[name]).difference is not None
-        ]
-        sentences += [f"Over the compared tasks, a run took {', and '.join(changes)}."] * bool(changes)
+    sentences = [_runs_took(report, report.comparison)] if report.comparison else []
     drawn = sum(it.samples - it.steps for arm in report.arms.values() if (it := arm.steadying))
     sentences += [f"Steadying drew {counted(drawn, 'further sample')}."] * bool(drawn)
     spent = sum((Spending(**dict(each)) for each in report.spending.values()), Spending())
     price = "" if spent.cost is None else f" ({dollars(spent.cost)})"
     sentences += [f"Surefoot’s own calls: {spent.calls:,}{price}."] * bool(spent.calls)
-    return " ".join(sentences)
+    return " ".join(filter(None, sentences))
+
+
+def _runs_took(report: Report, compared: Comparison) -> str:
+    """Tokens stand in for money where there is no price."""
+    known = {name: found for name, found in compared.measures.items() if found.difference is not None}
+    units = [name for name in ("cost" if "cost" in known else "tokens", "seconds") if name in known]
+
+    def took(side: str) -> str:
+        amounts = " and ".join(_UNITS[name](known[name][side]) for name in units)
+        return f"{amounts} in {shorten_among(compared[side], report.arms, 40)}"
+
+    return f"A compared run took {took('candidate')}, against {took('baseline')}." if units else ""
 
 
 def _headline(report: Report) -> tuple[str, str]:
@@ -167,7 +180,10 @@ def _headline(report: Report) -> tuple[str, str]:
         named = rest.startswith((compared.baseline, compared.candidate))
         return compared.summary[:cut] + ".", rest if named else rest[0].upper() + rest[1:]
     if len(report.arms) == 1:
-        return "Not measured.", "There is one arm, and nothing to compare it with. A/B injection gives two."
+        return (
+            "Not measured.",
+            "There is nothing to compare with. A/B injection guides only some runs.",
+        )
     return f"{counted(len(report.arms), 'arm')}, and no two of them chosen to compare.", ""
 
 

@@ -62,6 +62,7 @@ class PointDetail:
     def __init__(self, steady: SteadySettings, store: Store, point: DecisionPoint) -> None:
         self.point = point
         visits = {each.step: each for each in point.visits[:: (len(point.visits) - 1) // MAX_STEPS + 1]}
+        self.sampled = len(visits) < len(point.visits)
         steps = store.steps.each(list(visits))
         self.taken = [_taken(steady, point, visits[step.id], step) for step in steps]
         # Steps that were given a guideline would hide what the agent does by itself.

@@ -7,7 +7,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup
 
 from surefoot.dashboard.diffs import diffed, probe_decisions, shown_call
@@ -17,11 +18,18 @@ from surefoot.dashboard.steadied import draws_of, fault
 from surefoot.dashboard.summary import CATEGORIES
 from surefoot.guidelines.lifecycle import state_of
 from surefoot.reports import wording
-from surefoot.reports.transcript import answered, place_in_words, probe_in_words, result_of, step_in_words
+from surefoot.reports.transcript import (
+    answered,
+    place_in_words,
+    probe_in_words,
+    prompt_of,
+    result_of,
+    step_in_words,
+)
 from surefoot.text import counted, printable, shorten, shorten_among
 
 _HERE = Path(__file__).parent
-_CODE = re.compile(r"(`[^`]+`|(?<= )--[a-z][a-z-]*)")
+_CODE = re.compile(r"(`[^`]+`|(?<= )--[a-z][a-z-]*(?: \d+\b)?)")
 FONT = "vendor/inter-latin-wght-normal.woff2"
 STYLES = ("vendor/uPlot.min.css", "base.css", "pages.css")
 SCRIPTS = ("vendor/uPlot.iife.min.js", "charts.js")
@@ -66,8 +74,9 @@ def _environment() -> Environment:
         *(state_of, switch_state, outcome_state),
         *(wording.number, wording.percent, wording.points, wording.span, wording.branch_in_words),
         *(result_of, step_in_words, place_in_words, probe_in_words, probe_decisions, shown_call),
-        *(answered, counted, shorten, shorten_among, commas, dollars, moment, age, with_code),
+        *(answered, counted, shorten, shorten_among, commas, wording.dollars, moment, age, with_code),
         *(wording.findings_in_words, wording.repairs_in_words, diffed, draws_of, fault, rough),
+        *(prompt_of, wording.trial_caveat),
     )
     environment.filters |= {each.__name__: each for each in filters}
     environment.globals |= {
@@ -104,12 +113,6 @@ def rough(rate: float) -> str:
     return "<1%" if 0 < rate < 0.01 else f"{rate:.0%}"
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "–"
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.6f}".rstrip("0").ljust(5, "0")
-
-
 def moment(seconds: float, form: str = "%Y-%m-%d %H:%M") -> str:
     return wording.utc(seconds, form) or "–"
 
@@ -120,9 +123,14 @@ def age(since: float) -> str:
     return counted(int(seconds // size), unit)
 
 
-def with_code(text: str) -> Markup:
-    """Sets off the commands and flags in one of Surefoot's sentences."""
-    pieces, code = _CODE.split(printable(text)), Markup("<code>{}</code>")
-    return Markup().join(
-        code.format(piece.strip("`")) if at % 2 else piece for at, piece in enumerate(pieces)
-    )
+@pass_context
+def with_code(page: Context, text: str) -> Markup:
+    """Sets off the commands and flags in one of Surefoot's sentences, and aims the commands at the store."""
+
+    def code(words: str) -> Markup:
+        if (command := page.get("command")) and words.startswith("surefoot "):
+            words = command(words.removeprefix("surefoot "))
+        return Markup("<code>{}</code>").format(words)
+
+    pieces = _CODE.split(printable(text))
+    return Markup().join(code(piece.strip("`")) if at % 2 else piece for at, piece in enumerate(pieces))

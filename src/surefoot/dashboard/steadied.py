@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from surefoot.dashboard.diffs import ShownDecision, diffed
-from surefoot.protocols.history import History
 from surefoot.records import Run, Step
 from surefoot.store import Store
 
@@ -35,7 +34,6 @@ class Example(NamedTuple):
     run: Run
     step: Step
     number: int
-    situation: str
 
 
 def fault(check: str) -> str:
@@ -69,4 +67,4 @@ def examples(store: Store, step_ids: Sequence[str]) -> Iterator[Example]:
     runs = store.runs.get_many([step.run_id for step in steps])
     for step in steps:
         if run := runs.get(step.run_id):
-            yield Example(run, step, store.steps.position(step), History(step.request).situation)
+            yield Example(run, step, store.steps.position(step))

@@ -2,9 +2,13 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import dropwhile, takewhile
 from typing import Any, NamedTuple
 
+from surefoot.protocols import PROTOCOLS
 from surefoot.protocols.history import History
+from surefoot.records import GUIDED, Request
 from surefoot.reports import Report
 from surefoot.reports.arms import Runs, grouped, rates, task_of
 from surefoot.reports.repeats import category_of
@@ -20,8 +24,6 @@ CATEGORIES = {
 }
 RUNS_SHOWN = 20
 TREND_DAYS = 90
-# A search reads the first requests of this many tasks. An unnamed one is known by nothing else.
-SEARCHED = 2000
 DAY = 86_400
 _LAST_DAY = 2_932_896  # of the year 9999; an imported time may be past any calendar
 _URGENCY = {name: place for place, name in enumerate(CATEGORIES)}
@@ -66,6 +68,10 @@ class Summary:
         self.report = report
         self.brief = brief
         self.probed = not brief and store.steps.any_probed(only)
+        # With injection on, runs are in this arm before there is any guideline.
+        guided = None if brief else report.arms.get(GUIDED)
+        recorded = bool(guided and guided.measures["steps"].total)
+        self.unguided = recorded and store.browsing.nothing_injected(replace(only, arm=GUIDED))
         active = (each for each in store.guidelines.briefs() if each.status == "active")
         self.guidelines_added = [each.created_at for each in active if only.agent in (None, each.agent)]
         # An arm may have begun since the report was built.
@@ -81,14 +87,13 @@ class Summary:
         }
         self.several_agents = len({task.agent for task in self.tasks}) > 1
         self.final_decisions = {(task.agent, task.task, task.arm): task.endings for task in report.tasks}
-        requests = functools.cache(functools.partial(_requests, store, self.tasks))
-        self.select = functools.lru_cache(32)(functools.partial(_select, self.tasks, requests))
+        search = functools.lru_cache(8)(functools.partial(_search, store, self.tasks))
+        self.select = functools.lru_cache(32)(functools.partial(_select, search))
 
 
 def openings(store: Store, run_ids: Sequence[str]) -> dict[str, str]:
     """What each run was first asked, which says more than a task's number or hash."""
-    firsts = store.steps.each(store.browsing.first_step_ids(run_ids))
-    return {step.run_id: History(step.request).situation for step in firsts}
+    return {run_id: History(request).situation for run_id, request in store.browsing.first_requests(run_ids)}
 
 
 def _task(runs: Runs, arm_order: dict[str, int], unanswered: set[str]) -> Task:
@@ -106,22 +111,33 @@ def _folded(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _requests(store: Store, tasks: list[Task]) -> dict[str, str]:
-    newest = sorted(tasks, key=SORTS["newest"])[:SEARCHED]
-    return openings(store, [task.last_run for task in newest])
+def _asked(request: Request) -> str:
+    """All that the user said last. A situation keeps only its ends, and worked examples come before it."""
+    turns = map(PROTOCOLS[request.protocol].turn, reversed(request.messages))
+    since_user = dropwhile(lambda turn: turn.role != "user", turns)
+    return " ".join(turn.text for turn in takewhile(lambda turn: turn.role == "user", since_user))
+
+
+def _search(store: Store, tasks: list[Task], words: str) -> list[Task]:
+    """By name, by first request, or by the whole id of one of its runs."""
+    if not (folded := _folded(words)):
+        return tasks
+    requests = store.browsing.first_requests(task.last_run for task in tasks)
+    asked = {run_id for run_id, request in requests if folded in _folded(_asked(request))}
+    owner = (run.agent, run.task or run.id) if (run := store.runs.get(words)) else None
+    return [
+        task
+        for task in tasks
+        if task.last_run in asked
+        or folded in _folded(name := task.name or task.last_run)
+        or (task.agent, name) == owner
+    ]
 
 
 def _select(
-    tasks: list[Task],
-    requests: Callable[[], dict[str, str]],
-    category: str,
-    arm: str | None,
-    words: str,
-    sort: str,
+    search: Callable[[str], list[Task]], category: str, arm: str | None, words: str, sort: str
 ) -> list[Task]:
-    if words := _folded(words):
-        asked = {run for run, text in requests().items() if words in _folded(text)}
-        tasks = [it for it in tasks if it.last_run in asked or words in _folded(it.name or it.last_run)]
+    tasks = search(words)
     if category != "all" or arm:
         tasks = [
             task

@@ -13,7 +13,7 @@ from surefoot.dashboard.overview import Overview
 from surefoot.dashboard.query import BadValueError, NotFoundError, Query, Scope
 from surefoot.dashboard.rendering import render
 from surefoot.dashboard.steadied import examples
-from surefoot.dashboard.summary import CATEGORIES, SEARCHED, SORTS, openings
+from surefoot.dashboard.summary import CATEGORIES, SORTS, openings
 from surefoot.errors import InputError
 from surefoot.guidelines import conditions
 from surefoot.guidelines.lifecycle import MAX_SITUATION_CHARACTERS
@@ -99,7 +99,6 @@ def tasks(source: Snapshots, query: Query) -> Json:
         "report": found.report,
         "shown": shown,
         "openings": openings(source.store, [each.last_run for each in shown.items]),
-        "searched": SEARCHED,
         "category": category,
         "sort": sort,
         "counts": {name: len(found.select(name, arm, words, "flakiest")) for name in ("all", *CATEGORIES)},

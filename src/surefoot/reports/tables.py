@@ -165,9 +165,9 @@ def fallen_rows(report: Report) -> list[tuple[str, str, str]]:
 
 
 def slice_tables(report: Report) -> Iterator[SliceTable]:
-    if report.unseen and report.learned_from:
+    if report.comparison and report.unseen and report.learned_from:
         slices = [report.unseen, report.learned_from]
-        yield _slice_table("Unseen tasks and those learned from", "Tasks", slices, report)
+        yield _slice_table("Unseen tasks and those learned from", "Group", slices, report)
     if report.by and report.slices:
         yield _slice_table(f"By {report.by}", report.by.capitalize(), report.slices, report)
 
@@ -180,6 +180,7 @@ def all_arms_table(report: Report) -> SliceTable:
 def _slice_table(title: str, header: str, slices: Sequence[Slice], report: Report) -> SliceTable:
     """A row for each arm of each slice."""
     k, rows, names = max(report.depth, 1), [], [part.name or "" for part in slices]
+    partly = any(arm.ungraded for part in slices for arm in part.arms.values())
     for part in slices:
         for position, (name, arm) in enumerate(part.arms.items()):
             verdict = ""
@@ -191,9 +192,10 @@ def _slice_table(title: str, header: str, slices: Sequence[Slice], report: Repor
                     verdict += f": {metric} {points(main.difference)} ({_change(main, points)[1]})"
             label = "" if position else "(none)" if part.name is None else shorten_among(part.name, names, 40)
             rates = (arm.mean, arm.pass_hat[str(k)] if arm.depth >= k else None)
-            figures = [f"{arm.tasks:,}", f"{arm.runs:,}", *map(percent, rates)]
-            rows.append([label, name, *figures[: 3 + (k > 1)], *[verdict] * bool(report.comparison)])
-    numeric = ["tasks", "runs", *([f"Mean@{k}", f"Pass^{k}"] if k > 1 else ["success"])]
+            counts = [arm.tasks, arm.runs, *[arm.runs - arm.ungraded] * partly]
+            figures = [*(f"{count:,}" for count in counts), *map(percent, rates[: 1 + (k > 1)])]
+            rows.append([label, name, *figures, *[verdict] * bool(report.comparison)])
+    numeric = ["tasks", "runs", *["graded"] * partly, *([f"Mean@{k}", f"Pass^{k}"] if k > 1 else ["success"])]
     return SliceTable(title, [header, "arm", *numeric, *["verdict"] * bool(report.comparison)], rows, numeric)
 
 

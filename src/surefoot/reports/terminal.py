@@ -12,8 +12,8 @@ from surefoot.reports.model import Report, TaskDivergence
 from surefoot.reports.wording import (
     arm_in_words,
     branch_in_words,
+    dollars,
     findings_in_words,
-    number,
     pass_rate_in_words,
     percent,
     repairs_in_words,
@@ -96,7 +96,7 @@ def _points(report: Report) -> _Section:
     if report.points:
         yield plain("Decision points, worst first", "bold")
     for point in report.points[:_POINTS_SHOWN]:
-        guided = f" Guided by {', '.join(point.guidelines)}." if point.guidelines else ""
+        guided = f" Guidelines: {', '.join(point.guidelines)}." if point.guidelines else ""
         yield _wrapped(shorten(point_in_words(dict(point)) + guided, 400), label="- ")
     if hidden := report.points[_POINTS_SHOWN:]:
         yield _wrapped(f"And {len(hidden):,} more (--json lists all).", "dim")
@@ -213,7 +213,7 @@ def _notes(report: Report) -> _Section:
     for note in (*(report.comparison.warnings if report.comparison else ()), *report.notes):
         yield _wrapped(note.text, *(("yellow", "Warning: ") if note.warning else ("", "Note: ")))
     if spent := [
-        f"{purpose} {counted(used.calls, 'call')}" + ("" if used.cost is None else f" (${number(used.cost)})")
+        f"{purpose} {counted(used.calls, 'call')}" + ("" if used.cost is None else f" ({dollars(used.cost)})")
         for purpose, used in report.spending.items()
         if used.calls
     ]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from surefoot.protocols import CHAT, PROTOCOLS, Call, Turn
 from surefoot.protocols.history import History, fingerprint
 from surefoot.protocols.replies import as_call, provider_calls
-from surefoot.records import INHERITED, Injection, Json, Probe, Run, Step
+from surefoot.records import INHERITED, OPENING, Injection, Json, Probe, Run, Step
 from surefoot.store.summaries import RunSummary
 from surefoot.text import counted, shorten_among
 
@@ -89,6 +89,30 @@ class _Conversation:
             self._parallel = by_id if len(by_id) == len(turn.calls) > 1 else {}
         ran = tuple(map(as_call, provider_calls(message)))
         return Said(*turn, ran, self._parallel.get(str(message.get("tool_call_id"))))
+
+
+class Prompt(NamedTuple):
+    """What a step had to answer, in short. A situation runs its speakers together, for the embedder."""
+
+    request: str  # the user's latest, but for a bare yes
+    context: tuple[tuple[str, str], ...]  # each a label and a text
+
+
+def prompt_of(step: Step) -> Prompt:
+    history = History(step.request)
+    if history.cue == OPENING or history.newest is None:
+        return Prompt(history.situation, ())
+    turns = history.turns[: history.newest + 1]
+    question = history.last_echo.turn.text if history.last_echo else ""
+    if history.cue != "user":
+        since = takewhile(lambda turn: turn.role != "assistant", reversed(turns))
+        results = "\n".join([turn.text for turn in since if turn.role == "tool"][::-1])
+        context = [(f"{history.cue.removeprefix('tool:') or 'A tool'} returned", results or "nothing")]
+    elif history.answer == "yes":
+        context = [("Agent", question), ("User", turns[-1].text)]
+    else:
+        context = [("In reply to", question)]
+    return Prompt(next(history.requests(), ""), tuple(line for line in context if line[1]))
 
 
 def result_of(run: Run | RunSummary, unanswered: Container[str] = ()) -> str:

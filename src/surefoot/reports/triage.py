@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 from surefoot.decisions.decision import read_decision
@@ -213,9 +215,18 @@ def _by_writes(task: RepeatedTask, finals: _Finals) -> _Finals | None:
     unanswered = {final.kind for run, final in pairs if final and run.answer is None}
     if not any(writes.values()) or not unanswered & {"prose", "calls"}:
         return None
+    counts = {run_id: Counter(action.key for action in made) for run_id, made in writes.items()}
+    # What all the runs did would fill the line, and hide what tells them apart.
+    shared = reduce(and_, counts.values())
+    if all(each == shared for each in counts.values()):
+        shared = Counter()
     found = {}
     for run_id, made in writes.items():
-        key = frozenset(Counter(action.key for action in made).items())
-        text = "; ".join(action.call.describe() for action in made if action.call) or "(no change)"
-        found[run_id] = FinalDecision("writes", ("writes", key), text)
+        own = counts[run_id] - shared
+        text = "; ".join(action.call.describe() for action in made if action.call and action.key in own)
+        if shared:
+            rest = f"the {counted(shared.total(), 'change')} that every run makes"
+            text = f"{text}; and {rest}" if text else f"only {rest}"
+        key = "writes", frozenset(counts[run_id].items())
+        found[run_id] = FinalDecision("writes", key, text or "(no change)")
     return [final if run.error is not None else found.get(run.id) for run, final in pairs]

@@ -1,7 +1,9 @@
 """Figures and sentences as every view writes them."""
 
+import math
 from datetime import UTC, datetime
 
+from surefoot.records import Guideline
 from surefoot.reports.model import ArmReport, Branch, Difference, Interval, Passes, Report, Steadying
 from surefoot.text import counted
 
@@ -18,6 +20,15 @@ def number(value: float | None) -> str:
     if value is None:
         return "–"
     return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def dollars(amount: float | None) -> str:
+    """In cents, or to two figures where those would hide it."""
+    if amount is None:
+        return "–"
+    if amount >= 0.1 or amount <= 0:
+        return f"${amount:,.2f}"
+    return f"${amount:.{1 - math.floor(math.log10(amount))}f}".rstrip("0").ljust(5, "0")
 
 
 def percent(rate: float | None) -> str:
@@ -109,6 +120,13 @@ def repairs_in_words(drawn: Steadying) -> str:
     parts = drawn.periods[:half], drawn.periods[half:]
     old, new = (f"{sum(it.repaired for it in part):,} of {sum(it.steps for it in part):,}" for part in parts)
     return f"{text}: {old} before {utc(parts[1][0].start, '%Y-%m-%d %H:%M')} UTC, and {new} since."
+
+
+def trial_caveat(guideline: Guideline) -> str:
+    """Empty where the trial is of the guideline as it stands. A rejected one may never have been edited."""
+    if not guideline.trial_is_of_another_text:
+        return ""
+    return "of an earlier version" if guideline.version > 1 else "of another text or placement"
 
 
 def branch_in_words(branch: Branch) -> str:

@@ -12,7 +12,6 @@ from functools import partial
 from typing import cast, get_args
 
 from surefoot.dashboard.query import Query
-from surefoot.dashboard.rendering import dollars
 from surefoot.dashboard.seen import outcome_state, switch_state
 from surefoot.embeddings.embedder import shared_embedder
 from surefoot.errors import ConflictError, InputError, SurefootError
@@ -20,6 +19,7 @@ from surefoot.guidelines import lifecycle
 from surefoot.pipeline.core import Pipeline
 from surefoot.probing.prober import Prober
 from surefoot.records import Guideline, Json, Mode, Outcome, Placement
+from surefoot.reports.wording import dollars
 from surefoot.text import counted, printable, shorten
 
 # The last three show the edited guideline first. `save` then goes on unless there is a warning.

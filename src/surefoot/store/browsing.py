@@ -1,15 +1,18 @@
-"""What the dashboard's lists need, read without loading any conversation."""
+"""What the dashboard's lists need, read without loading whole steps."""
 
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import Connection, exists, func, select, text
 
-from surefoot.store.database import IDS, Queries, rows_for
+from surefoot.records import Request
+from surefoot.store.contents import ContentReader
+from surefoot.store.database import IDS, Queries, chunks, rows_for
 from surefoot.store.runs import RunFilter
-from surefoot.store.steps import AGENT, select_ids, select_probed
+from surefoot.store.steps import AGENT, select_all_steps, select_ids, select_probed
 from surefoot.store.tables import probes, runs, steps
 
 
@@ -47,10 +50,24 @@ class Browsing(Queries):
     def step_ids(self, run_id: str) -> list[str]:
         return self._scalars(select_ids(run_id))
 
-    def first_step_ids(self, run_ids: Sequence[str]) -> list[str]:
-        query = select(select_ids(runs.c.id).limit(1).scalar_subquery()).where(runs.c.id.in_(IDS))
-        with self._database.read() as connection:
-            return [step_id for (step_id,) in rows_for(connection, query, run_ids) if step_id is not None]
+    def first_requests(self, run_ids: Iterable[str]) -> Iterator[tuple[str, Request]]:
+        """By run, the messages alone of its first step. Holds few in memory."""
+        first = select_ids(runs.c.id).limit(1).correlate(runs).scalar_subquery()
+        step = steps.alias()
+        query = select(runs.c.id, step.c.protocol, step.c.history).join_from(runs, step, step.c.id == first)
+        for some in chunks(run_ids):
+            with self._database.read() as connection:
+                rows = list(rows_for(connection, query.where(runs.c.id.in_(IDS)), some))
+                contents = ContentReader(connection, (), (history for _, _, history in rows))
+            for run_id, protocol, history in rows:
+                with suppress(KeyError):  # pruned between the two reads
+                    yield run_id, Request(protocol, "", messages=contents.history(history))
+
+    def nothing_injected(self, only: RunFilter) -> bool:
+        """False too where that is not known, as for runs whose steps are pruned."""
+        injected = select_all_steps(only, steps.c.id).where(steps.c.injections.is_not(None))
+        pruned = select(runs.c.id).where(runs.c.pruned_at.is_not(None), *only.conditions())
+        return not self._scalar(select(exists(injected) | exists(pruned)))
 
     def probed_steps(self, only: RunFilter) -> list[ProbedStep]:
         """Those whose agreement is known, lowest first."""
