@@ -5,6 +5,7 @@ import pytest
 from surefoot.records import Switch
 from surefoot.reports import build_report
 from tests.dashboard.stores import HOSTILE, fill, repairs, returns
+from tests.reports.runs import run
 
 pytestmark = pytest.mark.slow
 
@@ -84,6 +85,17 @@ def test_a_large_stores_overview_completes_itself_also_at_an_anchor(serve, store
     page.goto(server.url + "/#wrong")
     page.get_by_role("heading", name="Decision points").wait_for()
     assert page.url.endswith("#wrong")
+
+
+def test_the_html_report_shows_where_long_endings_differ(store, page, cli, tmp_path):
+    start = "After a long look at the order and the policy, " * 3
+    store.save([run("t", "F", answer=start + end) for end in ("refund", "refuse")])
+    assert cli("report", "--html", tmp_path / "report.html").code == 0
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto((tmp_path / "report.html").as_uri())
+    for end in ("refund", "refuse"):
+        assert page.get_by_text(start + end).evaluate("it => it.scrollWidth == it.clientWidth")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_markup_in_a_run_stays_text(serve, store, page, cli, tmp_path):

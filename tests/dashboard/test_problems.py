@@ -52,8 +52,8 @@ def test_a_decision_point_has_its_actions_facts_runs_and_guideline(view, store, 
     for page in (view("point", id=point.id), (tmp_path / "out.html").read_text(encoding="utf-8")):
         credit, refund = map(words, re.findall(r'class="branch option".*?</section>', page, re.DOTALL))
         assert "30 of 30 get_order.days is at least 30 no outcomes" in credit
-        assert "6 of 30 get_order.days is at most 29 0 passed, 6 failed" in credit
-        assert "24 of 30 get_order.days is at most 29 24 passed, 0 failed" in refund
+        assert "6 of 30 get_order.days is at most 29 0 in passing runs, 6 in failing ones" in credit
+        assert "24 of 30 get_order.days is at most 29 24 in passing runs, 0 in failing ones" in refund
         assert "return-5" in credit
         assert "at least 30" not in refund
         assert "conditional learned here Refund within 30 days. Given at 4 steps: 4 refund" in words(page)

@@ -62,7 +62,7 @@ def test_unknown_figures_show_as_unknown(view, store):
     page = view("")
     assert "one run passes – unknown without outcomes" in words(page)
     assert "Cost a run, $ unknown" in words(page)
-    assert "Unknown: no price" in page
+    assert "Tokens 0 of 5,000,000 The cost is unknown" in words(page)
     assert "data-chart" not in page
 
 

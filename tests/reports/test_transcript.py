@@ -120,7 +120,7 @@ def test_long_texts_are_cut_where_they_are_alike(parts, width):
     [
         ([], "Return it.", ()),
         ([said("Sure?"), user("Yes")], "Return it.", (("Agent", "Sure?"), ("User", "Yes"))),
-        ([said("Sure?"), user("No, leave it")], "No, leave it", (("In reply to", "Sure?"),)),
+        ([said("Sure?"), user("No, leave it")], "No, leave it", (("The agent had said", "Sure?"),)),
         (
             [calls("get_order", id=1), {"role": "tool", "tool_call_id": "call_1", "content": "Lost"}],
             "Return it.",

@@ -182,7 +182,7 @@ def _headline(report: Report) -> tuple[str, str]:
     if len(report.arms) == 1:
         return (
             "Not measured.",
-            "There is nothing to compare with. A/B injection guides only some runs.",
+            "That takes runs with and without guidelines, as A/B injection gives.",
         )
     return f"{counted(len(report.arms), 'arm')}, and no two of them chosen to compare.", ""
 

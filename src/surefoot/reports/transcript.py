@@ -111,7 +111,7 @@ def prompt_of(step: Step) -> Prompt:
     elif history.answer == "yes":
         context = [("Agent", question), ("User", turns[-1].text)]
     else:
-        context = [("In reply to", question)]
+        context = [("The agent had said", question)]
     return Prompt(next(history.requests(), ""), tuple(line for line in context if line[1]))
 
 
