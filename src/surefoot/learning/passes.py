@@ -10,7 +10,7 @@ from surefoot.errors import BudgetError
 from surefoot.guidelines.files import guideline_as_json
 from surefoot.learning import upkeep
 from surefoot.learning.loop import Loop
-from surefoot.learning.plan import plan
+from surefoot.learning.plan import Plan, plan
 from surefoot.learning.results import Lesson, Result
 from surefoot.probing import costs
 from surefoot.probing.outages import Outages
@@ -54,26 +54,27 @@ class Probing:
     def left(self) -> int:
         return len(self.due) - self.found.total()
 
-    def choose(self, *, everything: bool, again: bool = False) -> None:
+    def choose_all(self, *, again: bool = False) -> None:
         """What learning needs comes first, then the random sample for Same^k, then any other step."""
-        settings, budget = self.prober.settings, self.prober.budget
-        waiting = self.store.steps.unprobed(self.only, again=again)
-        sample = steps_to_probe(self.store, self.only, again=again)
-        seen = list(visits(settings.steady, self.store, self.only)) if waiting else []
-        graded, needed, rest = plan(seen, waiting)
-        calls = budget.calls_left("probe") if everything else _calls_before_trials(self.prober)
-        room, at_random = calls // settings.probe.samples, set(sample)
-        if len(at_random.union(waiting)) <= room and (everything or (not rest and at_random <= set(waiting))):
-            others = [step for step in (*graded, *needed, *rest) if step not in at_random]
-            self.batches = [Batch(sample, sampled=True), Batch(others)]
-        elif everything:
-            # Were the sample's graded runs to go first, one that is cut short would not be random.
-            early = at_random <= set(graded)
-            graded = [step for step in graded if not (early and step in at_random)]
-            needed, rest = ([step for step in part if step not in at_random] for part in (needed, rest))
-            self.batches = [Batch(graded, aimed=len(graded) > room), Batch(needed, aimed=True)]
-            self.batches += [Batch(rest, aimed=True)]
-            self.batches.insert(0 if early else 2, Batch(sample, sampled=True))
+        sample, (graded, needed, rest) = self._waiting(again=again)
+        room, at_random = self._room(self.prober.budget.calls_left("probe")), set(sample)
+        if len(at_random.union(graded, needed, rest)) <= room:
+            self.batches = _unaimed(sample, [*graded, *needed, *rest])
+            return
+        # Were the sample's graded runs to go first, one that is cut short would not be random.
+        early = at_random <= set(graded)
+        graded = [step for step in graded if not (early and step in at_random)]
+        needed, rest = ([step for step in part if step not in at_random] for part in (needed, rest))
+        self.batches = [Batch(graded, aimed=len(graded) > room), Batch(needed, aimed=True)]
+        self.batches += [Batch(rest, aimed=True)]
+        self.batches.insert(0 if early else 2, Batch(sample, sampled=True))
+
+    def choose_for_learning(self) -> None:
+        """Only what learning needs, with room left for its trials."""
+        sample, (graded, needed, rest) = self._waiting()
+        room, wanted = self._room(_calls_before_trials(self.prober)), [*graded, *needed]
+        if len(wanted) <= room and not rest and set(sample) <= set(wanted):
+            self.batches = _unaimed(sample, wanted)
         else:
             needed = needed[: max(room - len(graded), 0)]
             self.batches = [Batch(graded[:room], aimed=len(graded) > room), Batch(needed, aimed=True)]
@@ -103,6 +104,15 @@ class Probing:
     def points(self) -> list[DecisionPoint]:
         return points_in(self.prober.settings.steady, self.store, self.only)
 
+    def _waiting(self, *, again: bool = False) -> tuple[list[str], Plan]:
+        """The steps of the random sample, and all that lack a probe."""
+        waiting = self.store.steps.unprobed(self.only, again=again)
+        seen = list(visits(self.prober.settings.steady, self.store, self.only)) if waiting else []
+        return steps_to_probe(self.store, self.only, again=again), plan(seen, waiting)
+
+    def _room(self, calls: int) -> int:
+        return calls // self.prober.settings.probe.samples
+
     def _count(self, step: Step, probe: Probe) -> None:
         self.found["skipped" if probe.skipped else probe.shape] += 1
         self.discarded.update(probe.discarded)
@@ -111,7 +121,7 @@ class Probing:
 
 
 def analyze(probing: Probing, *, again: bool = False, dry_run: bool = False, top: int = 10) -> Json:
-    probing.choose(everything=True, again=again)
+    probing.choose_all(again=again)
     estimate, budget = probing.estimate(), probing.prober.budget
     if not probing.due:
         terminal.note("No recorded step is waiting for a probe.")
@@ -188,7 +198,7 @@ def learn(probing: Probing, *, dry_run: bool = False) -> Learning:
         except BudgetError as error:
             done.stopped = str(error)
         done.withdrawn += [guideline for guideline in done.retried if guideline.status == "retired"]
-    probing.choose(everything=False)
+    probing.choose_for_learning()
     done.estimate = probing.estimate()
     if not dry_run:
         probing.run()
@@ -211,6 +221,12 @@ def estimate_in_words(estimate: Spending) -> str:
     sizes += [f"about {estimate.tokens:,} tokens"] if estimate.tokens else []
     sizes += [f"about ${estimate.cost:,.2f}"] if estimate.cost else []
     return ", ".join(sizes)
+
+
+def _unaimed(sample: list[str], waiting: list[str]) -> list[Batch]:
+    """Where every step gets its probe, none was picked for looking likely to flip."""
+    at_random = set(sample)
+    return [Batch(sample, sampled=True), Batch([step for step in waiting if step not in at_random])]
 
 
 def _calls_before_trials(prober: Prober) -> int:
