@@ -34,6 +34,7 @@ REGRADED = "source_regraded"
 # Release 0.1.0 stored this sentence instead, and exported files hold it. If it is reworded, read this too.
 _REGRADED_IN_WORDS = "One of the runs that it quotes has since been graded as failing."
 # Why a new trial or outcome retired a guideline. The lesson may be learned again from new runs.
+# They are stored and compared as they read, so rewording one needs a migration.
 NEEDLESS = "The agent's new model or prompt makes the right decision without it."
 UNHELPFUL = "It does not help under the agent's new model or prompt."
 OVERRULED = "Under its new prompt the agent decides otherwise, so the rule may have changed."
