@@ -345,7 +345,7 @@ def test_geminis_functions_are_tools(store):
                     "usage": {"prompt_tokens": 30, "completion_tokens": 5},
                 }
             },
-            {"input": "system: Be brief. user: Refund it.", "output": ""},
+            {"input": "system: Be brief. user: Refund it.", "output": "None"},
         ),
     ],
     ids=["same reply", "provider's counts"],

@@ -160,8 +160,7 @@ def step_of_call(call: Call, steps: Mapping[str, Step]) -> Step:
             request.system, request.messages = asked.system, asked.messages
         request.model, request.tools = request.model or asked.model, request.tools or asked.tools
         request.params = asked.params | request.params
-        silent = not any(reply.get("content") or reply.get("tool_calls") for reply in response.replies)
-        if silent and answered.replies and response.status != "error":
+        if all(map(_is_blank, response.replies)) and answered.replies and response.status != "error":
             response.replies, response.finish_reasons = answered.replies, answered.finish_reasons
         if response.status == "incomplete" and response.replies and request.messages:
             response.status = "ok"
@@ -176,6 +175,11 @@ def step_of_call(call: Call, steps: Mapping[str, Step]) -> Step:
         findings=first.findings if len(merged) == 1 else None,
         redacted=any(step.redacted for step in merged),
     )
+
+
+def _is_blank(reply: Json) -> bool:
+    """OpenLIT records only a reply's text, and spells out Python's None."""
+    return not reply.get("tool_calls") and reply.get("content") in (None, "", "None")
 
 
 def _is_own_call(outer: Outline, held: list[Outline]) -> bool:
