@@ -11,7 +11,7 @@ ON_SERVERS := tests/store/test_store.py tests/store/test_summaries.py tests/stor
 # Some images set this, and each of the many processes that the tests start would then compile the source.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo quick test test-servers lint format pins
+.PHONY: setup demo quick test test-servers test-wheel lint format pins
 
 setup: .venv/.ready
 
@@ -37,6 +37,12 @@ test: lint
 # `test` beside a throwaway PostgreSQL and Chroma server. The store's tests then run again on those.
 test-servers: setup
 	$(BIN)/python -m tests.replicas.servers sh -c '$(MAKE) test && $(PYTEST) --servers $(ON_SERVERS)'
+
+# The examples, with a built wheel ahead of the source. Each test works in a temporary folder.
+test-wheel: setup
+	rm -rf dist/installed
+	$(PIP) --no-deps --target dist/installed .
+	PYTHONPATH=$(CURDIR)/dist/installed $(PYTEST) -k 'test_the_example or needs_only_the_endpoint'
 
 lint: setup
 	$(BIN)/ruff check .
