@@ -104,6 +104,22 @@ def test_a_harbor_job_is_graded_by_its_verifier(store, cli):
     assert (arm["mean"], arm["errored"]) == (0.5, 1)
 
 
+def test_a_harbor_jobs_file_alone_gives_the_outcomes_in_its_summary(store):
+    stats = {
+        "reward_stats": {"reward": {"1.0": ["fix-git__a", "fix-git__b"], "0.0": ["chess__c"]}},
+        "exception_stats": {"AgentTimeoutError": ["fix-git__b", "chess__d"]},
+    }
+    job = {"n_total_trials": 4, "started_at": logs.at(0), "stats": {"evals": {"terminus__small__tb": stats}}}
+    first, again = load(store, "result.json", job), load(store, "result.json")
+    assert sorted((each.run.task, each.run.passed, each.run.error or "") for each in stored(store)) == [
+        ("chess", False, ""),
+        ("chess", False, "AgentTimeoutError"),
+        *[("fix-git", True, "")] * 2,
+    ]
+    assert {each.run.model for each in stored(store)} == {"small"}
+    assert (again.added, sum("from its summary" in note for note in first.notes)) == (0, 1)
+
+
 def test_each_agent_of_a_harbor_job_is_an_arm(store):
     trials = [logs.harbor_trial("a"), logs.harbor_trial("b", 0, agent_info={"name": "nop"})]
     runs = imported(store, "result.json", {"n_total_trials": 2, "stats": {}, "trial_results": trials})

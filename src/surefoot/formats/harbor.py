@@ -12,11 +12,12 @@ from surefoot.formats import atif
 from surefoot.formats.base import BadRecordError, Format, Found, Options, amount, count, moment, new_run
 from surefoot.formats.columns import numbers_in
 from surefoot.protocols.values import as_object, as_objects, as_text
-from surefoot.records import CONTROL, Outcome, Run, Trajectory
+from surefoot.records import CONTROL, Json, Outcome, Run, Trajectory
 from surefoot.text import suggestion
 
 # In a trial's folder. The agent's own logs hold the same run again.
 _PARTS = ("agent", "user-agent", "verifier", "artifacts", "steps", "config.json", "lock.json")
+_CRASH = ("exception_type", "exception_message")
 
 
 def fits(value: Any) -> bool:
@@ -57,7 +58,41 @@ def _trials(source: Source, job: Record) -> Iterator[tuple[Record, Path]]:
         if (name := as_text(as_object(trial.value).get("trial_name"))) not in names:
             names.add(name)
             yield trial, Path(name)
+    for name, fields in () if names else _summarised(job.value).items():
+        source.note(
+            f"{source.name} has no trial folders beside it, so the outcomes come from its summary. These "
+            "runs would count again if the whole job were imported later."
+        )
+        names.add(name)
+        yield Record(job.file, None, fields), Path(name)
     source.tally("trial", "of the job had no result", max(count(job.value["n_total_trials"]) - len(names), 0))
+
+
+def _summarised(job: Json) -> dict[str, Json]:
+    """A job's `stats` list its trials' names by reward and by exception. A name begins with its task's."""
+    trials: dict[str, Json] = {}
+
+    def named(key: str, names: Any) -> Iterator[Json]:
+        agent, *model = key.split("__")[:-1] or [key]  # the last part is the dataset
+        for name in map(as_text, names if isinstance(names, list) else ()):
+            trial: Json = {
+                "id": name,
+                "task_name": name.rpartition("__")[0] or name,
+                "agent_info": {"name": agent, "model_info": {"name": "__".join(model)}},
+                "started_at": job.get("started_at"),
+                "verifier_result": {"rewards": {}},
+            }
+            yield trials.setdefault(name, trial)
+
+    for key, stats in as_object(as_object(job["stats"]).get("evals")).items():
+        for reward, values in as_object(as_object(stats).get("reward_stats")).items():
+            for value, names in as_object(values).items():
+                for trial in named(key, names):
+                    trial["verifier_result"]["rewards"][reward] = value
+        for kind, names in as_object(as_object(stats).get("exception_stats")).items():
+            for trial in named(key, names):
+                trial["exception_info"] = {"exception_type": kind}
+    return trials
 
 
 def _trajectory(record: Record, folder: Path, arm: str, source: Source, options: Options) -> Trajectory:
@@ -110,7 +145,7 @@ def _grade(run: Run, record: Record, source: Source, options: Options) -> None:
         run.outcome = options.outcome(rewards.pop(chosen))
         run.outcome.metrics = rewards
     if (crash := as_object(trial.get("exception_info"))) and not run.outcome.passed:
-        run.error = f"{crash.get('exception_type')}: {crash.get('exception_message')}"
+        run.error = ": ".join(str(crash[key]) for key in _CRASH if crash.get(key)) or "The trial crashed."
 
 
 FORMAT = Format(fits, read, ids="reusable", column_flags=("passed",))
