@@ -33,7 +33,7 @@ def facts(result):
         ("status: delivered, total: 20", "get.status", "delivered"),
         ("It arrived 12 days ago.", "the number of days in get", 12),
         ('{"order_id": 1234}', "get.order_id", None),
-        ('{"customer": "Ana"}', "get.customer", None),
+        *((f'{{"customer": "{name}"}}', "get.customer", None) for name in ("Ana", "Bo", "李明")),
         ('{"plan_name": "gold"}', "get.plan_name", "gold"),
         ('{"total": NaN}', "get.total", None),
     ],
@@ -119,6 +119,11 @@ def test_few_steps_give_no_room_for_a_value_that_none_had():
     conditions, _ = around(seen, {}, [])
     fresh = ((300.0, "B"), (520.0, "A"), (300.0, "C"))
     assert [hold(conditions, {"total": total, "plan": plan}) for total, plan in fresh] == [True, False, False]
+
+
+def test_a_range_of_amounts_is_widened_but_not_below_zero():
+    conditions, _ = around([{"total": 10.0 + at} for at in range(200)], {}, [])
+    assert [hold(conditions, {"total": total}) for total in (-5.0, 0.0, 250.0)] == [False, True, True]
 
 
 def test_noise_seldom_gives_a_condition():

@@ -181,8 +181,10 @@ def _recur(values: Sequence[Value]) -> bool:
 def _range(numbers: list[float], path: Any, others: list[Value]) -> Json:
     low, high = min(numbers), max(numbers)
     slack, beyond = (high - low) / 2, [value for value in others if isinstance(value, float)]
+    # A negative amount is another kind of case, however near.
+    lowest = low - slack if low < 0 else max(low - slack, 0.0)
     return {
-        "min": low if "min" in path or any(value < low for value in beyond) else low - slack,
+        "min": low if "min" in path or any(value < low for value in beyond) else lowest,
         "max": high if "max" in path or any(value > high for value in beyond) else high + slack,
     }
 

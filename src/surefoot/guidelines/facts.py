@@ -31,6 +31,7 @@ _MAX_FIELDS = 1000
 _LARGEST_QUANTITY = 1e7  # a larger number is an id or a timestamp
 _NAMING = frozenset({"id", "ids", "no", "number", "zip", "postcode", "phone", "sku", "ref", "reference"})
 _WORD = re.compile(r"\b[^\W\d_]{3,20}\b")
+_ANY_WORD = re.compile(r"[^\W\d_]+")
 _KEY = re.compile(r"[^\W\d][\w -]{0,40}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _TODAY = re.compile(rf"(?i:today|current (?:date|time)|now)\b[^\n\d]{{0,30}}({_DATE.pattern})")
@@ -59,9 +60,9 @@ def facts_of(context: Context, history: History, now: float | None = None) -> Fa
     facts |= {name: values.pop() if len(values) == 1 else "mixed" for name, values in found.items()}
     facts |= dict(_words("the request", "\n".join(reversed(list(history.requests())))))
     # Who a customer is would only ever fit by chance, and would be quoted to others.
-    policy = set(_WORD.findall(context.instructions.lower()))
+    policy = set(_ANY_WORD.findall(context.instructions.lower()))
     for name in [name for name in found if is_personal(name.rpartition(".")[2])]:
-        if isinstance(value := facts[name], str) and (own := set(_WORD.findall(value.lower())) - policy):
+        if isinstance(value := facts[name], str) and (own := set(_ANY_WORD.findall(value.lower())) - policy):
             for fact in (name, *(f"the request{MENTIONS}{word}" for word in own)):
                 facts.pop(fact, None)
     return facts
