@@ -92,10 +92,11 @@ def test_the_trial_chooses_the_wording(desk, learn):
 
 
 @pytest.mark.parametrize("instead", [GUESS, says("I cannot help."), calls("find_email_address", query="Ann")])
-def test_a_text_that_does_not_bring_the_look_up_is_rejected_once(desk, learn, instead):
+def test_a_text_that_does_not_bring_the_look_up_is_rejected_once(desk, learn, store, instead):
     desk.instead = instead
     desk.run(MARK[0])
     assert learn()["steps"] == {"rejected": 1}
+    assert not store.guidelines.all()[0].trial_is_of_another_text
     assert not desk.is_guided(NEW)
     assert learn()["spent"]["calls"] == 5  # the new step's probe
 

@@ -89,8 +89,8 @@ class Learner(BaseLearner):
         )
         sources = [self._heeding(each, finding) for each in alike[:REPLAYED_SOURCES]]
         held_out = [self._undisturbed(each, finding) for each in wanted[:REPLAYED_NEIGHBOURS]]
-        best, best_share = None, 0.0
-        for candidate in self._candidates(blank, finding):
+        best, best_share, candidates = None, 0.0, list(self._candidates(blank, finding))
+        for candidate in candidates:
             if trial.screen(candidate, sources[0]) >= HOPELESS_SCREEN:
                 verdict = trial.across(candidate, sources, held_out)
                 if verdict.helps and verdict.share > best_share:
@@ -100,7 +100,7 @@ class Learner(BaseLearner):
         if best:
             return self.admit(best, trial)
         reason = "No wording clearly cut the finding and left other steps as they were."
-        return self.reject(replace(blank, text=finding.advice), trial, reason)
+        return self.reject(candidates[-1], trial, reason)
 
     def _candidates(self, blank: Guideline, finding: Finding) -> Iterator[Guideline]:
         """The general one first. One that says what to do now makes sense only beside its step."""
