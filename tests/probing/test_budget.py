@@ -69,7 +69,7 @@ def test_the_cap_is_never_passed(store, step, calls, setting, provider):
 )
 def test_probes_leave_a_share_of_each_limit_for_learning(store, model, limit):
     probes, trials = Answers(), Answers()
-    assert "40% that is kept for learning" in exhaust(store, step_of(model), probes, "probe", **limit)
+    assert "leave 40% for learning" in exhaust(store, step_of(model), probes, "probe", **limit)
     exhaust(store, step_of(model), trials, **limit)
     assert (probes.calls, trials.calls) == (6, 4)
 

@@ -116,5 +116,5 @@ class Budget:
             "tokens": f"{counted(limits.token_limit or 0, 'token')}, for models with no known price,",
         }[limit]
         kept = purpose == "probe" and limits.learning_share
-        but = f", but for the {kept:.0%} that is kept for learning" if kept else ""
-        return f"Today's budget of {amount} is used up{but}. Raise probe.daily_{limit}, or pass --max-calls."
+        why = f"has no room for probes, which leave {kept:.0%} for learning" if kept else "is used up"
+        return f"Today's budget of {amount} {why}. Raise probe.daily_{limit}, or pass --max-calls."

@@ -16,6 +16,7 @@ _FOUND = steps.c.findings.is_not(None)
 KINDS = {"all": _FOUND | steps.c.changed, "found": _FOUND, "changed": steps.c.changed}
 # An imported time may be past any calendar, and any integer.
 _LAST_SECOND = 2**37
+_LATEST_FIRST = steps.c.started_at.desc(), steps.c.id.desc()  # imported steps may share a time
 
 
 class Found(NamedTuple):
@@ -40,7 +41,7 @@ class Findings(Queries):
     def of(self, only: RunFilter) -> list[Found]:
         """Of the replies that the agent got, latest first."""
         query = select_all_steps(only, steps.c.id, steps.c.run_id, steps.c.findings)
-        rows = self._rows(query.where(_FOUND).order_by(steps.c.started_at.desc()))
+        rows = self._rows(query.where(_FOUND).order_by(*_LATEST_FIRST))
         return [Found(step, run, each["check"], each["tool"]) for step, run, found in rows for each in found]
 
     def unchecked(self, only: RunFilter | None = None) -> list[str]:
@@ -51,7 +52,7 @@ class Findings(Queries):
     def newest(self, only: RunFilter, *, limit: int, kind: str = "all") -> list[str]:
         """Ids of the latest steps that had a finding, or whose first reply was held back. See KINDS."""
         query = select_steps(only, steps.c.id).where(KINDS[kind])
-        return self._scalars(query.order_by(steps.c.started_at.desc()).limit(limit))
+        return self._scalars(query.order_by(*_LATEST_FIRST).limit(limit))
 
     def steadying(self, only: RunFilter) -> list[Drawn]:
         at = case((steps.c.started_at.between(0, _LAST_SECOND), steps.c.started_at), else_=0)
