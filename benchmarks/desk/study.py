@@ -15,6 +15,7 @@ DESKS = {
     "slips both ways": {"slips": {REFUND: (CREDIT, 0.3), CREDIT: (REFUND, 0.3)}},
     "results in words": {"slips": {REFUND: (CREDIT, 0.35)}, "in_words": True},
     "never slips": {},
+    "stalls, and misreads the limit": {"slips": {REFUND: ("ask", 0.35)}, "leeway": 10},
     "ignores guidelines": {"slips": {REFUND: (CREDIT, 0.3), CREDIT: (REFUND, 0.3)}, "obeys": False},
 }
 
@@ -34,9 +35,10 @@ class Desk:
     slips: dict = field(default_factory=dict)
     obeys: bool = True
     in_words: bool = False
+    leeway: int = 0
 
     def __post_init__(self):
-        self.model = Model(self.seed, {}, self.slips, self.obeys)
+        self.model = Model(self.seed, {}, self.slips, self.obeys, self.leeway)
         self._complete = self.sf.wrap(self._reply)
         self._told, self._steps = None, 0
 
@@ -63,19 +65,21 @@ class Desk:
 
     def expected_failures(self, last):
         """Among the latest tickets, were there no guideline."""
-        return sum(
-            self.slips.get(each.right(), (None, 0))[1] for each in list(self.model.known.values())[-last:]
-        )
+        latest = list(self.model.known.values())[-last:]
+        return sum(self._slip(each) if each.right() == each.right(30 + self.leeway) else 1 for each in latest)
 
     def true_agreement(self, samples=5):
         """What probes of every step so far would give on average, were only the actions compared."""
-        flipping = [self.slips.get(each.right(), (None, 0))[1] for each in self.model.known.values()]
+        flipping = list(map(self._slip, self.model.known.values()))
         lost = sum(
             math.comb(samples, n) * p**n * (1 - p) ** (samples - n) * min(n, samples - n) / samples
             for p in flipping
             for n in range(samples + 1)
         )
         return 1 - lost / self._steps
+
+    def _slip(self, ticket):
+        return self.slips.get(ticket.right(30 + self.leeway), (None, 0))[1]
 
     def _tickets(self, count):
         fresh = list(tickets(self.seed, count, first=len(self.model.known)))

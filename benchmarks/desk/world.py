@@ -104,6 +104,7 @@ class Model:
     known: dict  # tickets by id
     slips: dict = field(default_factory=dict)  # by right write: the wrong one, and its chance
     obeys: bool = True
+    leeway: int = 0  # days past the limit for which it wrongly thinks a refund is due
     _asked: Counter = field(default_factory=Counter)
 
     def __call__(self, body):
@@ -130,7 +131,7 @@ class Model:
             return {0: "get_order", 1: "ask" if delivered else "wait"}.get(turn, "done")
         if self.obeys and (told := told_to(messages)):
             return told
-        right = ticket.right(int(re.search(r"within (\d+) days", str(messages[0]))[1]))
+        right = ticket.right(int(re.search(r"within (\d+) days", str(messages[0]))[1]) + self.leeway)
         wrong, chance = self.slips.get(right, (None, 0))
         return wrong if dice.random() < chance else right or "left"
 

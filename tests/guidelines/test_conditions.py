@@ -6,7 +6,7 @@ import random
 import pytest
 
 from surefoot.config import SteadySettings
-from surefoot.guidelines.conditions import around, hold, in_words, leading_to
+from surefoot.guidelines.conditions import around, clear_of_failures, hold, in_words, leading_to
 from surefoot.guidelines.facts import facts_of
 from surefoot.protocols.history import History
 from surefoot.protocols.user_text import answer_in
@@ -124,6 +124,22 @@ def test_few_steps_give_no_room_for_a_value_that_none_had():
 def test_a_range_of_amounts_is_widened_but_not_below_zero():
     conditions, _ = around([{"total": 10.0 + at} for at in range(200)], {}, [])
     assert [hold(conditions, {"total": total}) for total in (-5.0, 0.0, 250.0)] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("failed", "expected"),
+    [
+        ({"days": 40.0}, {"days": {"max": 20.0}}),
+        ({"plan": "C"}, {"plan": ["A", "B"]}),
+        ({"it mentions gift": True, "it mentions lamp": True}, {"it mentions gift": [None]}),
+        ({"name": "Zed"}, {}),
+    ],
+)
+def test_a_failed_case_is_kept_out_by_what_sets_it_apart(failed, expected):
+    usual = {"days": 10.0, "plan": "A"}
+    cases = [(usual | failed, False), ({"days": 5.0, "plan": "A"}, True), ({"days": 20.0, "plan": "B"}, True)]
+    cases += [({"days": 35.0, "plan": plan, "name": f"N{at}"}, None) for at, plan in enumerate("ABC" * 9)]
+    assert clear_of_failures(cases, "Never refund a gift.") == expected
 
 
 def test_noise_seldom_gives_a_condition():

@@ -11,6 +11,7 @@ from surefoot.store import RunFilter
 pytestmark = pytest.mark.slow
 
 SLIPS = {REFUND: (CREDIT, 0.35)}
+STALLS = {REFUND: ("ask", 0.35)}
 
 
 @pytest.fixture
@@ -75,6 +76,33 @@ def test_a_range_ends_short_of_slips_from_beyond_the_true_limit(desk):
     days = [each["conditions"]["get_order.days_since_delivery"] for each in desk.sf.learn()["learned"]]
     assert len(lucky) > 1
     assert [each["min"] > 30 for each in days if each["max"] > 40] == [True]
+
+
+def test_a_write_that_the_agent_makes_out_of_habit_is_kept_from_where_it_has_failed(desk):
+    desk = desk(200, 60, slips=STALLS, leeway=5)
+    [guideline] = desk.sf.learn()["learned"]
+    assert 20 < guideline["conditions"]["get_order.days_since_delivery"]["max"] <= 30
+    served = desk.serve(100)
+    assert (served.misled, served.guided > 10) == (0, True)
+
+
+def test_a_later_failure_narrows_it_with_no_control_arm(desk, store):
+    desk = desk(200, 0, slips=STALLS, leeway=10)
+
+    def grade(is_wanted):
+        for ticket in filter(is_wanted, desk.model.known.values()):
+            run = store.trajectory(f"100-{ticket.id}")
+            if REFUND in str([step.response.replies for step in run.steps]):
+                desk.sf.outcome(run.run.id, passed=ticket.right() == REFUND)
+
+    grade(lambda ticket: ticket.right() == REFUND)
+    assert desk.sf.learn()["learned"]
+    assert desk.serve(40).misled > 0
+    desk.sf.close()
+    grade(lambda ticket: ticket.right() != REFUND)
+    assert desk.sf.learn(max_calls=1)["retired"] == []
+    served = desk.serve(100)
+    assert (served.misled, served.guided > 10) == (0, True)
 
 
 def test_a_reply_that_is_no_plain_yes_gets_no_guideline_for_a_write(desk, monkeypatch):

@@ -1,6 +1,7 @@
 """Conditions on a step's facts: whether they hold, how they read, and which ones part two sets of steps."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -52,6 +53,29 @@ def likeliest_exception(target: Facts, cases: Sequence[tuple[Facts, bool]]) -> C
     splits = (each for each in _all_splits(target, cases) if each.hits * size > hits * each.size)
     best = max(splits, key=partial(_strength, hits, size), default=None)
     return best and {best.fact: best.test}
+
+
+def clear_of_failures(cases: Sequence[tuple[Facts, bool | None]], policy: str) -> Conditions:
+    """Conditions that keep out each failed case by every fact in which it is unlike all that passed.
+
+    Outcomes are too few to say which fact is the cause. A mere word is suspected only if the policy has it.
+    """
+    passed, failed = ([facts for facts, outcome in cases if outcome is result] for result in (True, False))
+    words = set(re.findall(r"\w+", policy.lower()))
+    conditions: Conditions = {}
+    for fact in sorted({fact for facts in (*passed, *failed) for fact in facts}) if passed else ():
+        if MENTIONS in fact and fact.rpartition(MENTIONS)[2] not in words:
+            continue
+        good, bad, ever = (
+            [it.get(fact) for it in each] for each in (passed, failed, [it for it, _ in cases])
+        )
+        if numbers := _numbers(good):
+            ends = {"min": min(numbers), "max": max(numbers)}
+            if crossed := {side: end for side, end in ends.items() if _any_beyond({side: end}, bad)}:
+                conditions[fact] = crossed
+        elif (suspects := set(bad) - set(good)) and (MENTIONS in fact or _recur(ever)):
+            conditions[fact] = sorted(set(ever) - suspects, key=str)
+    return conditions
 
 
 def both(first: Conditions, then: Conditions) -> Conditions:

@@ -4,11 +4,20 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import NamedTuple
 
 from surefoot.decisions.actions import Naming
 from surefoot.decisions.decision import read_decision
-from surefoot.guidelines.conditions import Conditions, around, both, hold, leading_to, likeliest_exception
+from surefoot.guidelines.conditions import (
+    Conditions,
+    around,
+    both,
+    clear_of_failures,
+    hold,
+    leading_to,
+    likeliest_exception,
+)
 from surefoot.guidelines.facts import ANSWER, Facts, Value
 from surefoot.learning.peers import Peer
 from surefoot.learning.trial import Replay, Trial
@@ -100,11 +109,12 @@ class Leaf:
                 steady.append(peer)
         path = self._without_exceptions(proven, draws, trial)
         cases = [(each.facts, each in draws) for each in (*draws, *steady) if hold(path, each.facts)]
-        path = both(path, leading_to(proven.facts, cases))
+        path = short_of_failures(both(path, leading_to(proven.facts, cases)), self.made)
         examples = [each for each in draws if hold(path, each.facts)]
         if proven.facts[ANSWER] == "yes" and all(each.facts[ANSWER] != "no" for each in examples):
             path.setdefault(ANSWER, ["yes", "other"])
-        left_out = [*steady, *self.outside, *(each for each in draws if not hold(path, each.facts))]
+        failed = [each for each in self.made if each.run.passed is False]
+        left_out = [*steady, *self.outside, *(it for it in (*draws, *failed) if not hold(path, it.facts))]
         own, apart, anywhere = ([it.facts for it in peers] for peers in (examples, left_out, self.anywhere))
         conditions, stated = around(own, path, apart, anywhere)
         for fact, test in stated.items():
@@ -127,8 +137,7 @@ class Leaf:
             there = [each for each in examples if each.facts[fact] == end]
             if any(each.run.passed and each in self.made for each in there):
                 return end
-            fresh = [hit for hits in self._afresh(there, trial).values() for hit in hits]
-            if sum(fresh) / len(fresh) >= self.share - _EXCEPTIONAL / 2:
+            if _share(self._afresh(there, trial)) >= self.share - _EXCEPTIONAL / 2:
                 return end
         return ends[min(_MAX_SUSPECTS, len(ends) - 1)]
 
@@ -147,16 +156,28 @@ class Leaf:
             if cleared == 2 or (condition := likeliest_exception(proven.facts, seen)) is None:
                 break
             suspects = [each for each in inside if not hold(condition, each.facts)]
-            kept = [draws[each][0] for each in inside if hold(condition, each.facts)]
-            fresh = []
-            for peer, drawn in self._afresh(suspects, trial).items():
-                fresh += drawn
+            kept = [each for each in inside if hold(condition, each.facts)]
+            fresh = self._afresh(suspects, trial)
+            for peer, drawn in fresh.items():
                 draws[peer] += drawn
-            if sum(fresh) / len(fresh) < sum(kept) / len(kept) - _EXCEPTIONAL:
+            # Where they are the fewer, those that are kept were picked for their luck.
+            usual = (
+                self._afresh(kept, trial) if len(kept) < len(suspects) else {it: draws[it][:1] for it in kept}
+            )
+            if _share(fresh) < _share(usual) - _EXCEPTIONAL:
                 path = both(path, condition)
             else:
                 cleared += 1
         return path
+
+
+def short_of_failures(conditions: Conditions, made: Sequence[Peer]) -> Conditions:
+    """The agent may take an action out of habit where it is wrong, which only a failed run can show."""
+    inside = [each for each in made if hold(conditions, each.facts)]
+    cases = [(each.facts, each.run.passed) for each in inside]
+    return (
+        both(conditions, clear_of_failures(cases, inside[0].context.instructions)) if inside else conditions
+    )
 
 
 def distinct(peers: Sequence[Peer]) -> list[Peer]:
@@ -165,6 +186,10 @@ def distinct(peers: Sequence[Peer]) -> list[Peer]:
     for peer in peers:
         first.setdefault(peer.case, peer)
     return list(first.values())
+
+
+def _share(draws: dict[Peer, list[bool]]) -> float:
+    return fmean(hit for hits in draws.values() for hit in hits)
 
 
 def _each(hits: int, samples: int) -> list[bool]:

@@ -36,12 +36,12 @@ def after_outcomes(loop: Loop, run_ids: Collection[str] | None = None) -> list[G
         affected = any(run_ids is None or source["run"] in run_ids for source in brief.sources)
         if affected and brief.status in ("active", "candidate"):
             guideline = store.guidelines.get(brief.id)
-            before = guideline.reason, guideline.verified
+            before = guideline.reason, guideline.verified, guideline.conditions
             objection = loop.learner_of(guideline).recheck(guideline)
             if objection and objection != guideline.reason:
                 withdraw(guideline, objection)
                 withdrawn.append(guideline)
-            if (guideline.reason, guideline.verified) != before:
+            if (guideline.reason, guideline.verified, guideline.conditions) != before:
                 store.guidelines.revise(guideline)
     return withdrawn + retire_harmful(store)
 

@@ -17,13 +17,14 @@ from surefoot.guidelines.prompt import MAX_CHARACTERS
 from surefoot.learning.counter_examples import MIN_NEIGHBOURS, UNBOUNDED_THRESHOLD
 from surefoot.learning.evidence import Flip, source_of
 from surefoot.learning.kinds.base import BaseLearner
-from surefoot.learning.leaves import Bounds, Leaf, distinct
+from surefoot.learning.leaves import Bounds, Leaf, distinct, short_of_failures
 from surefoot.learning.peers import Peer
 from surefoot.learning.results import Lesson
 from surefoot.learning.trial import HOPELESS_SCREEN, MIN_SHARE, Replay, Trial
 from surefoot.learning.writing import Author
 from surefoot.providers import Provider
 from surefoot.records import OUTDATED, REGRADED, TOO_WIDE, Guideline, Json, Situation, Step
+from surefoot.telemetry.monitoring import log
 
 _FORM = "conditional"
 MAX_SOURCES = 24
@@ -61,12 +62,18 @@ class Learner(BaseLearner):
         return lesson._replace(final=True)
 
     def recheck(self, guideline: Guideline) -> str | None:
-        """Its first source is a run that took the action and passed."""
+        """Its first source took the action and passed. A run that failed with it narrows the guideline."""
         runs = self.store.runs.get_many([source["run"] for source in guideline.sources[:1]])
         if any(run.passed is False for run in runs.values()):
             return REGRADED
-        peers = self.recorded.peers_of(guideline.agent)
-        return TOO_WIDE if any(_speaks_against(each, guideline) for each in peers) else None
+        peers = [each for each in self.recorded.peers_of(guideline.agent) if _is_within(each, guideline)]
+        made = [each for each in peers if _takes_its_action(each, guideline)]
+        if any(_speaks_against(each, guideline) for each in set(peers).difference(made)):
+            return TOO_WIDE
+        if (narrower := short_of_failures(guideline.conditions or {}, made)) != guideline.conditions:
+            log.warning("surefoot narrowed a guideline, to leave out a run that failed", id=guideline.id)
+            guideline.conditions = narrower
+        return None
 
     def _once(self, flip: Flip, own: Peer, leaf: Leaf, provider: Provider | None) -> Lesson:
         """Other steps of the leaf would ask the same, until it has new outcomes."""
@@ -164,22 +171,25 @@ def _blank(flip: Flip, leaf: Leaf, bounds: Bounds, sources: list[Peer]) -> Guide
     )
 
 
-def _speaks_against(peer: Peer, guideline: Guideline) -> bool:
-    """Whether it passed with another action, within the conditions, and its trial could not know that."""
-    outcome, action = peer.run.outcome, guideline.action or ""
-    if not (outcome and peer.run.passed and outcome.reported_at > guideline.created_at):
-        return False
-    if peer.history.cue != guideline.cue or not was_tried_under(guideline, version_of(peer.step)):
-        return False
-    named = re.findall(r"(?:\(|, )([^=(),]+)=", action)
-    naming = Naming(frozenset((call.name, name) for call in peer.decision.calls for name in named))
-    # One that was given the text and did otherwise shows no harm of it.
-    unguided = guideline.id not in peer.step.guidelines
+def _is_within(peer: Peer, guideline: Guideline) -> bool:
     return (
-        unguided
-        and naming.of(peer.decision, peer.masker) != action
+        peer.history.cue == guideline.cue
+        and was_tried_under(guideline, version_of(peer.step))
         and hold(guideline.conditions, peer.facts)
     )
+
+
+def _takes_its_action(peer: Peer, guideline: Guideline) -> bool:
+    named = re.findall(r"(?:\(|, )([^=(),]+)=", guideline.action or "")
+    naming = Naming(frozenset((call.name, name) for call in peer.decision.calls for name in named))
+    return naming.of(peer.decision, peer.masker) == guideline.action
+
+
+def _speaks_against(peer: Peer, guideline: Guideline) -> bool:
+    """Whether a step that took another action has passed, which the trial could not know."""
+    is_new = bool(peer.run.outcome and peer.run.outcome.reported_at > guideline.created_at)
+    # One that was given the text and did otherwise shows no harm of it.
+    return is_new and bool(peer.run.passed) and guideline.id not in peer.step.guidelines
 
 
 def _changes(trial: Trial, guideline: Guideline, peer: Peer) -> bool:
