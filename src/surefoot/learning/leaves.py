@@ -141,9 +141,11 @@ class Leaf:
                 return end
         return ends[min(_MAX_SUSPECTS, len(ends) - 1)]
 
-    def _afresh(self, peers: list[Peer], trial: Trial) -> dict[Peer, list[bool]]:
-        peers = peers[:_EXCEPTION_SAMPLES]
-        count = math.ceil(_EXCEPTION_SAMPLES / len(peers))
+    def _afresh(
+        self, peers: list[Peer], trial: Trial, samples: int = _EXCEPTION_SAMPLES
+    ) -> dict[Peer, list[bool]]:
+        peers = peers[:samples]
+        count = math.ceil(samples / len(peers))
         tallies = {peer: trial.unguided(self.replay(peer), count) for peer in peers}
         return {peer: _each(tally.hits, tally.samples) for peer, tally in tallies.items()}
 
@@ -157,13 +159,14 @@ class Leaf:
                 break
             suspects = [each for each in inside if not hold(condition, each.facts)]
             kept = [each for each in inside if hold(condition, each.facts)]
-            fresh = self._afresh(suspects, trial)
+            if len(kept) < len(suspects):  # a lucky few, and most of the guideline's use is at stake
+                fresh, usual = (
+                    self._afresh(each, trial, 3 * _EXCEPTION_SAMPLES) for each in (suspects, kept)
+                )
+            else:
+                fresh, usual = self._afresh(suspects, trial), {each: draws[each][:1] for each in kept}
             for peer, drawn in fresh.items():
                 draws[peer] += drawn
-            # Where they are the fewer, those that are kept were picked for their luck.
-            usual = (
-                self._afresh(kept, trial) if len(kept) < len(suspects) else {it: draws[it][:1] for it in kept}
-            )
             if _share(fresh) < _share(usual) - _EXCEPTIONAL:
                 path = both(path, condition)
             else:
