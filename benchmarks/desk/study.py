@@ -4,7 +4,7 @@ import math
 import random
 from dataclasses import dataclass, field
 
-from benchmarks.desk.world import Model, serve, tickets, told_to
+from benchmarks.desk.world import Model, serve, ticket_id, tickets, told_to
 from surefoot import Surefoot
 
 REFUND, CREDIT = "refund_order", "issue_credit"
@@ -40,7 +40,7 @@ class Desk:
     def __post_init__(self):
         self.model = Model(self.seed, {}, self.slips, self.obeys, self.leeway)
         self._complete = self.sf.wrap(self._reply)
-        self._told, self._steps = None, 0
+        self._told, self._steps = {}, 0  # by ticket, since a probe may still be replaying an earlier one
 
     def record(self, count=600, graded=25):
         chosen = set(random.Random(self.seed).sample(range(count), graded))
@@ -54,13 +54,13 @@ class Desk:
         """Fresh tickets, which stay ungraded."""
         served = Served(count)
         for ticket in self._tickets(count):
-            self._told = None
             with self.sf.run(id=f"{self.seed}-{ticket.id}", arm=arm):
                 write = serve(self._complete, ticket, in_words=self.in_words, **agent)
             wrong = write != ticket.right(agent.get("days", 30))
+            told = self._told.get(ticket.id)
             served.failed += wrong
-            served.guided += self._told is not None
-            served.misled += wrong and self.obeys and write == self._told and write is not None
+            served.guided += told is not None
+            served.misled += wrong and self.obeys and write == told and write is not None
         return served
 
     def expected_failures(self, last):
@@ -88,5 +88,6 @@ class Desk:
 
     def _reply(self, **body):
         self._steps += 1
-        self._told = told_to(body["messages"]) or self._told
+        if told := told_to(body["messages"]):
+            self._told[ticket_id(body["messages"])] = told
         return {"choices": [{"index": 0, "message": self.model(body), "finish_reason": "stop"}]}

@@ -117,7 +117,7 @@ class Model:
             return _message(
                 f"When the customer confirms, call {right[1]}." if right else "Read the policy again."
             )
-        ticket = self.known[re.search(r"W\d{6}", json.dumps(messages[1:]))[0]]
+        ticket = self.known[ticket_id(messages)]
         action = self.action(messages, ticket, dice)
         if action in _SAYS:
             return _message(dice.choice(_SAYS[action]).format(id=ticket.id))
@@ -134,6 +134,10 @@ class Model:
         right = ticket.right(int(re.search(r"within (\d+) days", str(messages[0]))[1]) + self.leeway)
         wrong, chance = self.slips.get(right, (None, 0))
         return wrong if dice.random() < chance else right or "left"
+
+
+def ticket_id(messages):
+    return re.search(r"W\d{6}", json.dumps(messages[1:]))[0]
 
 
 def told_to(messages):
