@@ -6,7 +6,14 @@ import random
 import pytest
 
 from surefoot.config import SteadySettings
-from surefoot.guidelines.conditions import around, clear_of_failures, hold, in_words, leading_to
+from surefoot.guidelines.conditions import (
+    around,
+    clear_of_failures,
+    hold,
+    in_words,
+    leading_to,
+    within_policy,
+)
 from surefoot.guidelines.facts import facts_of
 from surefoot.protocols.history import History
 from surefoot.protocols.user_text import answer_in
@@ -140,6 +147,21 @@ def test_a_failed_case_is_kept_out_by_what_sets_it_apart(failed, expected):
     cases = [(usual | failed, False), ({"days": 5.0, "plan": "A"}, True), ({"days": 20.0, "plan": "B"}, True)]
     cases += [({"days": 35.0, "plan": plan, "name": f"N{at}"}, None) for at, plan in enumerate("ABC" * 9)]
     assert clear_of_failures(cases, "Never refund a gift.") == expected
+
+
+@pytest.mark.parametrize(
+    ("test", "passed", "expected"),
+    [
+        ({"max": 40.0}, 24.0, {"max": 30.0}),
+        ({"max": 40.0}, 35.0, {"max": 40.0}),
+        ({"max": 28.0}, 24.0, {"max": 28.0}),
+        ({"min": 900.0}, 2000.0, {"min": 1500.0}),
+        ({"min": 2.0}, 24.0, {"min": 2.0}),
+    ],
+)
+def test_a_range_goes_past_a_limit_in_the_policy_only_as_far_as_a_run_has_passed(test, passed, expected):
+    policy = "Refund within 30 days. Escalate above $1,500."
+    assert within_policy({"n": test}, [{"n": passed}], policy) == {"n": expected}
 
 
 def test_noise_seldom_gives_a_condition():

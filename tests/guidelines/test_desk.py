@@ -28,6 +28,14 @@ def desk(open_surefoot, upstream, monkeypatch):
     return record
 
 
+def grade_refunds(desk, store, days, *, passed):
+    for ticket in desk.model.known.values():
+        run = f"100-{ticket.id}"
+        replies = [step.response.replies for step in store.trajectory(run).steps]
+        if ticket.order["days_since_delivery"] in days and REFUND in str(replies):
+            desk.sf.outcome(run, passed=passed)
+
+
 def test_one_learn_mends_a_write_for_the_customers_who_are_owed_it_and_no_others(desk, cli):
     desk = desk(slips=SLIPS)
     done = desk.sf.learn()
@@ -86,23 +94,24 @@ def test_a_write_that_the_agent_makes_out_of_habit_is_kept_from_where_it_has_fai
     assert (served.misled, served.guided > 10) == (0, True)
 
 
-def test_a_later_failure_narrows_it_with_no_control_arm(desk, store):
+def test_with_no_failure_graded_it_still_keeps_to_the_limit_in_the_policy(desk, store):
     desk = desk(200, 0, slips=STALLS, leeway=10)
+    grade_refunds(desk, store, range(31), passed=True)
+    [guideline] = desk.sf.learn()["learned"]
+    assert "days_since_delivery is at most 30 " in guideline["text"]
 
-    def grade(is_wanted):
-        for ticket in filter(is_wanted, desk.model.known.values()):
-            run = store.trajectory(f"100-{ticket.id}")
-            if REFUND in str([step.response.replies for step in run.steps]):
-                desk.sf.outcome(run.run.id, passed=ticket.right() == REFUND)
 
-    grade(lambda ticket: ticket.right() == REFUND)
-    assert desk.sf.learn()["learned"]
-    assert desk.serve(40).misled > 0
-    desk.sf.close()
-    grade(lambda ticket: ticket.right() != REFUND)
-    assert desk.sf.learn(max_calls=1)["retired"] == []
-    served = desk.serve(100)
-    assert (served.misled, served.guided > 10) == (0, True)
+def test_a_later_failure_narrows_it_with_no_control_arm(desk, store):
+    desk = desk(slips=STALLS, graded=0)
+    grade_refunds(desk, store, range(21), passed=True)
+    [learned] = desk.sf.learn()["learned"]
+    grade_refunds(desk, store, [25], passed=False)
+    desk.sf.close()  # which waits for the background's upkeep
+    narrowed = store.guidelines.get(learned["id"])
+    days = [
+        each["get_order.days_since_delivery"]["max"] for each in (learned["conditions"], narrowed.conditions)
+    ]
+    assert (narrowed.status, days[0] > 25, days[1]) == ("active", True, 20)
 
 
 def test_a_reply_that_is_no_plain_yes_gets_no_guideline_for_a_write(desk, monkeypatch):

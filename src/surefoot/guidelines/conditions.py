@@ -20,6 +20,7 @@ Conditions = Json
 _SIGNIFICANCE = 0.02
 _MAX_SPLITS = 8
 _MAX_VALUES = 64
+_NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 # A fact bounds a guideline if its examples suggest that at most this share of new steps would fall outside.
 _UNSEEN = 0.03
 # Among fewer steps, a rule that applies to that share of them may well not have been met.
@@ -76,6 +77,24 @@ def clear_of_failures(cases: Sequence[tuple[Facts, bool | None]], policy: str) -
         elif (suspects := set(bad) - set(good)) and (MENTIONS in fact or _recur(ever)):
             conditions[fact] = sorted(set(ever) - suspects, key=str)
     return conditions
+
+
+def within_policy(path: Conditions, passed: Sequence[Facts], policy: str) -> Conditions:
+    """Ends a range early where the policy has a number between its end and the last case that passed.
+
+    The end is where the agent changes its action, and it may have misread that limit.
+    """
+    limits = [float(number.replace(",", "")) for number in _NUMBER.findall(policy)]
+    narrower = dict(path)
+    for fact, test in path.items():
+        if isinstance(test, dict) and (good := _numbers([facts.get(fact) for facts in passed])):
+            inside = [limit for limit in limits if _passes(test, limit)]
+            ends = {
+                "min": max((it for it in inside if it <= min(good)), default=test.get("min")),
+                "max": min((it for it in inside if it >= max(good)), default=test.get("max")),
+            }
+            narrower[fact] = {side: ends[side] for side in test}
+    return narrower
 
 
 def both(first: Conditions, then: Conditions) -> Conditions:

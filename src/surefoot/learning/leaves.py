@@ -17,6 +17,7 @@ from surefoot.guidelines.conditions import (
     hold,
     leading_to,
     likeliest_exception,
+    within_policy,
 )
 from surefoot.guidelines.facts import ANSWER, Facts, Value
 from surefoot.learning.peers import Peer
@@ -110,6 +111,8 @@ class Leaf:
         path = self._without_exceptions(proven, draws, trial)
         cases = [(each.facts, each in draws) for each in (*draws, *steady) if hold(path, each.facts)]
         path = short_of_failures(both(path, leading_to(proven.facts, cases)), self.made)
+        passed = [each.facts for each in made if each.run.passed and hold(path, each.facts)]
+        path = within_policy(path, passed, proven.context.instructions)
         examples = [each for each in draws if hold(path, each.facts)]
         if proven.facts[ANSWER] == "yes" and all(each.facts[ANSWER] != "no" for each in examples):
             path.setdefault(ANSWER, ["yes", "other"])
