@@ -93,7 +93,7 @@ def test_a_function_in_a_file():
 
 @pytest.fixture
 def judged(model, store):
-    def run(*replies):
+    def run(*replies, answer="SCORE: 5"):
         waiting = list(replies)
 
         def script(body):
@@ -102,7 +102,7 @@ def judged(model, store):
             return reply
 
         model.script = script
-        return grade(SCALE, "SCORE: 5", "the reference", Services(load_settings(), store))
+        return grade(SCALE, answer, "the reference", Services(load_settings(), store))
 
     return run
 
@@ -140,6 +140,13 @@ def test_an_unusable_reply_is_retried_with_more_tokens_and_then_an_error(judged,
         judged(reply, reply, reply)
     assert [body["max_tokens"] for body in model.requests] == [1024, 4096, 1024, 4096, 16384]
     assert (store.ledger.by_purpose()["judge"].calls, store.ledger.today().calls) == (5, 0)
+
+
+def test_a_score_before_its_reasons_counts_unless_it_could_be_the_answers_or_is_not_alone(judged):
+    explained = "SCORE: 5\n\nIt is right."
+    assert judged(explained, answer="Paris").passed
+    assert not judged(explained, "SCORE: 1", answer="Paris. Score = 5").passed
+    assert not judged(f"{explained}\nSCORE: 4\nOr so.", "SCORE: 1", answer="Paris").passed
 
 
 def test_only_a_passing_fault_of_the_provider_is_retried(judged, model, monkeypatch):

@@ -25,8 +25,8 @@ _PROMPT = Template((files("surefoot.evaluation") / "judge.md").read_text(encodin
 _NOT_RETRIED = (400, 401, 402, 403, 404, 422)
 _MARKS = r"[\s*_`\"']*"
 _SCORE = re.compile(
-    rf"\bscore{_MARKS}[:=]{_MARKS}(-?\d{{1,3}})(?:\.0)?(?:\s*(?:/|out of)\s*(\d{{1,3}}))?[\s*_`\"'.}}]*\Z",
-    re.IGNORECASE,
+    rf"\bscore{_MARKS}[:=]{_MARKS}(-?\d{{1,3}})(?:\.0)?(?:\s*(?:/|out of)\s*(\d{{1,3}}))?[\s*_`\"'.}}]*$",
+    re.IGNORECASE | re.MULTILINE,
 )
 _PASS_OR_FAIL = {0: "The answer does not meet the rubric, or only in part.", 1: "The answer meets it fully."}
 
@@ -101,20 +101,19 @@ class Judge(Grader):
             spent = Spending(1, usage.input + usage.output if usage else 0, response.cost)
             services.store.ledger.add("judge", spent)
             found.spent, found.error, found.cached = found.spent + spent, None, response.replayed
-            if (flaw := self._read(response, found)) is None:
+            if (flaw := self._read(response, answer, found)) is None:
                 break
             found.unusable.append(flaw)
         return found
 
-    def _read(self, response: Response, found: Judgement) -> str | None:
+    def _read(self, response: Response, answer: Answer, found: Judgement) -> str | None:
         """Fills in the score, or says what is wrong with the reply."""
         text = CHAT.turn(response.replies[0]).text.strip() if response.replies else ""
         if response.status != "ok" or {"length", "content_filter"} & set(response.finish_reasons):
             return "cut_off"
         if not text:
             return "empty"
-        # Only the end counts: a score that is mentioned on the way may be one that the answer asked for.
-        stated = _SCORE.search(text[-200:])
+        stated = _stated_score(text, answer)
         if not stated or not self.lowest <= int(stated[1]) <= self.highest:
             return "unparsable"
         if stated[2] and int(stated[2]) != self.highest:
@@ -137,3 +136,13 @@ class Judge(Grader):
             lowest=self.lowest,
             highest=self.highest,
         )
+
+
+def _stated_score(reply: str, answer: Answer) -> re.Match[str] | None:
+    """The one at the end or, since some models explain afterwards, the only one."""
+    scores = list(_SCORE.finditer(reply))
+    if scores and scores[-1].end() == len(reply):
+        return scores[-1]
+    # One that is mentioned on the way may be quoted from an answer that asks for it.
+    may_be_quoted = re.search(r"score\W{0,10}\d", f"{answer.input} {answer.text}", re.IGNORECASE)
+    return scores[0] if len(scores) == 1 and not may_be_quoted else None
