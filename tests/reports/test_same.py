@@ -142,4 +142,4 @@ def test_a_desk_that_rewords_every_reply(open_surefoot, recorded, cli, tmp_path)
     assert f"stable, agreement 100%, in {worded} wordings" in cli("runs", "show", sampled.run.id).out
     cli("report", "--html", page := tmp_path / "report.html")
     assert "5 runs of a task would make the same decisions" in page.read_text().split("</section>")[0]
-    assert f"{arm['reworded_steps']} differ in wording only" in page.read_text()
+    assert f"{arm['reworded_steps']} of them differ in wording only" in page.read_text()
